@@ -25,7 +25,7 @@ from threadkeep.engine.call_results import Past
 from threadkeep.engine.graphs import Graph, Graphs
 from threadkeep.engine.outcomes import Outcome
 from threadkeep.engine.run_config import as_command, config_for, context_for
-from threadkeep.models.meter import TokenMeter
+from threadkeep.models import replies
 from threadkeep.runs import threads
 from threadkeep.storage.saver import ThreadSaver
 
@@ -124,7 +124,7 @@ class Attempt:
             self._saver.unsaved,
             graph,
             given,
-            {**config, "callbacks": [ToolWatch(run), TokenMeter(run.tokens)]},
+            {**config, "callbacks": [ToolWatch(run), *replies.callbacks(run.tokens)]},
             context=context_for(run.caller, request, graph.context_schema),
             interrupt_before=request.get("interrupt_before"),
             interrupt_after=request.get("interrupt_after"),
@@ -136,7 +136,8 @@ class Attempt:
             elif "__interrupt__" in chunk:
                 paused = True
         messages = loose_ends.messages_in(values)
-        answer = (messages[-1].text or None) if messages and isinstance(messages[-1], AIMessage) else None
+        answered = messages and isinstance(messages[-1], AIMessage)
+        answer = (replies.visible_text(messages[-1]) or None) if answered else None
         if not (paused or self._saver.unsaved.interrupts()):
             return Outcome("success", answer, loose_ends=bool(loose_ends.open_calls(messages)))
         waiting = self._interrupts(graph) + await breakpoints.reached(graph, self._head, self._claim)

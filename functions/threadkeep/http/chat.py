@@ -29,6 +29,7 @@ from threadkeep.http.parameters import (
 )
 from threadkeep.http.problems import documented
 from threadkeep.http.turns import STILL_RUNNING, TurnView, started, turn_view
+from threadkeep.models.replies import visible_text
 from threadkeep.runs import threads
 from threadkeep.runs.requests import Idempotency
 from threadkeep.text import scrub
@@ -189,4 +190,4 @@ def _shown(message: BaseMessage) -> Message | None:
         }
     else:
         return None
-    return Message.model_validate(scrub({"id": message.id, "content": str(message.text), **fields}))
+    return Message.model_validate(scrub({"id": message.id, "content": visible_text(message), **fields}))
