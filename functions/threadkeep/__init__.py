@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from threadkeep.authoring.memory_middleware import MemoryMiddleware
     from threadkeep.authoring.once import aonce, idempotency_key, once
     from threadkeep.identity import Approver
+    from threadkeep.storage.serialization.classes import storable
 
 __all__ = [
     "ApprovalMiddleware",
@@ -29,6 +30,7 @@ __all__ = [
     "gate",
     "idempotency_key",
     "once",
+    "storable",
 ]
 
 _HOMES = {
@@ -42,6 +44,7 @@ _HOMES = {
     "gate": "authoring.gate",
     "idempotency_key": "authoring.once",
     "once": "authoring.once",
+    "storable": "storage.serialization.classes",
 }
 
 

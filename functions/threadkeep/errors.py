@@ -46,6 +46,10 @@ class Conflict(ThreadkeepError):
     code = "conflict"
 
 
+class CodeMissing(Conflict):
+    """A thread needs a node or a class that this process lacks. During a deploy, the next one may have it."""
+
+
 class Gone(ThreadkeepError):
     code = "gone"
 

@@ -39,10 +39,6 @@ class Order(BaseModel):
     item: str
 
 
-class Stranger(BaseModel):
-    item: str
-
-
 class State(MessagesState):
     order: Order
     anything: object
@@ -64,9 +60,9 @@ def second_turn_sees(serve, update):
     return app, seen[-1]
 
 
-def test_only_the_states_own_classes_are_rebuilt(serve):
-    _, state = second_turn_sees(serve, {"order": Order(item="tea"), "anything": Stranger(item="tea")})
-    assert (state["order"], state["anything"]) == (Order(item="tea"), {"item": "tea"})
+def test_the_states_own_classes_are_rebuilt(serve):
+    _, state = second_turn_sees(serve, {"order": Order(item="tea"), "anything": Order(item="jam")})
+    assert (state["order"], state["anything"]) == (Order(item="tea"), Order(item="jam"))
 
 
 def test_values_that_postgres_refuses_are_stored(serve):

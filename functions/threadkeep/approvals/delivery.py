@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from threadkeep.approvals import records
-from threadkeep.approvals.pauses import plain
+from threadkeep.approvals.plain_data import plain
 from threadkeep.approvals.records import Approval
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Database, Statement, to_json

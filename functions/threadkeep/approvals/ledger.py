@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from threadkeep.approvals import records
-from threadkeep.approvals.pauses import Pause, plain
+from threadkeep.approvals.pauses import Pause
+from threadkeep.approvals.plain_data import plain
 from threadkeep.identity import Caller
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Database, Statement, to_json

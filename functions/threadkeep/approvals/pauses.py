@@ -1,13 +1,11 @@
 """Turns each kind of LangGraph pause into approval rows."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, get_args
 from uuid import uuid4
 
-from pydantic_core import to_jsonable_python
-
+from threadkeep.approvals.plain_data import plain
 from threadkeep.approvals.records import DecisionType, Kind, Origin, in_order
 from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
@@ -55,13 +53,6 @@ class Pause:
     approver: dict[str, Any] | None = None
     already_ran: list[dict[str, Any]] = field(default_factory=list)
     task: str | None = None
-
-
-def plain(value: Any) -> Any:
-    """Any value as JSON data, for showing to a person."""
-    data = to_jsonable_python(value, fallback=str, bytes_mode="base64")
-    # That leaves NaN and the infinities as floats, which jsonb refuses.
-    return json.loads(json.dumps(data), parse_constant=str)
 
 
 def from_interrupt(

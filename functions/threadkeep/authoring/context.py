@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
-from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
@@ -22,6 +21,7 @@ from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Database
 from threadkeep.storage.fence import Fence
+from threadkeep.storage.serialization.serializer import Serializer
 
 
 class Stopped(BaseException):
@@ -78,7 +78,7 @@ class Passage:
 class RunContext:
     backend: Backend
     claim: Claim
-    serde: SerializerProtocol
+    serde: Serializer
     # Asks for the wake-up that rescues this run if its process dies.
     arm_rescue: Callable[[], None]
     rewound: bool = False

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from threadkeep.approvals import delivery
-from threadkeep.approvals.pauses import ALL_DECISIONS, Pause, Schema, plain
+from threadkeep.approvals.pauses import ALL_DECISIONS, Pause, Schema
+from threadkeep.approvals.plain_data import plain, plain_as_first_released
 from threadkeep.approvals.records import DecisionType, Origin
 from threadkeep.authoring.context import Passage, current_run, task_path
 from threadkeep.identity import Approver
@@ -33,6 +34,14 @@ class Decision:
 
     def __bool__(self) -> bool:
         return self.approved
+
+
+class DecisionDict(dict[str, Any], Decision):
+    """A decision that version 0.1.0 stored as a dict. Code may have come to read it either way, so it is both."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        super().__init__(fields)
+        vars(self).update(fields)
 
 
 def gate(
@@ -86,8 +95,11 @@ def ask(
         # Only identical gates are numbered, since parallel ones are reached in another order each time.
         link = link or digest(task_path(), place.tool_call_id, place.count(digest("gate", action, approver)))
         # The id covers all that the person is shown. If a deployment changes any of it, they are asked again.
+        older = digest(link, {"name": name, "args": plain_as_first_released(scrub(args))}, approver)
         link = digest(link, action, approver)
         approval = delivery.answered(run.db, run.claim, link)
+        if approval is None and older != link and (approval := delivery.answered(run.db, run.claim, older)):
+            link = older
         if approval is None:
             card = {
                 "action_requests": [action],

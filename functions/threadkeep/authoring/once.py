@@ -15,12 +15,15 @@ from langgraph.errors import GraphBubbleUp
 
 from threadkeep.approvals import delivery, ledger
 from threadkeep.approvals.ledger import Effect, Intent, State
-from threadkeep.approvals.pauses import plain
+from threadkeep.approvals.plain_data import plain
 from threadkeep.authoring import gate
 from threadkeep.authoring.context import EFFECT, GATES, Place, current_run, task_path
 from threadkeep.authoring.tool_watch import NotRun, outcome_of
 from threadkeep.aws.telemetry import log_failure
+from threadkeep.errors import Conflict
 from threadkeep.runs import leases
+from threadkeep.storage.serialization.classes import name_of
+from threadkeep.storage.serialization.encoding import NotStorable
 from threadkeep.text import digest, scrub
 
 T = TypeVar("T")
@@ -159,7 +162,7 @@ class Entry:
                     f"`{effect.name}` did not run: its key was already used for a call with other arguments."
                 )
             elif effect.state in ("done", "failed"):
-                self.result = effect.outcome(run.serde.loads_typed)
+                self.result = self._recorded(effect)
                 if effect.state == "failed":
                     raise ToolException(self.result)
                 return None
@@ -173,6 +176,13 @@ class Entry:
             effect = self._start(calls=effect.calls + 1 if effect else 1)
             if effect.call_token == self._token:
                 return effect
+
+    def _recorded(self, effect: Effect) -> Any:
+        try:
+            return effect.outcome(self._run.serde.loads_typed)
+        except Conflict as error:
+            detail = f"`{effect.name}` has already run, but its result cannot be given again. {error.detail}"
+            raise type(error)(detail, code=error.code) from None
 
     def _was_another_call(self, effect: Effect) -> bool:
         """Its result would pass for that of the call that was approved here, which was never made."""
@@ -263,9 +273,10 @@ class Entry:
         try:
             try:
                 stored = run.serde.dumps_typed(scrub(result))
-            except TypeError:
+            except Exception as error:
                 # The call has happened, and that must be recorded whatever it returned.
-                stored = run.serde.dumps_typed(plain(result))
+                name = error.name if isinstance(error, NotStorable) else name_of(type(result))
+                stored = run.serde.dumps_lost(name, plain(result))
             ledger.end(run.db, run.claim, effect, state, stored, patience=run.settings.lease_seconds)
         finally:
             run.end_call(self._token)

@@ -20,7 +20,16 @@ from threadkeep.authoring import recalling
 from threadkeep.authoring.context import RUN, RunContext
 from threadkeep.authoring.tool_arguments import arguments_schema
 from threadkeep.authoring.tool_watch import ToolWatch
-from threadkeep.engine import breakpoints, loose_ends, schemas, steering, step_limit, stranding, streaming
+from threadkeep.engine import (
+    breakpoints,
+    loose_ends,
+    schemas,
+    steering,
+    step_limit,
+    stranding,
+    streaming,
+    unseen_values,
+)
 from threadkeep.engine.call_results import Past
 from threadkeep.engine.graphs import Graph, Graphs
 from threadkeep.engine.outcomes import Outcome
@@ -56,6 +65,7 @@ class Attempt:
         ) as graph:
             run.serde = cast(ThreadSaver, graph.checkpointer).serde
             self._saver.expect_steps_on(name for node in graph.nodes.values() for name in node.triggers)
+            self._saver.overlook(unseen_values.in_run(graph, claim.request))
             if claim.attempt > 1 and (stop := await breakpoints.reached(graph, self._head, claim)):
                 return Outcome("interrupted", pauses=stop, delivery=answers)
             # LangGraph has held the first attempt to its limit itself.
@@ -93,6 +103,7 @@ class Attempt:
         if claim.attempt > 1:
             head = await self._saver.aget_tuple(config)
             if head is not None and head.metadata.get("run_id") == claim.run_id:
+                self._saver.overlook(unseen_values.in_run(graph, {}))
                 return None, config
         given, checkpoint = claim.request.get("input"), claim.request.get("checkpoint")
         if given is not None:

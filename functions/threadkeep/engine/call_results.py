@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
-from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from threadkeep.approvals import delivery, ledger
 from threadkeep.approvals.delivery import as_text
-from threadkeep.approvals.pauses import plain
+from threadkeep.approvals.plain_data import plain
 from threadkeep.approvals.records import Approval
 from threadkeep.storage.database import Database
+from threadkeep.storage.serialization.serializer import Serializer
 
 CANCELLED = "This call was cancelled before it had a result. Do not retry it unless the user asks."
 UNKNOWN = "This call was started, and it is not known whether it took effect. Do not repeat it."
@@ -23,7 +23,7 @@ class Past:
 
     db: Database
     thread_key: str
-    serde: SerializerProtocol
+    serde: Serializer
 
 
 def for_calls(
@@ -89,5 +89,5 @@ def _aside(past: Past, effect: ledger.Effect) -> str:
 
 
 def _outcome(past: Past, effect: ledger.Effect) -> str:
-    result = effect.outcome(past.serde.loads_typed)
+    result = effect.outcome(past.serde.lenient.loads_typed)
     return result.text if isinstance(result, ToolMessage) else as_text(plain(result))

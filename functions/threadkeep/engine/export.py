@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from threadkeep.approvals import records
-from threadkeep.approvals.pauses import plain
+from threadkeep.approvals.plain_data import plain
 from threadkeep.approvals.views import view
 from threadkeep.engine import states, transcript
 from threadkeep.engine.engine import Engine
@@ -20,6 +19,7 @@ from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
 from threadkeep.storage.database import Row, to_json
 from threadkeep.storage.scoping import memory_prefix, namespace_of, user_root
+from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.store_filters import Conditions
 from threadkeep.storage.store_items import LIVE
 
@@ -127,7 +127,7 @@ def _messages(engine: Engine, caller: Caller, place: Place, limit: int) -> Part:
 
 def _effect(engine: Engine, caller: Caller, row: Row) -> Row:
     stored = row.pop("result_type") or "null", row["result"] or b""
-    return {**row, "result": JsonPlusSerializer().loads_typed(stored)}
+    return {**row, "result": Serializer().loads_typed(stored)}
 
 
 _THREAD_ID = "(SELECT thread_id FROM threadkeep.threads WHERE thread_key = t.thread_key) AS thread_id"

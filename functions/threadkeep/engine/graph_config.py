@@ -16,7 +16,7 @@ from threadkeep.errors import Misconfigured
 _HONOURED = ("graphs", "dependencies", "env", "$schema")
 
 
-def read_graphs(path: Path) -> tuple[dict[str, Any], dict[str, str], set[tuple[str, ...]]]:
+def read_graphs(path: Path) -> tuple[dict[str, Any], dict[str, str], set[type]]:
     """What each entry names, the descriptions of those that have one, and the project's data classes."""
     path = config_file(path)
     config, folder = _read(path), path.resolve().parent

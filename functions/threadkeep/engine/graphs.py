@@ -25,6 +25,7 @@ from threadkeep.engine.loop import run_on_loop
 from threadkeep.engine.outcomes import failure
 from threadkeep.errors import Invalid, Misconfigured, NotFound, Unavailable
 from threadkeep.settings import Settings
+from threadkeep.storage.serialization.classes import Declared, named_in
 
 Graph = Pregel[Any, Any, Any, Any]
 # Why a graph is opened, in the words that LangGraph's own server gives to a factory.
@@ -40,7 +41,7 @@ class Graphs:
         self,
         sources: Mapping[str, Any],
         descriptions: Mapping[str, str] | None = None,
-        classes: Collection[tuple[str, ...]] = (),
+        classes: Collection[Declared] = (),
     ) -> None:
         """A source is a compiled graph, a builder or a factory. One that is none of these fails here.
 
@@ -115,7 +116,8 @@ class Graphs:
                     raise _not_built(graph_id, error) from error
             # Not `graph.copy()`, which forgets the classes that the state may hold.
             graph = copy.copy(source)
-            graph.checkpointer = saver.with_allowlist({*(graph._serde_allowlist or ()), *self._classes})
+            declared: set[Any] = {*(graph._serde_allowlist or ()), *self._classes}
+            graph.checkpointer = saver.with_allowlist(declared)
             graph.store = store
             if access != "threads.create_run":
                 schemas.relax(graph, lambda: True)
@@ -208,9 +210,18 @@ def _prepared(source: Any) -> Graph:
     return graph
 
 
-def _state_classes(graph: Any) -> set[tuple[str, ...]]:
-    """What strict deserialization may rebuild. `with_config()` drops the list, so it may need making again."""
-    known = getattr(graph, "_serde_allowlist", None)
-    if known is None and hasattr(graph, "builder"):
-        known = graph.builder.compile()._serde_allowlist
-    return set(known or ())
+def _state_classes(graph: Any) -> set[Any]:
+    """What strict deserialization may rebuild. LangGraph's own list has only names, and `with_config()` drops it."""
+    channels = getattr(graph, "channels", {}).values()
+    annotations = [
+        *getattr(getattr(graph, "builder", None), "schemas", ()),
+        getattr(graph, "context_schema", None),
+        *(getattr(channel, name, None) for channel in channels for name in ("ValueType", "UpdateType")),
+    ]
+    # The graph's own checkpointer is replaced, but what its author allowed there still counts.
+    serde = getattr(getattr(graph, "checkpointer", None), "serde", None)
+    listed = getattr(serde, "_allowed_msgpack_modules", None)
+    return {
+        *(listed if isinstance(listed, set) else ()),
+        *(cls for each in annotations for cls in named_in(each)),
+    }

@@ -3,13 +3,14 @@
 import dataclasses
 import json
 import math
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
 from langgraph.types import Interrupt, Send
 from pydantic import BaseModel
 
-from threadkeep.approvals.pauses import plain
+from threadkeep.approvals.plain_data import numpy_data, plain
 from threadkeep.text import scrub
 
 _COORDINATES = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
@@ -19,11 +20,12 @@ def as_json(value: Any) -> Any:
     """Never fails: what JSON has no form for becomes text."""
     if value is None or isinstance(value, bool | int | str):
         return scrub(value)
+    value = numpy_data(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {_key(key): as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, list | tuple | set | frozenset | deque):
         return [as_json(item) for item in value]
     if isinstance(value, BaseModel):
         return as_json(value.model_dump(warnings=False))

@@ -9,7 +9,7 @@ from langgraph.types import StateUpdate
 
 from threadkeep.approvals import decisions, notices, pauses, records
 from threadkeep.approvals.views import view
-from threadkeep.engine import loose_ends, states
+from threadkeep.engine import loose_ends, states, unseen_values
 from threadkeep.engine.call_results import Past
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.graphs import Graph
@@ -103,6 +103,7 @@ def update(
         config = place.within(config)
         past = Past(engine.db, key, cast(ThreadSaver, graph.checkpointer).serde)
         (first, *beside), *later = steps
+        saver.overlook(unseen_values.in_update(graph, first.values, forks=place.checkpoint_id is not None))
         try:
             burial = await loose_ends.burial_by(graph, config, first.values)
             values = await loose_ends.closed_in_update(past, burial, first.values)

@@ -38,7 +38,7 @@ def check_input(settings: Settings, graph: Graph, given: Any, *, operator: bool)
             message = _as_message(item)
             if not operator and (_claims_other_role(item) or not isinstance(message, HumanMessage | None)):
                 raise needs_operator(settings, "A message that is not the user's")
-            if message is None and _converts_messages(graph.channels.get(name)) and not _overwrites(item):
+            if message is None and _converts_messages(graph.channels.get(name)) and not overwrites(item):
                 raise Invalid(
                     f'`input.{name}` takes messages, such as {{"role": "user", "content": "Hello"}}.',
                     code="invalid_message",
@@ -82,7 +82,7 @@ def _steering_in(value: Any) -> Iterator[str]:
     """At any depth and under any key, since a node may hand whatever it finds to a model."""
     if isinstance(value, Mapping):
         kind = value.get("type")
-        if _overwrites(value):
+        if overwrites(value):
             yield "Overwriting the state"
         if value.get("jump_to") is not None:
             yield "`jump_to`"
@@ -100,7 +100,7 @@ def _steering_in(value: Any) -> Iterator[str]:
             yield from _steering_in(item)
 
 
-def _overwrites(value: Any) -> bool:
+def overwrites(value: Any) -> bool:
     return isinstance(value, Mapping) and ("__overwrite__" in value or value.get("type") == "__overwrite__")
 
 

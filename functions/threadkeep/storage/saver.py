@@ -4,6 +4,8 @@ The tables and their format are the stock ones, under the thread's key, so `Post
 """
 
 import asyncio
+import contextlib
+import copy
 import math
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
@@ -21,20 +23,22 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.base import id as checkpoint_ids
 from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import TASKS, _DeltaSnapshot
 
-from threadkeep.errors import Unavailable
+from threadkeep.errors import Conflict, Unavailable
 from threadkeep.storage import head
 from threadkeep.storage.database import PATIENCE_SECONDS, Database, Row, Statement, to_json
 from threadkeep.storage.fence import Fence
+from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.unsaved import Unsaved, Write, insert_rows
+from threadkeep.storage.unseen import Unseen
 from threadkeep.text import scrub
 
 # A longer string is stored once as a blob, not copied into every checkpoint. Part of the stored format.
 _INLINE_CHARACTERS = 64
 
-_STRICT = JsonPlusSerializer(allowed_msgpack_modules=None)
+# What a writer loads may reach a node, or be stored again.
+_FOR_WRITERS, _FOR_READERS = Serializer(exact=True), Serializer()
 
 _BLOBS = """
 INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
@@ -56,6 +60,8 @@ class ThreadSaver(PostgresSaver):
     `head_rows` are those of `head.load`, if they were read along with the claim.
     """
 
+    serde: Serializer
+
     def __init__(
         self,
         db: Database,
@@ -66,7 +72,7 @@ class ThreadSaver(PostgresSaver):
         patience: float = PATIENCE_SECONDS,
         head_rows: Sequence[list[Row]] = (),
     ) -> None:
-        BaseCheckpointSaver.__init__(self, serde=_STRICT)
+        BaseCheckpointSaver.__init__(self, serde=_FOR_WRITERS if fence else _FOR_READERS)
         self._db, self._thread_key, self._fence = db, thread_key, fence
         self._stamp = {"run_id": run_id} if run_id else {}
         self._patience = patience
@@ -74,6 +80,7 @@ class ThreadSaver(PostgresSaver):
         self.unsaved = Unsaved()
         self._head_rows = [*head_rows]
         self._triggers: set[str] = set()
+        self._unseen = [Unseen()]
         self._hooks: list[Callable[[RunnableConfig, CheckpointTuple], None]] = []
         self._newest: dict[str, str] = {}
         self._chains: dict[tuple[str, str], tuple[set[str], list[Row]]] = {}
@@ -81,6 +88,10 @@ class ThreadSaver(PostgresSaver):
     def expect_steps_on(self, channels: Iterable[str]) -> None:
         """Names the channels that start the graph's nodes, which lets its last checkpoint wait for `commit`."""
         self._triggers.update(channels, [TASKS])
+
+    def overlook(self, unseen: Unseen) -> None:
+        """Takes the place of what an earlier call named."""
+        self._unseen[:] = [unseen]
 
     def on_load(self, hook: Callable[[RunnableConfig, CheckpointTuple], None]) -> None:
         """Shows `hook` each checkpoint that the graph or a subgraph loads. It may raise, or add writes."""
@@ -117,7 +128,7 @@ class ThreadSaver(PostgresSaver):
             set(row["metadata"].get("counters_since_delta_snapshot", ())),
             chain,
         )
-        saved = self._load_checkpoint_tuple({**row, "thread_id": wanted["thread_id"]})
+        saved = self._decoded({**row, "thread_id": wanted["thread_id"]}, is_head=not checkpoint_id)
         for hook in self._hooks:
             hook(config, saved)
         return saved
@@ -260,6 +271,15 @@ class ThreadSaver(PostgresSaver):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         self.put_writes(config, writes, task_id, task_path)
+
+    def _decoded(self, row: Row, *, is_head: bool) -> CheckpointTuple:
+        """Raises if a node could get a value that was not rebuilt."""
+        with contextlib.suppress(Conflict):
+            return self._load_checkpoint_tuple(row)
+        self._load_checkpoint_tuple(self._unseen[-1].left_out_of(row, is_head=is_head))
+        lenient = copy.copy(self)
+        lenient.serde = self.serde.lenient
+        return lenient._load_checkpoint_tuple(row)
 
     def _has_rows_for(self, config: RunnableConfig) -> bool:
         wanted = config["configurable"]

@@ -1,0 +1,37 @@
+"""Works out which stored values a run, or a state update, keeps from every node."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langgraph._internal._constants import PREVIOUS
+from langgraph.channels import BinaryOperatorAggregate, LastValue
+from langgraph.constants import END, START
+
+from threadkeep.engine.graphs import Graph
+from threadkeep.engine.steering import overwrites
+from threadkeep.runs.requests import RunRequest
+from threadkeep.storage.unseen import Unseen
+
+
+def in_run(graph: Graph, request: RunRequest) -> Unseen:
+    """An entrypoint keeps its last result, whether or not it asks for that."""
+    asks = any("previous" in getattr(node.bound, "func_accepts", ()) for node in graph.nodes.values())
+    channels, given = {END} if asks else {END, PREVIOUS}, request.get("input")
+    if given is not None:
+        builder = getattr(graph, "builder", None)
+        taken = builder.schemas[builder.input_schema].keys() if builder else set()
+        channels |= {START, *(_replaced(graph, given) & taken)}
+    return Unseen(channels, unfinished_step=given is not None, head="checkpoint" in request)
+
+
+def in_update(graph: Graph, values: Any, *, forks: bool) -> Unseen:
+    return Unseen(_replaced(graph, values), head=forks)
+
+
+def _replaced(graph: Graph, values: Any) -> set[str]:
+    return {
+        name
+        for name, value in (values.items() if isinstance(values, Mapping) else ())
+        if isinstance(channel := graph.channels.get(name), LastValue)
+        or (isinstance(channel, BinaryOperatorAggregate) and overwrites(value))
+    }

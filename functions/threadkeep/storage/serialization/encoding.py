@@ -1,0 +1,203 @@
+"""Writes a value in LangGraph's msgpack format, without the stock serializer's losses.
+
+An object is stored as `[module, name, data]`. What the stock format has no place for follows as one more item, a
+map of details. The stock serializer ignores that item, and gives `data` for a class that it does not know, so it
+can still read all that is written here.
+"""
+
+import dataclasses
+import sys
+from collections import defaultdict, deque
+from datetime import datetime
+from enum import Enum
+from fractions import Fraction
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import ormsgpack
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde import jsonplus
+from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_KW_ARGS as KEYWORDS
+from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_POS_ARGS as ARGUMENTS
+from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_SINGLE_ARG as ONE_ARGUMENT
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.store.base import Item
+from langgraph.types import Send
+from pydantic import BaseModel
+
+from threadkeep.storage.serialization.classes import Name, name_of
+
+# A subclass of one of these is stored as that value, with its attributes.
+BUILT_IN = (dict, list, tuple, set, frozenset, deque, str, bytes, bytearray, int, float)
+# What a `defaultdict` may make.
+FACTORIES = {each.__name__: each for each in (dict, list, set, int, float, str, bool, tuple)}
+
+_NATIVE = frozenset({type(None), bool, str, float, bytes})
+_NATIVE_INTEGERS = range(-(2**63), 2**64)
+_AS_NATIVE: dict[type, Any] = {
+    str: str.__str__,
+    bytearray: bytes,
+    **dict.fromkeys((tuple, set, frozenset, deque), list),
+}
+_OPTIONS = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_REPLACE_SURROGATES
+
+
+class NotStorable(TypeError):
+    def __init__(self, cls: type) -> None:
+        self.name = name_of(cls)
+        super().__init__(
+            f"A `{'.'.join(self.name)}` cannot be stored. Keep plain data, a dataclass or a Pydantic model instead."
+        )
+
+
+def pack(encoded: Any) -> bytes:
+    return ormsgpack.packb(encoded, option=_OPTIONS)
+
+
+def encode(value: Any) -> Any:
+    """The value in msgpack's own types."""
+    kind = type(value)
+    if kind in _NATIVE or (kind is int and value in _NATIVE_INTEGERS):
+        return value
+    if kind is list:
+        return [each if type(each) in _NATIVE else encode(each) for each in value]
+    if kind is dict:
+        return _dictionary(value)
+    return _object(value)
+
+
+def envelope(code: int, name: Name, *parts: Any) -> ormsgpack.Ext:
+    return ormsgpack.Ext(code, pack([*name, *parts]))
+
+
+def lost(name: Name, shown: Any) -> ormsgpack.Ext:
+    """Stands for a value that could not be stored. Readers get `shown`; a run that needs the value stops."""
+    return envelope(ONE_ARGUMENT, name, shown, {"lost": True})
+
+
+def _dictionary(value: dict[Any, Any]) -> Any:
+    if all(type(key) is str or _is_native_key(key) for key in value):
+        return {key: each if type(each) in _NATIVE else encode(each) for key, each in value.items()}
+    # msgpack would turn a date, a UUID or an enum into text, so the real keys go beside their labels.
+    labels = [key.value if isinstance(key, Enum) else key for key in value]
+    labels = [each if _is_native_key(each) else str.__str__(str(each)) for each in labels]
+    if len(set(labels)) < len(labels):
+        labels = list(range(len(labels)))
+    labelled = dict(zip(labels, encode([*value.values()]), strict=True))
+    return envelope(ONE_ARGUMENT, name_of(dict), labelled, {"keys": encode([*value])})
+
+
+def _is_native_key(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_native_key, key))
+    return type(key) in _NATIVE or (type(key) is int and key in _NATIVE_INTEGERS)
+
+
+def _object(value: Any) -> Any:
+    name = name_of(type(value))
+    if isinstance(value, BaseModel):
+        return _model(value, name)
+    if isinstance(value, _DeltaSnapshot):
+        return ormsgpack.Ext(jsonplus.EXT_DELTA_SNAPSHOT, pack(encode(value.value)))
+    if isinstance(value, Enum):
+        return envelope(ONE_ARGUMENT, name, encode(value.value))
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
+        return _numpy(numpy, value, name)
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return envelope(KEYWORDS, name, encode(dict(value._asdict())))
+    if isinstance(value, BUILT_IN):
+        return _built_in(value, name)
+    if isinstance(value, BaseException):
+        arguments = value.__reduce__()[1] if name[0] == "builtins" else value.args
+        return _with_attributes(value, name, repr(value), args=[*arguments])
+    if isinstance(value, Send):
+        timeout = [] if value.timeout is None else [value.timeout]
+        return envelope(ARGUMENTS, name, encode([value.node, value.arg, *timeout]))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        # Other attributes, such as a client, are not stored. Only the constructor can make them again.
+        whole = name[0] != "langgraph.types" and getattr(value, "__dict__", {}).keys() <= fields.keys()
+        return envelope(KEYWORDS, name, encode(fields), *([{}] if whole else []))
+    return _other(value, name)
+
+
+def _model(model: BaseModel, name: Name) -> ormsgpack.Ext:
+    """Field by field. `model_dump` would make a dict of each object inside, which only a typed field undoes."""
+    declared = type(model).model_fields
+    fields = {key: each for key, each in vars(model).items() if key in declared and not declared[key].exclude}
+    details = [{"unset": [key for key in fields if key not in model.model_fields_set]}]
+    if isinstance(model, BaseMessage) and name[0].startswith("langchain_core."):
+        details = []
+    try:
+        data = encode(fields | (model.model_extra or {}))
+    except NotStorable:
+        # The model's own serializers and validators may know what to do with it.
+        data, details = encode(model.model_dump(round_trip=True)), []
+    return envelope(jsonplus.EXT_PYDANTIC_V2, name, data, "model_validate_json", *details)
+
+
+def _built_in(value: Any, name: Name) -> ormsgpack.Ext:
+    base = next(each for each in BUILT_IN if isinstance(value, each))
+    if type(value) is int:
+        return envelope(ONE_ARGUMENT, name, str(value))
+    data = _AS_NATIVE.get(base, base)(value)
+    details: dict[str, Any] = {}
+    if isinstance(value, deque) and value.maxlen is not None:
+        details["maxlen"] = value.maxlen
+    if isinstance(value, defaultdict) and (factory := value.default_factory):
+        if factory not in FACTORIES.values():
+            return lost(name, encode(data))
+        details["factory"] = factory.__name__
+    return _with_attributes(value, name, encode(data), **details)
+
+
+def _with_attributes(value: Any, name: Name, data: Any, **details: Any) -> ormsgpack.Ext:
+    if attributes := getattr(value, "__dict__", None):
+        details["attributes"] = attributes
+    try:
+        return envelope(ONE_ARGUMENT, name, data, *([encode(details)] if details else []))
+    except (NotStorable, RecursionError):
+        return lost(name, data)
+
+
+def _numpy(numpy: Any, value: Any, name: Name) -> ormsgpack.Ext:
+    array = numpy.asarray(value)
+    if isinstance(value, numpy.generic):
+        shown = value.item()
+        return envelope(
+            ONE_ARGUMENT,
+            ("numpy", "asarray"),
+            shown if _is_native_key(shown) else str(value),
+            {"scalar": encode(array)},
+        )
+    if type(value) is not numpy.ndarray:
+        return lost(name, encode(array))
+    if array.dtype.names or array.dtype.hasobject:
+        dtype = numpy.lib.format.dtype_to_descr(array.dtype) if array.dtype.kind != "T" else "T"
+        details = {"dtype": encode(dtype), "shape": list(array.shape)}
+        return envelope(ONE_ARGUMENT, ("numpy", "asarray"), encode(array.ravel().tolist()), details)
+    return ormsgpack.Ext(jsonplus.EXT_NUMPY_ARRAY, pack([array.dtype.str, array.shape, "C", array.tobytes()]))
+
+
+def _other(value: Any, name: Name) -> Any:
+    if isinstance(value, Fraction | complex) or name[0] == "pydantic.networks":
+        return envelope(ONE_ARGUMENT, name, str(value))
+    if isinstance(value, PurePath):
+        return envelope(ARGUMENTS, name, value.parts)
+    if isinstance(value, range):
+        return envelope(ARGUMENTS, name, encode([value.start, value.stop, value.step]))
+    if isinstance(value, SimpleNamespace):
+        return envelope(KEYWORDS, name, encode(vars(value)))
+    if isinstance(value, Item):
+        return envelope(KEYWORDS, name, encode({key: getattr(value, key) for key in value.dict()}))
+    if hasattr(type(value), "__fields_set__"):
+        return envelope(jsonplus.EXT_PYDANTIC_V1, name, encode(dict(value)))
+    if isinstance(value, datetime) and isinstance(value.tzinfo, ZoneInfo) and value.tzinfo.key:
+        details = {"zone": value.tzinfo.key, "fold": value.fold}
+        return envelope(jsonplus.EXT_METHOD_SINGLE_ARG, name, value.isoformat(), "fromisoformat", details)
+    try:
+        return jsonplus._msgpack_default(value)
+    except TypeError:
+        raise NotStorable(type(value)) from None
