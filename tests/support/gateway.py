@@ -51,19 +51,19 @@ class Gateway(LoopbackServer):
             return Response.json({"message": "Internal Server Error"}, 500)
 
 
-def http_event(method, target, *, json=None, headers=None):
+def http_event(method, target, *, json=None, headers=None, function_url=False):
     """`target` is a path and query, percent-encoded."""
     message = Message()
     usual = {"Host": "127.0.0.1"} | ({} if json is None else {"Content-Type": "application/json"})
     for name, value in (usual | (headers or {})).items():
         message[name] = value
     path, _, query = target.partition("?")
-    return _event(
-        Request(method, path, query, message, b"" if json is None else json_module.dumps(json).encode())
-    )
+    body = b"" if json is None else json_module.dumps(json).encode()
+    return _event(Request(method, path, query, message, body), function_url=function_url)
 
 
-def _event(request, route=None):
+def _event(request, route=None, *, function_url=False):
+    """An HTTP API decodes `rawPath`, and a function URL does not. Both decode `http.path`."""
     headers = _joined((name.lower(), value) for name, value in request.headers.items())
     headers |= {"x-forwarded-for": "127.0.0.1", "x-forwarded-proto": "http"}
     headers["content-length"] = str(len(request.body))
@@ -72,7 +72,7 @@ def _event(request, route=None):
     event = {
         "version": "2.0",
         "routeKey": route_key,
-        "rawPath": request.path,
+        "rawPath": request.path if function_url else unquote(request.path),
         "rawQueryString": request.raw_query,
         "headers": headers,
         "requestContext": {

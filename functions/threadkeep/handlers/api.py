@@ -29,9 +29,9 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
         engine.begin_invocation(context.get_remaining_time_in_millis() / 1000)
         request = event.get("requestContext", {})
         logger.append_keys(request_id=context.aws_request_id, gateway_request_id=request.get("requestId"))
-        if "rawPath" in event and "http" in request:
-            # Mangum decodes the path, and this one has been decoded already: "50%25" would be read twice.
-            request["http"]["path"] = event["rawPath"]
+        if "http" in request:
+            # Mangum decodes this path, though AWS already has. `rawPath` is no help: an HTTP API decodes that too.
+            request["http"]["path"] = request["http"]["path"].replace("%", "%25")
         # A named stage leaves its name at the front of the path.
         stage = request.get("stage", "$default")
         prefix = f"/{stage}" if request.get("http", {}).get("path", "").startswith(f"/{stage}/") else ""
