@@ -144,3 +144,24 @@ def test_the_names_say_where_they_work():
         Approver(user="a", group="b")
     with pytest.raises(TypeError, match="tool names"):
         ApprovalMiddleware("pay")
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [({"order": "A-1"}, "'amount' is a required"), ({"order": "A-1", "amount": "thirty"}, "`args.amount`")],
+)
+def test_an_edit_with_no_schema_keeps_the_shape_of_the_call(serve, args, cause):
+    def refund(state):
+        return says(gate("refund", {"order": "A-1", "amount": 30}).args["amount"] * 2)
+
+    alice = serve({"g": chain(refund)}).client()
+    turn = alice.ask("go")
+    replies = [
+        alice.post(f"/approvals/{turn['approvals'][0]['id']}", json={"decision": "edit", "args": args}),
+        alice.post(
+            "/threads/t/runs/wait",
+            json={"assistant_id": "g", "command": {"resume": {"type": "edit", "args": args}}},
+        ),
+    ]
+    assert [(each.status_code, cause in each.json()["detail"]) for each in replies] == [(422, True)] * 2
+    assert alice.decide(turn, "edit", args={"order": "A-2", "amount": 2.5, "note": "Half"})["answer"] == "5.0"

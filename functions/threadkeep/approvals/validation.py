@@ -8,6 +8,9 @@ from threadkeep.text import scrub
 
 _FIELD = {"approve": None, "reject": "message", "edit": "args", "respond": "value"}
 
+# Text may stand for a `Decimal` or a date, and null for anything.
+_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+
 
 def _invalid(detail: str) -> Invalid:
     return Invalid(f"{detail} The approval is still pending.", code="invalid_decision")
@@ -40,11 +43,21 @@ def check(approval: Approval, decision: dict[str, Any]) -> None:
             f"This approval allows {', '.join(approval.allowed_decisions)}; not {decision['type']}."
         )
     schema = approval.answer_schema
-    if schema and decision["type"] == "edit":
+    if decision["type"] == "edit" and approval.origin == "gate" and approval.action and not schema:
+        _match(_shape_of(approval.action["args"]), decision["args"], "args")
+    elif schema and decision["type"] == "edit":
         # A misspelt argument would otherwise be dropped, and its default used.
         _match({"additionalProperties": "properties" not in schema, **schema}, decision["args"], "args")
     elif schema and approval.kind == "question":
         _match(schema, decision["value"], "value")
+
+
+def _shape_of(args: dict[str, Any]) -> dict[str, Any]:
+    """A node that gives no schema counts on getting back what it asked about, with other values."""
+    properties = {
+        name: {"type": _TYPES[type(value)]} for name, value in args.items() if type(value) in _TYPES
+    }
+    return {"required": list(args), "properties": properties}
 
 
 def _match(schema: dict[str, Any], value: Any, name: str) -> None:
