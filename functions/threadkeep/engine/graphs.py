@@ -20,7 +20,7 @@ from langgraph.store.base import BaseStore
 
 from threadkeep.aws.secrets import export_for_graphs
 from threadkeep.aws.telemetry import log_failure
-from threadkeep.engine import schemas, sync_hooks, unsaved_subgraphs
+from threadkeep.engine import node_cache, schemas, sync_hooks, unsaved_subgraphs
 from threadkeep.engine.loop import run_on_loop
 from threadkeep.engine.outcomes import failure
 from threadkeep.errors import Invalid, Misconfigured, NotFound, Unavailable
@@ -34,6 +34,7 @@ SHIPPED = "agent"
 
 sync_hooks.allow()
 unsaved_subgraphs.allow()
+node_cache.confine_to_callers()
 
 
 class Graphs:
