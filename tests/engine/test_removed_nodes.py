@@ -1,10 +1,19 @@
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Send
 
 from tests.protocol.clients import run, sdk
-from tests.support.graphs import says
+from tests.support.graphs import chain, says
+from tests.support.waiting import eventually
 from threadkeep import gate
+
+
+@dataclass
+class Order:
+    count: int
 
 
 def shop(name, shape):
@@ -23,7 +32,9 @@ def shop(name, shape):
 
 @pytest.fixture
 def deployment(serve):
-    return lambda name: serve({shape: shop(name, shape) for shape in ("edge", "send", "join", "subgraph")})
+    return lambda name: serve(
+        {shape: shop(name, shape) for shape in ("edge", "send", "join", "subgraph")}, retry_seconds=0.001
+    )
 
 
 def test_a_run_whose_node_was_renamed_fails_and_the_thread_goes_on(deployment):
@@ -34,3 +45,32 @@ def test_a_run_whose_node_was_renamed_fails_and_the_thread_goes_on(deployment):
         assert (turn["status"], turn["error"]["code"]) == ("error", "node_removed")
         assert "__interrupt__" in run(sdk(old), shape, None, shape)
         assert after.decide(after.ask("again", shape, if_pending="cancel"), "approve")["answer"] == "approve"
+
+
+@pytest.mark.parametrize("lacks", ["the node", "the graph", "the class"])
+def test_a_run_that_only_new_code_can_carry_on_waits_for_it(serve, monkeypatch, lacks):
+    class State(MessagesState):
+        order: Any
+
+    def take(state):
+        return {"order": Order(1)}
+
+    def charge(state):
+        return says((gate("pay", {}).type, state["order"]))
+
+    graphs = {"the node": {"g": chain(take, state=State)}, "the graph": {"other": chain(take, state=State)}}
+    new = serve({"g": chain(take, charge, state=TypedDict("New", {**State.__annotations__, "order": Order}))})
+    old = serve(graphs.get(lacks, {"g": chain(take, charge, state=State)}), wait_seconds=0.1)
+    turn = new.client().ask("go")
+    with monkeypatch.context() as patch:
+        patch.delitem(globals(), "Order")
+        assert old.client().decide(turn, "approve")["status"] == "running"
+        eventually(lambda: old.work() or old.db.rows("SELECT 1 FROM threadkeep.runs WHERE failures > 5"))
+    assert new.client().turn(turn, wait=25)["answer"] == "('approve', Order(count=1))"
+
+
+def test_a_node_that_went_during_a_long_pause_is_not_waited_for(deployment, db):
+    turn = deployment("pay").client().ask("go", graph="edge")
+    db.rows("""UPDATE checkpoints SET checkpoint = checkpoint || '{"ts": "2020-01-01T00:00:00+00:00"}'""")
+    assert deployment("charge").client().decide(turn, "approve")["error"]["code"] == "node_removed"
+    assert db.rows("SELECT DISTINCT attempt FROM threadkeep.runs") == [{"attempt": 1}]

@@ -1,6 +1,7 @@
 import json
 import math
 import operator
+import random
 from typing import Annotated
 
 import pytest
@@ -9,6 +10,8 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.graph import MessagesState
 from pydantic import BaseModel
 
+from tests.protocol.clients import run, sdk
+from tests.protocol.clients import says as asks
 from tests.support.graphs import chain, says
 from threadkeep.agent.graph import build
 from threadkeep.errors import LeaseLost
@@ -124,3 +127,22 @@ def test_a_checkpoint_that_would_sort_below_the_head_is_refused(app, monkeypatch
 def test_no_index_competes_with_a_checkpoint_tables_primary_key(db):
     names = db.rows("SELECT indexname FROM pg_indexes WHERE tablename ~ '^checkpoint(s|_blobs|_writes)$'")
     assert [row["indexname"].endswith("_pkey") for row in names] == [True] * 3
+
+
+def test_a_fork_keeps_its_messages_though_a_node_seeds_random(serve):
+    def seed(state):
+        random.seed(0)
+        return says(f"to {state['messages'][-1].content}")
+
+    alice = sdk(serve({"g": chain(seed)}))
+    run(alice, "g", asks("one"))
+    point = alice.threads.get_state("t")["checkpoint"]
+    for text in ("two", "instead"):
+        random.seed(0)
+        run(alice, "g", asks(text), checkpoint=point)
+    messages = alice.threads.get_state("t")["values"]["messages"]
+    assert [each["content"] for each in messages] == ["one", "to one", "instead", "to instead"]
+    # An id ends in its random part.
+    ids = [state["checkpoint_id"] for state in alice.threads.get_history("t")]
+    assert len({each[-12:] for each in ids}) == len(ids)
+    random.seed()

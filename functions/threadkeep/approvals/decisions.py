@@ -15,15 +15,15 @@ from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import threads
 from threadkeep.runs.outlook import Outlook
-from threadkeep.runs.requests import NOT_INHERITED, Idempotency, RunRequest
-from threadkeep.storage.database import Refused, Statement, to_json
+from threadkeep.runs.requests import NOT_INHERITED, Idempotency, RunRequest, texts_of
+from threadkeep.storage.database import Refused, Statement, exact_json, to_json
 from threadkeep.text import scrub
 
 _CLOSE = """
 WITH closed AS (
     UPDATE threadkeep.approvals
-    SET status = %(status)s, decision = %(decision)s, decided_by = %(by)s, decided_via = %(via)s,
-        decided_at = now(), resumed_run_id = %(run_id)s
+    SET status = %(status)s, decision = %(decision)s, decision_text = %(text)s, decided_by = %(by)s,
+        decided_via = %(via)s, decided_at = now(), resumed_run_id = %(run_id)s
     WHERE id = %(id)s AND status = 'pending'
       AND coalesce(expires_at <= clock_timestamp(), false) = (%(status)s = 'expired')
     RETURNING id
@@ -34,9 +34,10 @@ SELECT threadkeep.require(EXISTS (TABLE closed), 'closed')
 # It runs as the owner, with the settings of the run that paused, whoever decided.
 _RESUME = """
 INSERT INTO threadkeep.runs
-    (run_id, turn_id, thread_key, owner, caller, graph_id, request, idempotency_key, fingerprint)
+    (run_id, turn_id, thread_key, owner, caller, graph_id, request, request_texts, idempotency_key, fingerprint)
 SELECT %(run_id)s, turn_id, thread_key, owner, caller, graph_id,
-    (request - %(dropped)s::text[]) || %(request)s::jsonb, %(key)s, %(fingerprint)s
+    (request - %(dropped)s::text[]) || %(request)s::jsonb,
+    coalesce(request_texts - %(dropped)s::text[], '{}') || coalesce(%(texts)s::jsonb, '{}'), %(key)s, %(fingerprint)s
 FROM threadkeep.runs WHERE run_id = %(paused_run_id)s
 """
 
@@ -125,8 +126,9 @@ def _close(
     resume = {
         "run_id": run_id,
         "paused_run_id": first.run_id,
-        "dropped": NOT_INHERITED,
+        "dropped": [*NOT_INHERITED, *(request or {})],
         "request": to_json(request or {}),
+        "texts": texts_of(request or {}),
         "key": idempotency and idempotency.key,
         "fingerprint": idempotency and idempotency.fingerprint,
     }
@@ -134,7 +136,15 @@ def _close(
         rows = backend.db.batch(
             threads.lock(first.thread_key),
             *(
-                Statement(_CLOSE, {**closing, "id": approval.id, "decision": decision and to_json(decision)})
+                Statement(
+                    _CLOSE,
+                    {
+                        **closing,
+                        "id": approval.id,
+                        "decision": decision and to_json(decision),
+                        "text": exact_json(decision),
+                    },
+                )
                 for approval, decision in answers
             ),
             Statement(_RESUME, resume),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from threadkeep.approvals import records
 from threadkeep.approvals.plain_data import plain
 from threadkeep.approvals.records import Approval
+from threadkeep.runs import families
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Database, Statement, to_json
 from threadkeep.text import scrub
@@ -17,22 +18,30 @@ CLOSED = """(a.status <> 'pending' AND NOT EXISTS (
     SELECT FROM threadkeep.runs WHERE runs.run_id = a.resumed_run_id AND runs.status = 'queued'
 ))"""
 
-_BATCH_APPROVALS = """
+_BATCH_APPROVALS = f"""
 SELECT count(*) > 0 AS guarded, bool_or(
     turn_id = %(turn_id)s AND decision ->> 'type' IN ('approve', 'edit')
     AND coalesce(decision -> 'args', action -> 'args') = %(args)s::jsonb
 ) AS approved
-FROM threadkeep.threads JOIN threadkeep.approvals a ON a.thread_key = ANY(copied_from || threads.thread_key)
-WHERE threads.thread_key = %(thread_key)s AND origin = 'batch' AND action ->> 'name' = %(name)s
+FROM (
+    SELECT thread_key, origin, action ->> 'name' AS name, turn_id, decision, action FROM threadkeep.approvals
+    UNION ALL SELECT thread_key, state, name, NULL, NULL, NULL FROM threadkeep.inherited_calls
+) asked
+WHERE {families.WITH_ORIGINALS} AND origin = 'batch' AND name = %(name)s
   AND NOT EXISTS (
     SELECT FROM threadkeep.runs WHERE run_id = %(turn_id)s AND request ->> 'input' IS NOT NULL
-        AND coalesce(request #>> '{checkpoint,checkpoint_ns}', '') = ''
+        AND coalesce(request #>> '{{checkpoint,checkpoint_ns}}', '') = ''
   )
 """
 
+TURN_BEGAN = """(
+    SELECT created_at FROM threadkeep.runs
+    WHERE run_id = (SELECT turn_id FROM threadkeep.runs WHERE run_id = %(run_id)s)
+)"""
+
 # No call of a batch runs until all have an answer.
-_LET_THROUGH = """
-turn_id = (SELECT turn_id FROM threadkeep.runs WHERE run_id = %(run_id)s)
+_LET_THROUGH = f"""
+{families.IN_FAMILY} AND created_at >= {TURN_BEGAN}
 AND origin IN ('batch', 'per_call') AND decision ->> 'type' IN ('approve', 'edit') AND NOT EXISTS (
     SELECT FROM threadkeep.approvals other
     WHERE other.turn_id = a.turn_id AND other.interrupt_id = a.interrupt_id AND other.resumed_run_id IS NULL
@@ -124,9 +133,9 @@ def answered(db: Database, claim: Claim, interrupt_id: str) -> Approval | None:
     return found[0] if found else None
 
 
-def let_through(db: Database, run_id: str | None) -> list[Approval]:
-    """The calls that LangChain's middleware was told to run in the turn of that run. It has no ledger."""
-    return records.select(db, _LET_THROUGH, run_id=run_id)
+def let_through(db: Database, thread_key: str, run_id: str | None) -> list[Approval]:
+    """The calls that LangChain's middleware was told to run, from the turn of that run on. It has no ledger."""
+    return records.select(db, _LET_THROUGH, thread_key=thread_key, run_id=run_id)
 
 
 def lacks_batch_approval(db: Database, claim: Claim, name: str, args: dict[str, Any]) -> bool:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from threadkeep.approvals import records
+from threadkeep.approvals import delivery, records
 from threadkeep.approvals.pauses import Pause
 from threadkeep.approvals.plain_data import plain
 from threadkeep.identity import Caller
+from threadkeep.runs import families
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Database, Statement, to_json
 from threadkeep.text import digest, scrub
@@ -16,7 +17,7 @@ State = Literal["started", "unknown", "done", "failed"]
 
 _READ = """
 SELECT effect_key AS key, turn_id::text, name, args, tool_call_id, approval_id::text, state, calls,
-    call_token::text, effects.lease_token::text, result_type, result,
+    call_token::text, effects.lease_token::text, result_type, result, failures,
     EXISTS (
         SELECT FROM threadkeep.threads
         WHERE threads.thread_key = effects.thread_key AND threads.lease_token = effects.lease_token
@@ -37,7 +38,8 @@ INSERT INTO threadkeep.effects (
 ON CONFLICT (effect_key) DO UPDATE SET
     state = 'started', calls = %(calls)s, call_token = EXCLUDED.call_token, lease_token = EXCLUDED.lease_token,
     thread_key = EXCLUDED.thread_key, owner = EXCLUDED.owner, turn_id = EXCLUDED.turn_id, args = EXCLUDED.args,
-    tool_call_id = EXCLUDED.tool_call_id, approval_id = EXCLUDED.approval_id, ended_at = NULL
+    tool_call_id = EXCLUDED.tool_call_id, approval_id = EXCLUDED.approval_id, ended_at = NULL,
+    failures = %(failures)s, started_at = CASE effects.state WHEN 'failed' THEN now() ELSE effects.started_at END
 WHERE effects.calls = %(calls)s - 1 AND effects.state <> 'done'
 """
 
@@ -46,12 +48,32 @@ UPDATE threadkeep.effects SET state = %(state)s, result_type = %(type)s, result 
 WHERE effect_key = %(key)s AND calls = %(calls)s AND state IN ('started', 'unknown')
 """
 
-_PAST = """
-SELECT name, args, replace(state, 'started', 'unknown') AS state, started_at
-FROM threadkeep.threads JOIN threadkeep.effects ON effects.thread_key = ANY(copied_from || threads.thread_key)
-WHERE threads.thread_key = %(thread_key)s AND started_at < rewound_at AND name = coalesce(%(name)s, name)
+# What ran before the thread was rewound. Also what the rest of its family has run, if this turn's steps are theirs too.
+_PAST = f"""
+SELECT DISTINCT name, args, replace(state, 'started', 'unknown') AS state, started_at
+FROM (
+    SELECT thread_key, name, args, state, started_at, thread_key = %(thread_key)s AS own FROM threadkeep.effects
+    UNION ALL SELECT *, false FROM threadkeep.inherited_calls WHERE state NOT IN ('batch', 'per_call')
+) calls, (
+    SELECT rewound_at, request ->> 'input' IS NULL OR runs.created_at < copied_at AS shared
+    FROM threadkeep.runs JOIN threadkeep.threads USING (thread_key) WHERE run_id = %(turn_id)s
+) turn
+WHERE {families.IN_FAMILY} AND name = coalesce(%(name)s, name)
+    AND ((started_at < rewound_at AND {families.WITH_ORIGINALS}) OR (shared AND NOT own))
 ORDER BY started_at DESC LIMIT 20
 """
+_NO_PAST = f"SELECT threadkeep.require(NOT EXISTS ({_PAST}), 'already_ran')"
+
+_FORGOTTEN = f"""
+SELECT EXISTS (SELECT FROM threadkeep.inherited_calls WHERE {families.WITH_ORIGINALS} AND state <> 'failed')
+    AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE run_id = %(run_id)s) AS forgotten
+"""
+
+_SINCE_TURN = f"""{families.IN_FAMILY} AND (
+    turn_id = (SELECT turn_id FROM threadkeep.runs WHERE run_id = %(run_id)s)
+    OR started_at >= {delivery.TURN_BEGAN}
+    AND CASE WHEN %(ids)s::text[] IS NULL THEN thread_key = %(thread_key)s ELSE tool_call_id = ANY(%(ids)s) END
+)"""
 
 # The tool went on to another gate, or the model used the id again.
 _ASKED_SINCE = """EXISTS (
@@ -86,11 +108,18 @@ class Effect:
     lease_token: str
     result_type: str | None
     result: bytes | None
+    # Earlier calls with this key that certainly had no effect: the `approval_id` and `message` of each.
+    failures: list[dict[str, Any]]
     lease_alive: bool
 
     def outcome(self, loads: Callable[[tuple[str, bytes]], Any]) -> Any:
         """The result if `done`, the message if `failed`."""
         return loads((self.result_type or "null", self.result or b""))
+
+    @property
+    def tries(self) -> int:
+        """The calls that may have had an effect, if the latest did."""
+        return self.calls - len(self.failures)
 
     @property
     def doubt_id(self) -> str:
@@ -107,22 +136,42 @@ def find(db: Database, key: str) -> Effect | None:
     return Effect(**rows[0]) if rows else None
 
 
-def of_turn(db: Database, thread_key: str, run_id: str | None) -> tuple[list[Effect], dict[str, Effect]]:
-    """The effects in the turn of that run; and, by tool call id, the one that was each call's last act."""
-    where = (
-        "thread_key = %(key)s AND turn_id = (SELECT turn_id FROM threadkeep.runs WHERE run_id = %(run_id)s)"
-    )
+def since_turn(
+    db: Database, thread_key: str, run_id: str | None, call_ids: list[str] | None = None
+) -> tuple[list[Effect], dict[str, Effect]]:
+    """The effects in the turn of that run; and, by tool call id, the one that was each call's last act.
+
+    A later turn, or a copy, may have run the step that it left. So these include later effects: those of the tool
+    calls named, or else all of this thread's.
+    """
+    params = {"thread_key": thread_key, "run_id": run_id, "ids": call_ids}
     every, last = db.batch(
-        _read(f"{where} ORDER BY started_at", key=thread_key, run_id=run_id),
-        _read(f"{where} AND NOT {_ASKED_SINCE} ORDER BY started_at", key=thread_key, run_id=run_id),
+        _read(f"{_SINCE_TURN} ORDER BY started_at", **params),
+        _read(f"{_SINCE_TURN} AND NOT {_ASKED_SINCE} ORDER BY started_at", **params),
     )
     return [Effect(**row) for row in every], {row["tool_call_id"]: Effect(**row) for row in last}
 
 
+def is_forgotten(db: Database, thread_key: str, run_id: str | None) -> bool:
+    """Whether the run may have made calls whose rows were deleted with the original of this thread."""
+    return bool(db.rows(_FORGOTTEN, thread_key=thread_key, run_id=run_id)[0]["forgotten"])
+
+
 def start(
-    db: Database, claim: Claim, intent: Intent, *, calls: int, call_token: str, patience: float
+    db: Database,
+    claim: Claim,
+    intent: Intent,
+    *,
+    calls: int,
+    failures: list[dict[str, Any]],
+    call_token: str,
+    patience: float,
+    unless_already_ran: bool,
 ) -> Effect:
-    """The row afterwards. The call is ours to make only if that carries our `call_token`."""
+    """The row afterwards. The call is ours to make only if that carries our `call_token`.
+
+    `unless_already_ran` raises `Refused` if a copy of the thread, or its original, has just made such a call.
+    """
     params = {
         **scrub(vars(intent)),
         **vars(claim.fence),
@@ -130,10 +179,14 @@ def start(
         "owner": claim.caller.owner,
         "turn_id": claim.turn_id,
         "calls": calls,
+        "failures": to_json(failures),
         "call_token": call_token,
     }
     read = _read("effect_key = %(key)s", key=intent.key)
-    return Effect(**db.batch(claim.fence.check(), Statement(_START, params), read, patience=patience)[-1][0])
+    checks = [claim.fence.check()]
+    if unless_already_ran:
+        checks += [families.lock(claim.fence.thread_key), Statement(_NO_PAST, params)]
+    return Effect(**db.batch(*checks, Statement(_START, params), read, patience=patience)[-1][0])
 
 
 def end(
@@ -149,9 +202,10 @@ def end(
     db.batch(claim.fence.check(), Statement(_END, params), patience=patience)
 
 
-def already_ran(db: Database, thread_key: str, name: str | None = None) -> list[dict[str, Any]]:
-    """What ran on the thread before it was last replayed, forked, rolled back or copied; newest first."""
-    return [plain(row) for row in db.rows(_PAST, thread_key=thread_key, name=scrub(name))]
+def already_ran(db: Database, claim: Claim, name: str | None = None) -> list[dict[str, Any]]:
+    """What this turn might repeat, after a replay, a fork, a rollback or a copy; newest first."""
+    rows = db.rows(_PAST, thread_key=claim.fence.thread_key, turn_id=claim.turn_id, name=scrub(name))
+    return [plain(row) for row in rows]
 
 
 def doubt(db: Database, effect: Effect, owner: Caller) -> Pause:

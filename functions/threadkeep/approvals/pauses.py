@@ -32,9 +32,12 @@ INSERT INTO threadkeep.approvals (
 _CANCEL = """
 UPDATE threadkeep.approvals
 SET status = 'cancelled', decided_by = requested_by, decided_via = %(via)s, decided_at = now()
-WHERE thread_key = %(thread_key)s AND status = 'pending' AND kind <> 'unknown_outcome'
-  AND (%(turn_id)s::uuid IS NULL OR turn_id = %(turn_id)s) AND (approver IS NULL OR %(named_too)s)
-"""
+WHERE thread_key = %(thread_key)s AND status = 'pending' AND kind <> 'unknown_outcome' AND """
+_CHOSEN = "(%(turn_id)s::uuid IS NULL OR turn_id = %(turn_id)s) AND (approver IS NULL OR %(named_too)s)"
+_IN_THE_WAY = """EXISTS (
+    SELECT FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND status = 'queued' AND run_id = turn_id
+        AND (request ->> 'if_pending' = 'cancel' OR (request ->> 'if_pending' = 'supersede' AND approver IS NULL))
+)"""
 
 
 @dataclass(frozen=True)
@@ -171,5 +174,10 @@ def cancel_pending(
 ) -> Statement:
     """Closes approvals without resuming anything. An unknown outcome is never closed this way."""
     return Statement(
-        _CANCEL, {"thread_key": thread_key, "via": via, "turn_id": turn_id, "named_too": named_too}
+        _CANCEL + _CHOSEN, {"thread_key": thread_key, "via": via, "turn_id": turn_id, "named_too": named_too}
     )
+
+
+def cancel_for_queued_input(thread_key: str) -> Statement:
+    """Follows `record`. Input that asked to cancel approvals may have come before there were any."""
+    return Statement(_CANCEL + _IN_THE_WAY, {"thread_key": thread_key, "via": "new_message"})

@@ -1,10 +1,11 @@
 """An approval as it is stored, who may see and decide it, and the queries that read it."""
 
+import json
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, field_validator, model_validator
 
 from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
@@ -57,6 +58,11 @@ class Approval(BaseModel):
     mail_status: str
     created_at: datetime
     expires_at: datetime | None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _restore_decision(cls, row: dict[str, Any]) -> dict[str, Any]:
+        return {**row, "decision": json.loads(row["decision_text"])} if row.get("decision_text") else row
 
     @field_validator("action")
     @classmethod

@@ -22,6 +22,7 @@ from threadkeep.authoring.tool_watch import NotRun, outcome_of
 from threadkeep.aws.telemetry import log_failure
 from threadkeep.errors import Conflict
 from threadkeep.runs import leases
+from threadkeep.storage.database import Refused
 from threadkeep.storage.serialization.classes import name_of
 from threadkeep.storage.serialization.encoding import NotStorable
 from threadkeep.text import digest, scrub
@@ -154,7 +155,9 @@ class Entry:
         run = self._run
         effect = ledger.find(run.db, self.intent.key)
         while True:
-            if effect is None or (effect.state == "failed" and effect.turn_id != run.claim.turn_id):
+            if effect is not None:
+                self._fail_as_before(effect)
+            if effect is None or (effect.state == "failed" and self._is_new_request(effect)):
                 if not self._has_consent():
                     return None
             elif effect.state != "failed" and self._was_another_call(effect):
@@ -173,9 +176,22 @@ class Entry:
                 continue
             elif not self._may_repeat(effect):
                 return None
-            effect = self._start(calls=effect.calls + 1 if effect else 1)
+            try:
+                effect = self._start(effect)
+            except Refused:
+                continue  # Another thread of the family got in first, so now there is something to ask.
             if effect.call_token == self._token:
                 return effect
+
+    def _fail_as_before(self, effect: Effect) -> None:
+        """The node runs again from its start. An approval that was spent on a failed call must not buy another."""
+        for failure in effect.failures:
+            if self._consent and failure.get("approval_id") == self.intent.approval_id:
+                raise ToolException(failure["message"])
+
+    def _is_new_request(self, failed: Effect) -> bool:
+        newly_approved = self._consent is not None and self.intent.approval_id != failed.approval_id
+        return newly_approved or failed.turn_id != self._run.claim.turn_id
 
     def _recorded(self, effect: Effect) -> Any:
         try:
@@ -206,7 +222,7 @@ class Entry:
             unread = answer.origin == "gate" and answer.id not in run.answers_read
             if unread and answer.task == task_path() and delivery.verdict(answer)["type"] != "approve":
                 return self._decline(outcome_of(answer))
-        if not (run.rewound and ledger.already_ran(run.db, run.fence.thread_key, intent.name)):
+        if not (run.rewound and ledger.already_ran(run.db, run.claim, intent.name)):
             return True
         asking = Place(tool_call_id=intent.key).reach_gate(intent.name)
         decision = gate.ask(asking, "ledger", intent.args or {}, None, ("approve", "reject"))
@@ -215,8 +231,8 @@ class Entry:
 
     def _may_repeat(self, effect: Effect) -> bool:
         run = self._run
-        if self._idempotent and effect.calls < IDEMPOTENT_CALLS:
-            time.sleep(run.settings.retry_seconds * (effect.calls - 1))
+        if self._idempotent and effect.tries < IDEMPOTENT_CALLS:
+            time.sleep(run.settings.retry_seconds * (effect.tries - 1))
             return True
         approval = delivery.answered(run.db, run.claim, effect.doubt_id)
         if approval is None:
@@ -233,19 +249,29 @@ class Entry:
             raise NotRun(why)
         return False
 
-    def _start(self, *, calls: int) -> Effect:
+    def _start(self, last: Effect | None) -> Effect:
         run, self._token = self._run, str(uuid4())
+        calls, failures = (last.calls + 1, last.failures) if last else (1, [])
+        if last and last.state == "failed":
+            failures = [*failures, {"approval_id": last.approval_id, "message": self._recorded(last)}]
         run.arm_rescue()
         run.begin_call(self._token)
         try:
             patience, sent = run.settings.lease_seconds, time.monotonic()
             effect = ledger.start(
-                run.db, run.claim, self.intent, calls=calls, call_token=self._token, patience=patience
+                run.db,
+                run.claim,
+                self.intent,
+                calls=calls,
+                failures=failures,
+                call_token=self._token,
+                patience=patience,
+                unless_already_ran=run.rewound and last is None and self.intent.approval_id is None,
             )
             # A late reply proves nothing: another process may by now have asked a person about this call.
             while time.monotonic() - sent > patience / 3:
                 sent = time.monotonic()
-                run.db.batch(run.fence.check(), leases.renewal(run.claim, patience), patience=patience)
+                run.db.batch(run.fence.check(), leases.renewal(run.fence, patience), patience=patience)
         except BaseException:
             run.end_call(self._token)
             raise
@@ -260,7 +286,7 @@ class Entry:
     def _record_failure(self, effect: Effect, error: BaseException) -> None:
         """Returns if the outcome is unknown, so that `_begin` decides what happens next."""
         if isinstance(error, ToolException):
-            earlier = " Whether an earlier attempt took effect is not known." if effect.calls > 1 else ""
+            earlier = " Whether an earlier attempt took effect is not known." if effect.tries > 1 else ""
             self._end(effect, "failed", f"{error}{earlier}")
             raise ToolException(f"{error}{earlier}") if earlier else error
         self._end(effect, "unknown", None)

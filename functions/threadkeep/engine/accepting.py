@@ -12,7 +12,7 @@ from threadkeep.identity import Caller
 from threadkeep.runs import leases, threads, users
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.outlook import Outlook
-from threadkeep.runs.requests import Idempotency, RunRequest
+from threadkeep.runs.requests import Idempotency, RunRequest, texts_of
 from threadkeep.storage import head
 from threadkeep.storage.database import Refused, Statement, to_json
 from threadkeep.storage.scoping import thread_key
@@ -21,6 +21,13 @@ MAX_WAITING = 20
 
 # `supersede` cancels the approvals that the owner could decide, and queues behind any others.
 IfPending = Literal["reject", "cancel", "queue", "supersede"]
+
+# It may have been deleted since the caller looked, and must not come back.
+_MUST_EXIST = """
+SELECT threadkeep.require(EXISTS (
+    SELECT FROM threadkeep.threads WHERE thread_key = %(thread_key)s FOR NO KEY UPDATE
+), 'missing')
+"""
 
 # Creates the thread, or locks it.
 _OPEN_THREAD = """
@@ -48,9 +55,9 @@ FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND status IN ('queued', 
 # With no graph named, a thread keeps the one that it has.
 _INSERT = """
 INSERT INTO threadkeep.runs
-    (run_id, turn_id, thread_key, owner, caller, graph_id, request, idempotency_key, fingerprint)
+    (run_id, turn_id, thread_key, owner, caller, graph_id, request, request_texts, idempotency_key, fingerprint)
 SELECT %(run_id)s, %(run_id)s, thread_key, owner, %(caller)s, coalesce(%(graph_id)s, graph_id, %(default_graph)s),
-    %(request)s, %(key)s, %(fingerprint)s
+    %(request)s, %(texts)s, %(key)s, %(fingerprint)s
 FROM threadkeep.threads WHERE thread_key = %(thread_key)s
 """
 
@@ -73,6 +80,7 @@ def accept(
     *,
     graph_id: str | None = None,
     if_pending: IfPending = "reject",
+    create: bool = True,
     only_if_idle: bool = False,
     idempotency: Idempotency | None = None,
     execute: bool = True,
@@ -83,6 +91,7 @@ def accept(
         engine.graphs.require(graph_id)
     key, run_id = thread_key(caller, thread_id), str(uuid4())
     fence, lease_seconds = leases.new_fence(key), engine.settings.lease_seconds
+    cancels = if_pending in ("cancel", "supersede")
     params: dict[str, Any] = {
         "run_id": run_id,
         "thread_key": key,
@@ -91,7 +100,8 @@ def accept(
         "caller": to_json(vars(caller)),
         "graph_id": graph_id,
         "default_graph": engine.graphs.default,
-        "request": to_json(request),
+        "request": to_json({**request, "if_pending": if_pending} if cancels else request),
+        "texts": texts_of(request),
         "key": idempotency and idempotency.key,
         "fingerprint": idempotency and idempotency.fingerprint,
         "per_minute": engine.settings.runs_per_minute,
@@ -101,11 +111,12 @@ def accept(
     }
     statements = [
         users.count_run(caller),
+        *([] if create else [Statement(_MUST_EXIST, params)]),
         Statement(_OPEN_THREAD, params, "open_thread"),
         Statement(_CHECK, params, "accept"),
         *first,
     ]
-    if if_pending in ("cancel", "supersede"):
+    if cancels:
         statements.append(pauses.cancel_pending(key, via="new_message", named_too=if_pending == "cancel"))
         statements += notices.staged(engine.settings, key, run_id)
     statements.append(Statement(_INSERT, params, "insert_run"))
@@ -115,6 +126,8 @@ def accept(
             rows = engine.db.batch(*statements, *reads)[len(statements) :]
             break
         except Refused as refusal:
+            if refusal.reason == "missing":
+                raise threads.missing(thread_id) from None
             if refusal.reason != "repeat":
                 _explain(engine, caller, key, refusal, if_pending)
                 continue

@@ -22,6 +22,8 @@ from threadkeep.authoring.tool_arguments import arguments_schema
 from threadkeep.authoring.tool_watch import ToolWatch
 from threadkeep.engine import (
     breakpoints,
+    deploys,
+    inputs,
     loose_ends,
     schemas,
     steering,
@@ -32,8 +34,9 @@ from threadkeep.engine import (
 )
 from threadkeep.engine.call_results import Past
 from threadkeep.engine.graphs import Graph, Graphs
-from threadkeep.engine.outcomes import Outcome
+from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.engine.run_config import as_command, config_for, context_for
+from threadkeep.errors import CodeMissing, NotFound
 from threadkeep.models import replies
 from threadkeep.runs import threads
 from threadkeep.storage.saver import ThreadSaver
@@ -49,6 +52,17 @@ class Attempt:
         self._head = config_for(claim.caller, claim.thread_id, claim.graph_id, claim.request, claim.run_id)
 
     async def outcome(self) -> Outcome:
+        try:
+            return await self._outcome()
+        except (CodeMissing, NotFound) as error:
+            run = self._run
+            if error.code in deploys.CODES and await asyncio.to_thread(
+                deploys.may_be_under_way, run.db, run.claim
+            ):
+                return replace(failure(error), status="retry")
+            raise
+
+    async def _outcome(self) -> Outcome:
         run, claim = self._run, self._claim
         RUN.set(run)
         answers = await asyncio.to_thread(delivery.plan, run.db, claim) if claim.resumes else Delivery()
@@ -111,10 +125,13 @@ class Attempt:
             schemas.relax(graph, lambda: not self._saver.unsaved.steps_saved)
         if checkpoint:
             config = {**config, "configurable": {**config["configurable"], **checkpoint}}
+        if checkpoint or (given is None and "command" not in claim.request):
+            await self._require_checkpoint(config)
         if command := claim.request.get("command"):
             burial = await loose_ends.check_command(graph, config, command.get("update"))
             update = await loose_ends.closed_in_update(self._past, burial, command.get("update"))
             given = as_command({**command, "update": update})
+            stranding.require_nodes(graph, inputs.targets(command.get("goto", [])))
         elif not claim.caller.operator and "assistant_id" in claim.request:
             # Checked when it was accepted, too. The runs ahead of it have added messages since.
             await steering.check_ids(run.settings, graph, config, given)
@@ -125,6 +142,14 @@ class Attempt:
         if claim.loose_ends or checkpoint:
             given = await loose_ends.closed_first(self._past, graph, config, given)
         return given, config
+
+    async def _require_checkpoint(self, config: RunnableConfig) -> None:
+        """A rollback may have removed it while this run was queued. LangGraph would start from an empty state."""
+        if not await asyncio.to_thread(self._saver.has, config):
+            raise NotFound(
+                "The checkpoint that this run was to start from has been rolled back. Nothing was run.",
+                code="checkpoint_not_found",
+            )
 
     async def _drive(self, graph: Graph, given: Any, config: RunnableConfig) -> Outcome:
         run = self._run
@@ -153,7 +178,7 @@ class Attempt:
             return Outcome("success", answer, loose_ends=bool(loose_ends.open_calls(messages)))
         waiting = self._interrupts(graph) + await breakpoints.reached(graph, self._head, self._claim)
         if run.rewound:
-            past = await asyncio.to_thread(ledger.already_ran, run.db, run.fence.thread_key)
+            past = await asyncio.to_thread(ledger.already_ran, run.db, run.claim)
             waiting = [replace(each, already_ran=past) for each in waiting]
         # A breakpoint in a graph that a node builds for itself cannot be found by looking.
         return Outcome("interrupted", answer, pauses=waiting or [breakpoints.pause_at(self._claim, [], [])])

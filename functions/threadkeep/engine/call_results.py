@@ -1,8 +1,10 @@
 """Tells a model, from the ledger and the approvals, what became of the calls of a turn that did not finish."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
 
 from threadkeep.approvals import delivery, ledger
 from threadkeep.approvals.delivery import as_text
@@ -14,7 +16,19 @@ from threadkeep.storage.serialization.serializer import Serializer
 CANCELLED = "This call was cancelled before it had a result. Do not retry it unless the user asks."
 UNKNOWN = "This call was started, and it is not known whether it took effect. Do not repeat it."
 APPROVED = "This call was approved, and it is not known whether it took effect. Do not repeat it."
+FORGOTTEN = "It is not known whether this call ran: its record went with a deleted thread. Do not repeat it."
 UNFINISHED = "That turn did not finish."
+
+_LAST_STEP = """
+WITH RECURSIVE walk AS (
+    SELECT '{}'::jsonb AS metadata, %(id)s::text AS parent
+    UNION ALL
+    SELECT c.metadata, parent_checkpoint_id FROM walk JOIN checkpoints c
+        ON thread_id = %(thread_key)s AND checkpoint_ns = %(ns)s AND checkpoint_id = parent
+    WHERE walk.metadata ->> 'source' IS DISTINCT FROM 'loop'
+)
+SELECT metadata ->> 'run_id' AS run_id FROM walk WHERE metadata ->> 'source' = 'loop'
+"""
 
 
 @dataclass(frozen=True)
@@ -25,14 +39,24 @@ class Past:
     thread_key: str
     serde: Serializer
 
+    def last_step_by(self, place: RunnableConfig) -> str | None:
+        """The run that made the last step up to this checkpoint. Input, forks and updates make none."""
+        found = place["configurable"]
+        ns, checkpoint_id = found.get("checkpoint_ns", ""), found.get("checkpoint_id")
+        row = self.db.row(_LAST_STEP, thread_key=self.thread_key, ns=ns, id=checkpoint_id)
+        return row["run_id"] if row else None
+
 
 def for_calls(
-    past: Past, calls: list[ToolCall], messages: list[BaseMessage], run_id: str | None
+    past: Past, calls: list[ToolCall], messages: list[BaseMessage], place: RunnableConfig
 ) -> list[ToolMessage]:
     """`messages` include what the unfinished step had written."""
     last_call = max(index for index, message in enumerate(messages) if isinstance(message, AIMessage))
     finished = {each.tool_call_id: each for each in messages[last_call:] if isinstance(each, ToolMessage)}
-    effects, last_acts = ledger.of_turn(past.db, past.thread_key, run_id)
+    run_id = past.last_step_by(place)
+    effects, last_acts = ledger.since_turn(
+        past.db, past.thread_key, run_id, [str(call["id"]) for call in calls]
+    )
     # What a sub-agent did, or a tool before its next gate, has no message of its own.
     unfinished = {str(call["id"]) for call in calls} - finished.keys()
     told = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)} - unfinished
@@ -40,30 +64,36 @@ def for_calls(
     untold = "".join(
         _aside(past, each) for each in effects if each.tool_call_id not in told and each not in own
     )
-    approved = delivery.let_through(past.db, run_id)
+    approved = delivery.let_through(past.db, past.thread_key, run_id)
+    forgotten = ledger.is_forgotten(past.db, past.thread_key, run_id)
     results = []
     for call in calls:
         if (result := finished.get(str(call["id"]))) is None:
-            result = _result(past, call, last_acts.get(str(call["id"])), approved)
+            result = _result(past, call, last_acts.get(str(call["id"])), approved, forgotten)
             result.content, untold = result.text + untold, ""
         results.append(result)
     return results
 
 
-def for_sub_agents(past: Past, messages: list[BaseMessage], run_id: str | None) -> list[AIMessage]:
-    """A sub-agent that is a node leaves no message when it is cut short, though its tools may have paid."""
-    told = {None, *(each.tool_call_id for each in messages if isinstance(each, ToolMessage))}
-    effects, _ = ledger.of_turn(past.db, past.thread_key, run_id)
+def made_any(past: Past, place: RunnableConfig) -> bool:
+    return bool(ledger.since_turn(past.db, past.thread_key, past.last_step_by(place))[0])
+
+
+def for_nodes(past: Past, messages: list[BaseMessage], place: RunnableConfig) -> list[AIMessage]:
+    """A node leaves no message when it is cut short, though it, or a sub-agent in it, may have paid."""
+    told = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
+    effects, _ = ledger.since_turn(past.db, past.thread_key, past.last_step_by(place))
     untold = "".join(_aside(past, each) for each in effects if each.tool_call_id not in told)
     return [AIMessage(UNFINISHED + untold)] if untold else []
 
 
 def _result(
-    past: Past, call: ToolCall, effect: ledger.Effect | None, approved: list[Approval]
+    past: Past, call: ToolCall, effect: ledger.Effect | None, approved: list[Approval], forgotten: bool
 ) -> ToolMessage:
     content, status = UNKNOWN, "error"
     if effect is None:
-        content = APPROVED if any(_is_about(each, call) for each in approved) else CANCELLED
+        unrecorded = FORGOTTEN if forgotten else CANCELLED
+        content = APPROVED if any(_is_about(each, call) for each in approved) else unrecorded
     elif effect.state in ("done", "failed"):
         content = _outcome(past, effect)
         if effect.state == "done":
@@ -89,5 +119,8 @@ def _aside(past: Past, effect: ledger.Effect) -> str:
 
 
 def _outcome(past: Past, effect: ledger.Effect) -> str:
-    result = effect.outcome(past.serde.lenient.loads_typed)
+    return result_text(effect.outcome(past.serde.lenient.loads_typed))
+
+
+def result_text(result: Any) -> str:
     return result.text if isinstance(result, ToolMessage) else as_text(plain(result))

@@ -36,7 +36,8 @@ _EFFECTS = "DELETE FROM threadkeep.effects WHERE owner = %(owner)s AND NOT (%(au
 # An explicit key, such as an order id, stops anyone in the tenant from paying twice. Only its digest stays.
 _DISOWN_EFFECTS = """
 UPDATE threadkeep.effects SET owner = '', thread_key = '', turn_id = gen_random_uuid(), args = NULL,
-    tool_call_id = NULL, approval_id = NULL, result_type = NULL, result = NULL
+    tool_call_id = NULL, approval_id = NULL, result_type = NULL, result = NULL,
+    failures = (SELECT coalesce(jsonb_agg('{}'::jsonb), '[]') FROM jsonb_array_elements(failures))
 WHERE owner = %(owner)s AND NOT %(audit)s
 """
 

@@ -1,6 +1,6 @@
 """Watches over one attempt at a run, from its claim until it has settled.
 
-The watching has a thread of its own, so the lease is renewed even while a node blocks the event loop.
+The watching has a thread of its own, so it goes on even while a node blocks the event loop.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from threadkeep.engine.loop import graph_loop
 from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.errors import LeaseLost, Unavailable
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import leases
+from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.outlook import Outlook
 from threadkeep.storage.database import Row
@@ -72,7 +72,8 @@ class Execution:
         self._drain = _Drain(self._run, self._saver, last_step_at)
         self._attempt = Attempt(self._run, graphs, self._saver, store, self._drain)
         self._cancel = claim.cancel
-        self._started = self._renewed = time.monotonic()
+        self._heartbeat = Heartbeat(backend.db, claim.fence, self._lease_seconds, claim.run_id)
+        self._started = time.monotonic()
         self._task: asyncio.Task[None] | None = None
         self._ended: Outcome | BaseException | None = None
         self._graph_done, self._done = threading.Event(), threading.Event()
@@ -96,9 +97,10 @@ class Execution:
         try:
             if unattended or claim.attempt > 1:
                 self._arm()
-            outcome = self._execute()
-            elapsed = time.monotonic() - self._started
-            self.turn = settling.settle(self._run, self._saver, outcome, self._cancel, elapsed)
+            with self._heartbeat:
+                outcome = self._execute()
+                elapsed = time.monotonic() - self._started
+                self.turn = settling.settle(self._run, self._saver, outcome, self._cancel, elapsed)
         except LeaseLost:
             # Also what our own settling batch meets when it is sent twice, so its wake-ups may still be owed.
             logger.warning("Lease lost", extra=ids)
@@ -146,18 +148,13 @@ class Execution:
         return failure(ended)
 
     def _tend(self) -> None:
-        now = time.monotonic()
-        if now - self._started >= MOMENT_SECONDS:
+        if self._heartbeat.lost:
+            raise LeaseLost
+        self._cancel = self._heartbeat.cancel
+        if time.monotonic() - self._started >= MOMENT_SECONDS:
             self._arm()
-        # The next tick tries again. If the database stays away, the lease runs out and the run is rescued.
+        # The next tick tries again.
         with contextlib.suppress(Unavailable):
-            # At least every second, since renewing is also how a cancel is noticed.
-            if now - self._renewed >= min(self._lease_seconds / 3, 1):
-                renewal = leases.renewal(self.claim, self._lease_seconds)
-                self._cancel = self._backend.db.batch(self.claim.fence.check(), renewal, patience=0)[1][0][
-                    "cancel"
-                ]
-                self._renewed = now
             if self._saver.unsaved.older_than(FLUSH_SECONDS):
                 self._saver.commit(patience=0)
 
@@ -183,7 +180,7 @@ class Execution:
             task.cancel()
 
     def _arm(self) -> threading.Thread:
-        """Sends the wake-up that checks on this lease. Not from this thread: a slow queue must not delay renewal."""
+        """Sends the wake-up that checks on this lease. Not from this thread: a slow queue must not delay a cancel."""
         with self._arming_lock:
             if self._arming is None:
                 wake = {"thread": self.claim.fence.thread_key, "watch": self.claim.fence.token}

@@ -131,6 +131,9 @@ def _effect(engine: Engine, caller: Caller, row: Row) -> Row:
 
 
 _THREAD_ID = "(SELECT thread_id FROM threadkeep.threads WHERE thread_key = t.thread_key) AS thread_id"
+_INHERITED_CALLS = """ARRAY(
+    SELECT to_jsonb(c) - 'thread_key' FROM threadkeep.inherited_calls c WHERE thread_key = t.thread_key
+) AS inherited_calls"""
 _IN_ORDER = "lpad(seq::text, 19, '0')"
 SECTIONS: dict[str, Section] = {
     "memories": _table(
@@ -139,8 +142,8 @@ SECTIONS: dict[str, Section] = {
     "store": _store,
     "threads": _table(
         "thread_key",
-        "threadkeep.threads WHERE owner = %(owner)s",
-        "thread_key, thread_id, graph_id, metadata, created_at, updated_at",
+        "threadkeep.threads t WHERE owner = %(owner)s",
+        f"thread_key, thread_id, graph_id, metadata, created_at, updated_at, {_INHERITED_CALLS}",
         _thread,
     ),
     "messages": _messages,
@@ -158,7 +161,7 @@ SECTIONS: dict[str, Section] = {
     "effects": _table(
         "effect_key",
         "threadkeep.effects t WHERE owner = %(owner)s",
-        f"{_THREAD_ID}, name, args, state, result_type, result, started_at, ended_at",
+        f"{_THREAD_ID}, name, args, state, result_type, result, failures, started_at, ended_at",
         _effect,
     ),
 }

@@ -63,8 +63,11 @@ def _fault(channel: BinaryOperatorAggregate[Any], current: Any, value: Any) -> s
     return None
 
 
+def targets(goto: list[Any]) -> set[str]:
+    return {each["node"] if isinstance(each, dict) else each for each in goto}
+
+
 def check_targets(graph: Graph, goto: list[Any]) -> None:
-    for target in goto:
-        node = target["node"] if isinstance(target, dict) else target
+    for node in sorted(targets(goto)):
         if node not in graph.nodes and node != "__end__":
             raise Invalid(f"`goto`: the graph has no node {node[:100]!r}.", code="unknown_node")

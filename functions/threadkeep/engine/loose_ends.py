@@ -50,12 +50,12 @@ async def closed_first(past: Past, graph: Graph, config: RunnableConfig, given: 
         return given
     calls = open_calls(await _stored_messages(graph, live))
     answered = {message.get("tool_call_id") for message in new if isinstance(message, dict)}
-    run_id, messages = (live.metadata or {}).get("run_id"), messages_in(live.values)
+    messages = messages_in(live.values)
     results: Sequence[BaseMessage] = []
     if unanswered := [call for call in calls if call["id"] not in answered]:
-        results = await asyncio.to_thread(call_results.for_calls, past, unanswered, messages, run_id)
+        results = await asyncio.to_thread(call_results.for_calls, past, unanswered, messages, live.config)
     elif new and live.tasks and not (calls or config["configurable"].get("checkpoint_id")):
-        results = await asyncio.to_thread(call_results.for_sub_agents, past, messages, run_id)
+        results = await asyncio.to_thread(call_results.for_nodes, past, messages, live.config)
     if not results:
         return given
     if takes_messages(graph):
@@ -64,6 +64,18 @@ async def closed_first(past: Past, graph: Graph, config: RunnableConfig, given: 
     if not isinstance(graph.channels["messages"], DeltaChannel):
         cast(ThreadSaver, graph.checkpointer).on_load(partial(_add_to, live.config, results))
     return given
+
+
+async def still_untold(past: Past, graph: Graph, config: RunnableConfig) -> Sequence[BaseMessage]:
+    """What the next input will add to the history first, if the turn that it ends made any call in the ledger."""
+    live = await state_of(graph, config)
+    messages = messages_in(live.values)
+    made_calls = await asyncio.to_thread(call_results.made_any, past, live.config)
+    if not (messages and made_calls):
+        return []
+    if calls := open_calls(messages):
+        return await asyncio.to_thread(call_results.for_calls, past, calls, messages, live.config)
+    return await asyncio.to_thread(call_results.for_nodes, past, messages, live.config) if live.tasks else []
 
 
 def _add_to(
@@ -114,8 +126,10 @@ async def closed_in_update(past: Past, burial: Burial | None, values: Any) -> An
     """`values`, with a truthful result for each buried call before its own messages."""
     if burial is None:
         return values
-    run_id, messages = (burial.live.metadata or {}).get("run_id"), messages_in(burial.live.values)
-    results = await asyncio.to_thread(call_results.for_calls, past, burial.calls, messages, run_id)
+    messages = messages_in(burial.live.values)
+    results = await asyncio.to_thread(
+        call_results.for_calls, past, burial.calls, messages, burial.live.config
+    )
     return {**values, "messages": [*results, *_listed(values["messages"])]}
 
 
@@ -155,6 +169,4 @@ def close_in_subgraph(past: Past, config: RunnableConfig, saved: CheckpointTuple
     if (calls := open_calls(messages)) and saved.pending_writes is not None:
         for _, channel, value in saved.pending_writes:
             messages += messages_in({channel: value if isinstance(value, list) else [value]})
-        _write_before_input(
-            saved, call_results.for_calls(past, calls, messages, saved.metadata.get("run_id"))
-        )
+        _write_before_input(saved, call_results.for_calls(past, calls, messages, saved.config))

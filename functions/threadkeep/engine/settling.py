@@ -6,7 +6,7 @@ from dataclasses import replace
 from threadkeep.approvals import ledger, notices, pauses
 from threadkeep.authoring.context import RunContext
 from threadkeep.aws.telemetry import emit_metrics, logger
-from threadkeep.engine import turns
+from threadkeep.engine import deploys, turns
 from threadkeep.engine.outcomes import Outcome
 from threadkeep.runs import endings, leases, threads
 from threadkeep.runs.outlook import Outlook
@@ -23,7 +23,8 @@ def settle(
     """Returns the rows of the turn, and wakes whatever is next on the thread."""
     claim = run.claim
     failures = 1 + (0 if saver.unsaved.steps_saved else claim.failures)
-    if outcome.status == "retry" and failures >= MAX_FAILURES:
+    most = deploys.MAX_FAILURES if (outcome.error or {}).get("code") in deploys.CODES else MAX_FAILURES
+    if outcome.status == "retry" and failures >= most:
         outcome = replace(outcome, status="error")
     doubts = []
     if outcome.status not in ("handed_over", "retry") and (run.used_ledger or claim.attempt > 1):
@@ -88,10 +89,13 @@ def _commit(
     else:
         statements += outcome.delivery.mark_delivered()
         statements += [pauses.record(settings, claim, pause) for pause in outcome.pauses]
+        if outcome.pauses:
+            statements.append(pauses.cancel_for_queued_input(key))
         if outcome.status == "cancelled":
             statements.append(pauses.cancel_pending(key, via="run_cancelled", turn_id=claim.turn_id))
             if cancel == "rollback":
-                statements += [endings.roll_back(key, claim.run_id), threads.mark_rewound(key)]
+                saver.unsaved.drop_all()
+                statements += [*endings.roll_back(key, claim.run_id), threads.mark_rewound(key)]
                 if claim.resumes:
                     statements.append(endings.unanswer(key))
         statements += [

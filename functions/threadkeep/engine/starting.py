@@ -61,6 +61,8 @@ def start(engine: Engine, caller: Caller, order: Order) -> Accepted:
                 "Run from that checkpoint with no input, then answer the new pause.",
                 code="stale_checkpoint",
             )
+        if located.is_of_one_call and order.request.get("input") is None:
+            raise states.would_start_over(located)
         order = replace(order, request={**order.request, "checkpoint": located.coordinates})
         return _accept(engine, caller, order, thread)
     # From here on the checkpoint, if one was named, is the head: older clients name it on every turn.
@@ -138,6 +140,7 @@ def _accept(engine: Engine, caller: Caller, order: Order, thread: Thread) -> Acc
         _over(assistant, order.request),
         graph_id=assistant.graph_id,
         if_pending="supersede",
+        create=order.thread_id is None or order.create_thread,
         only_if_idle=order.strategy == "reject",
         idempotency=order.idempotency,
         execute=order.attended,

@@ -18,6 +18,7 @@ from threadkeep.engine.states import Place
 from threadkeep.errors import Conflict, Invalid, LeaseLost, ThreadkeepError
 from threadkeep.identity import Caller
 from threadkeep.runs import leases, threads
+from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.outlook import Outlook
 from threadkeep.runs.threads import Thread
 from threadkeep.storage.database import Refused, Statement
@@ -32,7 +33,7 @@ WITH taken AS (
     UPDATE threadkeep.threads
     SET lease_token = %(token)s, lease_until = clock_timestamp() + make_interval(secs => %(seconds)s)
     WHERE thread_key = %(thread_key)s
-      AND (lease_token IS NULL OR lease_until <= clock_timestamp() OR lease_token = %(token)s)
+      AND {leases.OURS_TO_TAKE}
     RETURNING 1
 )
 SELECT
@@ -48,9 +49,11 @@ _NO_DECISION = f"SELECT threadkeep.require(NOT EXISTS ({_OPEN_RUNS} AND turn_id 
 
 _CHANGED = """
 UPDATE threadkeep.threads
-SET loose_ends = true, graph_id = coalesce(graph_id, %(graph_id)s), updated_at = now()
+SET loose_ends = true, graph_id = coalesce(graph_id, %(graph_id)s), updated_at = now(),
+    unread_at = CASE WHEN NOT temporary THEN clock_timestamp() END
 WHERE thread_key = %(thread_key)s
 """
+# Not behind the fence, which would refuse it if it were sent twice.
 _GIVE_BACK = """
 UPDATE threadkeep.threads SET lease_token = NULL, lease_until = NULL
 WHERE thread_key = %(thread_key)s AND lease_token = %(token)s
@@ -81,14 +84,15 @@ def update(
 ) -> dict[str, Any]:
     """Returns the new checkpoint. The owner's own approvals are cancelled: their pause is no longer the head."""
     key, graph_id = thread.key, thread.graph_id or _only_graph(engine)
-    states.locate(engine, key, place)
+    if (located := states.locate(engine, key, place)) and located.is_of_one_call and not located.parents_wait:
+        raise states.would_start_over(located)
     fence = leases.new_fence(key)
     params = {**vars(fence), "seconds": engine.settings.lease_seconds, "graph_id": graph_id}
     try:
         engine.db.batch(threads.lock(key), Statement(_TAKE, params))
     except Refused as refusal:
         raise _refusal(engine, caller, key, refusal.reason) from None
-    saver = ThreadSaver(engine.db, key, fence=fence)
+    saver = ThreadSaver(engine.db, key, fence=fence, deferred=True)
     saver.unsaved.rider = _WithFirstWrite(
         [
             Statement(_NO_DECISION, params),
@@ -118,9 +122,9 @@ def update(
             ) from error
 
     try:
-        written = states.inspect(engine, caller, thread, write, saver=saver, access="threads.update")
-        saver.unsaved.release_all()
-        saver.commit(leases.release(fence))
+        with Heartbeat(engine.db, fence, engine.settings.lease_seconds):
+            written = states.inspect(engine, caller, thread, write, saver=saver, access="threads.update")
+            _commit(saver, written)
     except (LeaseLost, Refused):
         raise _refusal(engine, caller, key, "thread_busy") from None
     except ThreadkeepError as error:
@@ -133,6 +137,16 @@ def update(
             waiting = engine.db.batch(Statement(_GIVE_BACK, params), Outlook.query(key))[-1]
             Outlook.from_rows(waiting).wake_all(engine.waker)
     return checkpoint_of(written) or {}
+
+
+def _commit(saver: ThreadSaver, written: RunnableConfig) -> None:
+    saver.unsaved.release_all()
+    try:
+        saver.commit()
+    except (LeaseLost, Refused):
+        # Our own batch, sent again after its reply was lost, may find that the thread has moved on.
+        if not saver.has(written):
+            raise
 
 
 def _only_graph(engine: Engine) -> str:

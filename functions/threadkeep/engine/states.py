@@ -1,5 +1,6 @@
 """Reads a thread's checkpoints, in the shapes that LangGraph's clients expect."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -16,11 +17,12 @@ from threadkeep.engine.json_form import as_json, as_text, checkpoint_of
 from threadkeep.engine.loop import run_on_loop
 from threadkeep.engine.run_config import config_for
 from threadkeep.engine.snapshots import state_of
-from threadkeep.errors import NotFound
+from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
 from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.requests import RunRequest
 from threadkeep.runs.threads import Thread
+from threadkeep.storage import head
 from threadkeep.storage.database import to_json
 from threadkeep.storage.saver import ThreadSaver
 from threadkeep.storage.store import ScopedStore
@@ -29,12 +31,22 @@ T = TypeVar("T")
 State = dict[str, Any]
 
 _THREAD = "thread_id = %(key)s AND checkpoint_ns = %(ns)s"
+# A replay's checkpoints also list, among their `parents`, the subgraph that it began in.
 _LOCATE = f"""
 SELECT checkpoint_id, metadata -> 'parents' AS parents,
-    checkpoint_id = (SELECT max(checkpoint_id) FROM checkpoints WHERE {_THREAD}) AND NOT EXISTS (
-        SELECT FROM jsonb_each_text(c.metadata -> 'parents') parent, checkpoints
-        WHERE thread_id = %(key)s AND checkpoint_ns = parent.key AND checkpoint_id > parent.value
-    ) AS newest
+    checkpoint_id = (SELECT max(checkpoint_id) FROM checkpoints WHERE {_THREAD}) AS last,
+    NOT EXISTS (
+        SELECT FROM jsonb_each_text(c.metadata -> 'parents') parent
+        WHERE parent.key <> c.checkpoint_ns AND (parent.key = '' OR starts_with(c.checkpoint_ns, parent.key || '|'))
+          AND (EXISTS (
+            SELECT FROM checkpoints
+            WHERE thread_id = %(key)s AND checkpoint_ns = parent.key AND checkpoint_id > parent.value
+          ) OR EXISTS (
+            SELECT FROM checkpoint_writes
+            WHERE thread_id = %(key)s AND checkpoint_ns = parent.key AND checkpoint_id = parent.value
+                AND idx >= 0 AND strpos(c.checkpoint_ns, task_id) > 0
+          ))
+    ) AS parents_wait
 FROM checkpoints c WHERE {_THREAD} AND checkpoint_id = coalesce(%(id)s, checkpoint_id)
 ORDER BY checkpoint_id DESC LIMIT 1
 """
@@ -66,14 +78,23 @@ HEAD = Place()
 
 @dataclass(frozen=True)
 class Located:
-    """A checkpoint that exists. `coordinates` start a run from it. `newest`: the thread stands there now."""
+    """A checkpoint that exists. `coordinates` start a run from it."""
 
     coordinates: dict[str, Any]
+    # The thread stands there now.
     newest: bool
+    # The thread stands in that graph now. Always so for the root.
+    parents_wait: bool
+
+    @property
+    def is_of_one_call(self) -> bool:
+        """A subgraph keeps its checkpoints under the id of the task that called it, which no replay has again."""
+        return ":" in self.coordinates["checkpoint_ns"]
 
 
 def locate(engine: Engine, thread_key: str, place: Place) -> Located | None:
     """None only for the head of a thread with no state."""
+    place = _as_stored(engine, thread_key, place)
     row = engine.db.row(_LOCATE, key=thread_key, ns=place.ns, id=place.checkpoint_id)
     if row is None:
         if place == HEAD:
@@ -82,7 +103,29 @@ def locate(engine: Engine, thread_key: str, place: Place) -> Located | None:
     coordinates = {"checkpoint_ns": place.ns, "checkpoint_id": row["checkpoint_id"]}
     if place.ns:
         coordinates["checkpoint_map"] = {**(row["parents"] or {}), place.ns: row["checkpoint_id"]}
-    return Located(coordinates, row["newest"])
+    return Located(coordinates, row["last"] and row["parents_wait"], row["parents_wait"])
+
+
+def _as_stored(engine: Engine, thread_key: str, place: Place) -> Place:
+    """A task's namespace has its id, but a subgraph with `checkpointer=True` is stored under its name alone."""
+    bare = re.sub(r":[^|]*", "", place.ns)
+    is_bare = bare != place.ns and engine.db.batch(head.find_id(thread_key, bare))[0]
+    return Place(place.checkpoint_id, bare) if is_bare else place
+
+
+def would_start_over(located: Located) -> Conflict:
+    parent = located.coordinates["checkpoint_map"].get("")
+    advice = (
+        "The thread is still inside it: update the state at this checkpoint, then run with no input."
+        if located.parents_wait
+        else f"To run all of it again, replay from the parent's checkpoint {parent}, or from an earlier one. "
+        "To change its result, update the parent's state as that node."
+    )
+    return Conflict(
+        f"A run from this checkpoint would start its subgraph over, not go on from there. {advice}",
+        code="subgraph_would_restart",
+        parent_checkpoint_id=parent,
+    )
 
 
 def _no_checkpoint() -> NotFound:
@@ -174,6 +217,7 @@ def history(
     trim: Callable[[State], State],
 ) -> list[State]:
     """Newest first, across all branches. The page ends early once it is as large, or as late, as a reply may be."""
+    place = _as_stored(engine, thread.key, place)
     for named in (place, Place(before, place.ns)):
         if named.checkpoint_id:
             locate(engine, thread.key, named)

@@ -6,17 +6,23 @@ LangGraph skips such a node without a word, so the run would report success with
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.serde.types import TASKS
+from langgraph.constants import END
 from langgraph.pregel import Pregel
 from langgraph.types import Send
 
 from threadkeep.engine.graphs import Graph
-from threadkeep.errors import Conflict
+from threadkeep.errors import CodeMissing
 
 
 def check(root: Graph, config: RunnableConfig, saved: CheckpointTuple) -> None:
     graph = _owner(root, config["configurable"].get("checkpoint_ns", ""))
-    if graph is not None and (gone := sorted(awaited(saved) - graph.nodes.keys())):
-        raise Conflict(
+    if graph is not None:
+        require_nodes(graph, awaited(saved))
+
+
+def require_nodes(graph: Graph, names: set[str]) -> None:
+    if gone := sorted(names - {END, *graph.nodes}):
+        raise CodeMissing(
             f"This run was to go on at the node {gone[0][:100]!r}, which the graph no longer has. "
             "Nothing more was run. Send new input, or deploy that node again and run with no input.",
             code="node_removed",

@@ -4,19 +4,28 @@ A graph that drops old messages from its state can leave `earlier_messages` ther
 many of its first messages were dropped. Following those pointers costs the same at any length of thread.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
-from threadkeep.engine import states
+from threadkeep.engine import loose_ends, states
+from threadkeep.engine.call_results import Past
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.loop import run_on_loop
 from threadkeep.engine.snapshots import state_of
 from threadkeep.errors import Invalid
 from threadkeep.runs.threads import Thread
+from threadkeep.storage.saver import ThreadSaver
+
+_CUT_SHORT = """
+SELECT loose_ends FROM threadkeep.threads WHERE thread_key = %(key)s AND loose_ends
+    AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = %(key)s AND status IN ('queued', 'running'))
+    AND NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = %(key)s AND status = 'pending')
+"""
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,19 @@ def page(
     if thread.graph_id is None:
         return [], None
     return run_on_loop(_page(engine, thread, limit, before))
+
+
+def closing_messages(engine: Engine, thread: Thread) -> Sequence[BaseMessage]:
+    """What a turn that was cut short has paid, or may have. The state gets these only with the next input."""
+
+    async def read() -> Sequence[BaseMessage]:
+        async with states.reading(engine, thread) as graph:
+            past = Past(engine.db, thread.key, cast(ThreadSaver, graph.checkpointer).serde)
+            return await loose_ends.still_untold(
+                past, graph, {"configurable": {"thread_id": thread.thread_id}}
+            )
+
+    return run_on_loop(read()) if thread.graph_id and engine.db.row(_CUT_SHORT, key=thread.key) else []
 
 
 async def _page(

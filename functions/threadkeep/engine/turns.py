@@ -1,15 +1,20 @@
 """A turn: the run that brought some input, and every run that resumed it. Any of their ids reads the whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from threadkeep.approvals.records import AS_JSON, Approval
+from threadkeep.engine.call_results import result_text
 from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
 from threadkeep.storage.database import Database, Row, Statement
 from threadkeep.storage.scoping import memory_prefix
+from threadkeep.storage.serialization.serializer import Serializer
+from threadkeep.text import scrub
 
 TurnStatus = Literal["success", "interrupted", "running", "error", "cancelled"]
+
+MAX_EFFECTS, MAX_RESULT_CHARACTERS = 200, 2000
 
 _TURN = f"""
 SELECT asked.run_id::text, asked.turn_id::text, asked.thread_key, thread_id, run.status, run.answer, run.error,
@@ -21,7 +26,13 @@ SELECT asked.run_id::text, asked.turn_id::text, asked.thread_key, thread_id, run
         SELECT value FROM unnest(run.memories_used) WITH ORDINALITY used (id, place),
             LATERAL (SELECT value FROM store WHERE prefix = %(memories)s AND key = used.id OFFSET 0) memory
         ORDER BY place
-    ) AS memories_used
+    ) AS memories_used,
+    ARRAY(
+        SELECT jsonb_build_array(name, args, state, result_type, encode(result, 'hex')) FROM threadkeep.effects
+        WHERE run.status IN ('cancelled', 'error', 'interrupted')
+            AND thread_key = asked.thread_key AND turn_id = asked.turn_id
+        ORDER BY started_at LIMIT {MAX_EFFECTS}
+    ) AS effects
 FROM threadkeep.runs asked JOIN threadkeep.threads USING (thread_key)
 CROSS JOIN LATERAL (
     SELECT status, answer, error, memories_used FROM threadkeep.runs WHERE turn_id = asked.turn_id
@@ -42,6 +53,8 @@ class Turn:
     error: dict[str, Any] | None
     approvals: list[Approval]
     memories_used: list[dict[str, Any]]
+    # Of a turn that was cut short, and so has no answer to say what it did.
+    effects: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
     def from_rows(cls, rows: list[Row]) -> "Turn":
@@ -59,7 +72,16 @@ class Turn:
             status = "cancelled"
         elif status == "cancelled" and approvals:
             status = "interrupted"
-        return cls(**{**row, "status": status, "approvals": [each for each in approvals if not each.overdue]})
+        pending = [each for each in approvals if not each.overdue]
+        effects = [_effect(*each) for each in row["effects"] if status in ("cancelled", "error")]
+        return cls(**{**row, "status": status, "approvals": pending, "effects": effects})
+
+
+def _effect(name: str, args: Any, state: str, kind: str | None, stored: str | None) -> dict[str, Any]:
+    if state not in ("done", "failed"):
+        return {"name": name, "args": args, "state": "unknown", "result": None}
+    result = result_text(Serializer().loads_typed((kind or "null", bytes.fromhex(stored or ""))))
+    return {"name": name, "args": args, "state": state, "result": scrub(result[:MAX_RESULT_CHARACTERS])}
 
 
 def query(caller: Caller, run_id: str) -> Statement:

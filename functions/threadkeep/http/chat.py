@@ -165,11 +165,12 @@ def history(
     before = Position(*read_cursor(cursor, str, int)) if cursor else None
     thread = threads.find(engine.db, caller, thread_id)
     following.nudge(engine, thread.key)
-    messages, older = transcript.page(engine, thread, limit, before)
+    closing = [] if before else transcript.closing_messages(engine, thread)
+    messages, older = transcript.page(engine, thread, max(limit - len(closing), 1), before)
     while len(messages) > 1 and sum(len(message.text) for message in messages) > MAX_PAGE_CHARACTERS:
         messages, older = transcript.page(engine, thread, len(messages) // 2, before)
     return History(
-        messages=[shown for message in messages if (shown := _shown(message))],
+        messages=[shown for message in (*messages, *closing) if (shown := _shown(message))],
         next=make_cursor(older.checkpoint_id, older.index) if older else None,
     )
 

@@ -1,6 +1,6 @@
 """A turn, as every route that starts or reads a run gives it."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import Response
 from pydantic import BaseModel, Field
@@ -15,6 +15,13 @@ class RunError(BaseModel):
     detail: str = Field(examples=["The model call failed: RateLimitError (HTTP 429)."])
 
 
+class EffectView(BaseModel):
+    name: str = Field(examples=["transfer"])
+    args: dict[str, Any] | None
+    state: Literal["done", "failed", "unknown"]
+    result: str | None = Field(examples=["Transferred 300 to 张三."])
+
+
 class TurnView(BaseModel):
     thread_id: str = Field(examples=["用户-小张"])
     run_id: str
@@ -23,6 +30,11 @@ class TurnView(BaseModel):
     approvals: list[ApprovalView] = Field(description="What waits, if the turn is `interrupted`.")
     memories_used: list[dict[str, Any]] = Field(description="The memories that the model was given.")
     error: RunError | None
+    effects: list[EffectView] = Field(
+        [],
+        exclude_if=lambda effects: not effects,
+        description="Only in a `cancelled` or `error` turn that had made calls inside `once`.",
+    )
 
 
 STILL_RUNNING: dict[int | str, dict[str, Any]] = {

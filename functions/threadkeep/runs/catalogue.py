@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from uuid import uuid4
 
 from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
@@ -38,8 +39,9 @@ _ORDER = {
 }
 
 _CREATE = """
-INSERT INTO threadkeep.threads (thread_key, owner, thread_id, graph_id, metadata)
-VALUES (%(key)s, %(owner)s, %(thread_id)s, %(graph_id)s, %(metadata)s) ON CONFLICT DO NOTHING RETURNING 1
+INSERT INTO threadkeep.threads (thread_key, owner, thread_id, graph_id, metadata, create_token)
+VALUES (%(key)s, %(owner)s, %(thread_id)s, %(graph_id)s, %(metadata)s, %(token)s)
+ON CONFLICT (thread_key) DO UPDATE SET create_token = threads.create_token RETURNING create_token = %(token)s AS made
 """
 _LABEL = """
 UPDATE threadkeep.threads SET metadata = metadata || %(metadata)s::jsonb, updated_at = now()
@@ -99,8 +101,9 @@ def create(
 ) -> Row:
     key = thread_key(caller, thread_id)
     params = {"key": key, "owner": caller.owner, "thread_id": thread_id, "graph_id": graph_id}
-    made, [thread] = db.batch(Statement(_CREATE, {**params, "metadata": to_json(metadata)}), _one(key))
-    if not (made or may_exist):
+    params |= {"metadata": to_json(metadata), "token": str(uuid4())}
+    [created], [thread] = db.batch(Statement(_CREATE, params), _one(key))
+    if not (created["made"] or may_exist):
         raise Conflict(
             f'You already have a thread {thread_id!r}. Send "if_exists": "do_nothing" to get it.',
             code="thread_exists",

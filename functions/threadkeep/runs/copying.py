@@ -10,6 +10,7 @@ from threadkeep.storage.scoping import thread_key
 
 _CHECK = """
 SELECT
+    threadkeep.require(NOT EXISTS (SELECT FROM threadkeep.threads WHERE thread_key = %(new)s), 'repeat'),
     threadkeep.require(EXISTS (SELECT FROM threadkeep.threads WHERE thread_key = %(old)s), 'missing'),
     threadkeep.require(NOT EXISTS (
         SELECT FROM threadkeep.runs
@@ -25,25 +26,25 @@ _THREAD = """
 INSERT INTO threadkeep.threads
     (thread_key, owner, thread_id, graph_id, metadata, loose_ends, rewound_at, copied_from)
 SELECT %(new)s, owner, %(thread_id)s, graph_id, metadata, true, clock_timestamp(), copied_from || thread_key
-FROM threadkeep.threads WHERE thread_key = %(old)s ON CONFLICT DO NOTHING
+FROM threadkeep.threads WHERE thread_key = %(old)s
 """
+_COPIED = "UPDATE threadkeep.threads SET copied_at = clock_timestamp() WHERE thread_key = %(old)s"
 _CHECKPOINTS = """
 INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata)
 SELECT %(new)s, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint,
     jsonb_set(metadata, '{thread_id}', to_jsonb(%(thread_id)s::text), false)
-FROM checkpoints WHERE thread_id = %(old)s ON CONFLICT DO NOTHING
+FROM checkpoints WHERE thread_id = %(old)s
 """
 _BLOBS = """
 INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
 SELECT %(new)s, checkpoint_ns, channel, version, type, blob
-FROM checkpoint_blobs WHERE thread_id = %(old)s ON CONFLICT DO NOTHING
+FROM checkpoint_blobs WHERE thread_id = %(old)s
 """
 # Neither a question nor its answer is copied: the copy asks for itself.
 _WRITES = """
 INSERT INTO checkpoint_writes (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
 SELECT %(new)s, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob
 FROM checkpoint_writes WHERE thread_id = %(old)s AND channel NOT IN ('__interrupt__', '__resume__')
-ON CONFLICT DO NOTHING
 """
 _WHY_NOT = {
     "thread_busy": "This thread has a run under way. Copy it when that has ended.",
@@ -55,11 +56,13 @@ def copy_thread(db: Database, caller: Caller, thread_id: str) -> str:
     """Returns the copy's id."""
     copy_id, old = str(uuid4()), thread_key(caller, thread_id)
     params = {"old": old, "new": thread_key(caller, copy_id), "thread_id": copy_id}
-    steps = (_CHECK, _THREAD, _CHECKPOINTS, _BLOBS, _WRITES)
+    steps = (_CHECK, _THREAD, _COPIED, _CHECKPOINTS, _BLOBS, _WRITES)
     try:
         db.batch(threads.lock(old), *(Statement(sql, params) for sql in steps))
     except Refused as refusal:
         if refusal.reason == "missing":
             raise threads.missing(thread_id) from None
-        raise Conflict(_WHY_NOT[refusal.reason], code=refusal.reason) from None
+        # A repeat is our own batch, sent again after its reply was lost. The original may have moved on since.
+        if refusal.reason != "repeat":
+            raise Conflict(_WHY_NOT[refusal.reason], code=refusal.reason) from None
     return copy_id

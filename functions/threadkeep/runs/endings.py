@@ -12,7 +12,8 @@ _REMEMBER = """memories_used = memories_used || ARRAY(
 
 _FINISH = f"""
 UPDATE threadkeep.runs
-SET status = %(status)s, answer = %(answer)s, error = %(error)s, updated_at = now(), {_REMEMBER},
+SET status = %(status)s, answer = %(answer)s, error = %(error)s, updated_at = now(), added_writes = NULL,
+    {_REMEMBER},
     checkpoint_id = (
         SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = runs.thread_key AND checkpoint_ns = ''
     )
@@ -26,13 +27,27 @@ SET failures = %(failures)s, deaths = 0, updated_at = now(), {_REMEMBER},
 WHERE run_id = %(run_id)s
 """
 
-_ROLL_BACK = """
-WITH gone AS (
-    DELETE FROM checkpoints WHERE thread_id = %(thread_key)s AND metadata ->> 'run_id' = %(run_id)s
-    RETURNING checkpoint_ns, checkpoint_id
+_ROLL_BACK = (
+    "DELETE FROM checkpoints WHERE thread_id = %(thread_key)s AND metadata ->> 'run_id' = %(run_id)s",
+    """
+    DELETE FROM checkpoint_writes w WHERE thread_id = %(thread_key)s AND NOT EXISTS (
+        SELECT FROM checkpoints
+        WHERE thread_id = %(thread_key)s AND (checkpoint_ns, checkpoint_id) = (w.checkpoint_ns, w.checkpoint_id)
+    )
+    """,
+    """
+    DELETE FROM checkpoint_writes w USING threadkeep.runs, jsonb_array_elements(added_writes) key
+    WHERE run_id = %(run_id)s AND thread_id = %(thread_key)s
+        AND (checkpoint_ns, w.checkpoint_id, task_id, idx) = (key ->> 0, key ->> 1, key ->> 2, (key ->> 3)::int)
+    """,
+    """
+    DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND (checkpoint_ns, channel, version) IN (
+        SELECT checkpoint_ns, channel, version FROM checkpoint_blobs WHERE thread_id = %(thread_key)s
+        EXCEPT SELECT checkpoint_ns, key, value FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
+        WHERE thread_id = %(thread_key)s
+    )
+    """,
 )
-DELETE FROM checkpoint_writes WHERE thread_id = %(thread_key)s AND (checkpoint_ns, checkpoint_id) IN (TABLE gone)
-"""
 
 # The newest checkpoint of a namespace has no child that was built from these writes.
 _UNANSWER = """
@@ -61,9 +76,9 @@ def postpone(run_id: str, *, failures: int, delay: float, memories: Sequence[str
     )
 
 
-def roll_back(thread_key: str, run_id: str) -> Statement:
-    """Removes the run's checkpoints. Its approvals and ledger rows stay."""
-    return Statement(_ROLL_BACK, {"thread_key": thread_key, "run_id": run_id})
+def roll_back(thread_key: str, run_id: str) -> list[Statement]:
+    """Removes the run's checkpoints, writes and blobs. Its approvals and ledger rows stay."""
+    return [Statement(sql, {"thread_key": thread_key, "run_id": run_id}) for sql in _ROLL_BACK]
 
 
 def unanswer(thread_key: str) -> Statement:

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
-from threadkeep.runs.requests import RunRequest
+from threadkeep.runs.requests import RunRequest, as_sent
 from threadkeep.storage.database import Database, Row, Statement
 from threadkeep.storage.fence import Fence
 
@@ -21,6 +21,9 @@ WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running') AND (
 ORDER BY status = 'running' DESC, turn_id <> run_id DESC, seq LIMIT 1
 """
 
+# As of when the batch arrived. It may then have waited for the holder's slow write, and so has the holder's renewal.
+OURS_TO_TAKE = "(lease_token IS NULL OR lease_until <= now() OR lease_token = %(token)s)"
+
 _EXTEND = "lease_until = clock_timestamp() + make_interval(secs => %(seconds)s)"
 
 _CLAIM = f"""
@@ -28,7 +31,7 @@ WITH thread AS (
     SELECT lease_token IS DISTINCT FROM %(token)s AS new, coalesce(lease_token <> %(token)s, false) AS rescued
     FROM threadkeep.threads
     WHERE thread_key = %(thread_key)s
-      AND (lease_token IS NULL OR lease_until <= clock_timestamp() OR lease_token = %(token)s)
+      AND {OURS_TO_TAKE}
 ), run AS (
     UPDATE threadkeep.runs SET status = 'running', attempt = attempt + new::int, deaths = deaths + rescued::int
     FROM thread, ({NEXT_RUN}) next WHERE runs.run_id = next.run_id AND due <= clock_timestamp()
@@ -36,8 +39,8 @@ WITH thread AS (
 )
 UPDATE threadkeep.threads SET lease_token = %(token)s, {_EXTEND}, graph_id = run.graph_id
 FROM run WHERE threads.thread_key = %(thread_key)s
-RETURNING run_id::text, turn_id::text, thread_id, run.graph_id, caller, request, attempt, failures, deaths,
-    cancel, rescued, loose_ends, rewound_at IS NOT NULL AS rewound
+RETURNING run_id::text, turn_id::text, thread_id, run.graph_id, caller, request, request_texts, attempt, failures,
+    deaths, cancel, rescued, loose_ends, coalesce(rewound_at, copied_at) IS NOT NULL AS rewound
 """
 
 
@@ -70,7 +73,9 @@ class Claim:
     def from_rows(cls, fence: Fence, rows: list[Row], *head_rows: list[Row]) -> "Claim | None":
         if not rows:
             return None
-        return cls(fence, **{**rows[0], "caller": Caller.from_json(rows[0]["caller"])}, head_rows=head_rows)
+        row: Row = {**rows[0], "caller": Caller.from_json(rows[0]["caller"])}
+        row["request"] = as_sent(row["request"], row.pop("request_texts"))
+        return cls(fence, **row, head_rows=head_rows)
 
 
 def new_fence(thread_key: str) -> Fence:
@@ -86,12 +91,12 @@ def claim(db: Database, fence: Fence, seconds: float) -> Claim | None:
     return Claim.from_rows(fence, db.batch(threads.lock(fence.thread_key), claiming(fence, seconds))[-1])
 
 
-def renewal(held: Claim, seconds: float) -> Statement:
+def renewal(fence: Fence, seconds: float, run_id: str | None = None) -> Statement:
     """Goes behind the fence. Its row says whether the run has been cancelled."""
     return Statement(
         f"UPDATE threadkeep.threads SET {_EXTEND} WHERE thread_key = %(thread_key)s "
         "RETURNING (SELECT cancel FROM threadkeep.runs WHERE run_id = %(run_id)s)",
-        {"thread_key": held.fence.thread_key, "run_id": held.run_id, "seconds": seconds},
+        {"thread_key": fence.thread_key, "run_id": run_id, "seconds": seconds},
     )
 
 

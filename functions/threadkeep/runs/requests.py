@@ -1,11 +1,12 @@
 """What a run is asked to do, and the key that makes asking twice harmless."""
 
+import json
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from threadkeep.errors import Invalid
 from threadkeep.identity import Caller
-from threadkeep.storage.database import Database
+from threadkeep.storage.database import Database, exact_json, to_json
 from threadkeep.text import digest
 
 
@@ -22,10 +23,25 @@ class RunRequest(TypedDict, total=False):
     interrupt_before: Any
     interrupt_after: Any
     multitask_strategy: str
+    if_pending: str  # Only if it cancels approvals, which it does for as long as it is queued.
     stream: dict[str, Any]  # `modes` and `subgraphs`. Without it, no events are stored.
 
 
-NOT_INHERITED = ["input", "command", "checkpoint", "stream"]
+NOT_INHERITED = ["input", "command", "checkpoint", "stream", "if_pending"]
+
+# The parts whose order a graph can see.
+_GIVEN_TO_GRAPH = ("input", "command", "config", "context", "metadata")
+
+
+def texts_of(request: RunRequest) -> str | None:
+    """For the column `request_texts`."""
+    parts = {name: exact_json(part) for name, part in request.items() if name in _GIVEN_TO_GRAPH}
+    texts = {name: text for name, text in parts.items() if text}
+    return to_json(texts) if texts else None
+
+
+def as_sent(stored: RunRequest, texts: dict[str, str] | None) -> RunRequest:
+    return cast(RunRequest, {**stored, **{name: json.loads(text) for name, text in (texts or {}).items()}})
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ import itertools
 import json
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import psycopg
@@ -53,6 +54,21 @@ def to_json(value: Any) -> str:
     text = _ENCODER.encode(value)
     # Searching the text is far quicker than walking the value, and nearly always enough.
     return _ENCODER.encode(scrub(value)) if "\\u0000" in text or scrub(text) is not text else text
+
+
+def exact_json(value: Any) -> str | None:
+    """The value's JSON text, or None if a jsonb column would give the value back just as it is."""
+    return None if _survives_jsonb(value) else to_json(value)
+
+
+def _survives_jsonb(value: Any) -> bool:
+    if isinstance(value, dict):
+        in_order = list(value) == sorted(value, key=lambda key: (len(stored := scrub(key).encode()), stored))
+        return in_order and all(map(_survives_jsonb, value.values()))
+    if isinstance(value, list):
+        return all(map(_survives_jsonb, value))
+    # It gives 1e20 back as an integer, and has no negative zero.
+    return not isinstance(value, float) or (abs(value) < 1e15 and str(value) != "-0.0")
 
 
 def connect(database_url: str, *, secret: str = "", timeout: float = 20, fresh: bool = False) -> Connection:
@@ -143,6 +159,20 @@ class Database:
                 if time.monotonic() >= give_up and not (connected and failures == 1):
                     raise _down(error) from error
                 time.sleep(min(0.1 * (failures - 1), 0.5))
+
+    @contextmanager
+    def if_free(self, seconds: float) -> Iterator["Database | None"]:
+        """Gives this database to the calling thread alone; or None, if another keeps it for longer than `seconds`."""
+        taken = self._lock.acquire(timeout=seconds)
+        try:
+            yield self if taken else None
+        finally:
+            if taken:
+                self._lock.release()
+
+    def spare(self) -> "Database":
+        """The same database, over a connection of its own that is opened on first use."""
+        return Database(self._url, secret=self._secret, wait_seconds=self._wait_seconds)
 
     def close(self) -> None:
         with self._lock:

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import copy
 import math
+import random
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
@@ -40,6 +41,9 @@ _INLINE_CHARACTERS = 64
 # What a writer loads may reach a node, or be stored again.
 _FOR_WRITERS, _FOR_READERS = Serializer(exact=True), Serializer()
 
+# A node may seed `random`, and a snapshot restores one state of it into many sandboxes. Checkpoint ids use it too.
+_RANDOM = cast(Any, checkpoint_ids).random = random.SystemRandom()
+
 _BLOBS = """
 INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
 VALUES {rows} ON CONFLICT DO NOTHING
@@ -57,6 +61,7 @@ class ThreadSaver(PostgresSaver):
     """Ignores the `thread_id` in a config: whatever a graph asks for, it reaches only this thread.
 
     Without a fence it can only read. With a `run_id`, every checkpoint carries it in its metadata.
+    With `deferred`, every checkpoint waits for `commit`, so that a state update is stored whole or not at all.
     `head_rows` are those of `head.load`, if they were read along with the claim.
     """
 
@@ -71,13 +76,14 @@ class ThreadSaver(PostgresSaver):
         run_id: str | None = None,
         patience: float = PATIENCE_SECONDS,
         head_rows: Sequence[list[Row]] = (),
+        deferred: bool = False,
     ) -> None:
         BaseCheckpointSaver.__init__(self, serde=_FOR_WRITERS if fence else _FOR_READERS)
         self._db, self._thread_key, self._fence = db, thread_key, fence
         self._stamp = {"run_id": run_id} if run_id else {}
-        self._patience = patience
+        self._patience, self._deferred = patience, deferred
         # LangGraph makes shallow copies of a saver, so what changes lives in objects that the copies share.
-        self.unsaved = Unsaved()
+        self.unsaved = Unsaved(run_id)
         self._head_rows = [*head_rows]
         self._triggers: set[str] = set()
         self._unseen = [Unseen()]
@@ -109,6 +115,12 @@ class ThreadSaver(PostgresSaver):
 
         return cast(list[list[Row]], self.unsaved.send(send))
 
+    def has(self, config: RunnableConfig) -> bool:
+        """Whether the checkpoint is stored; with no id, whether any is."""
+        place = config["configurable"]
+        query = head.find_id(self._thread_key, place.get("checkpoint_ns", ""), place.get("checkpoint_id"))
+        return bool(self._db.batch(query, patience=self._patience)[0])
+
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         wanted = config["configurable"]
         ns, checkpoint_id = wanted.get("checkpoint_ns", ""), wanted.get("checkpoint_id")
@@ -123,6 +135,8 @@ class ThreadSaver(PostgresSaver):
         if self._fence:
             self._newest[ns] = (newest[0][0] if newest else row)["checkpoint_id"]
             _sort_new_ids_after(self._newest[ns])
+            if self._stamp and row["metadata"].get("run_id") != self._stamp["run_id"]:
+                self.unsaved.of_other_runs.add((ns, row["checkpoint_id"]))
         self._chains.clear()
         self._chains[ns, row["checkpoint_id"]] = (
             set(row["metadata"].get("counters_since_delta_snapshot", ())),
@@ -229,6 +243,11 @@ class ThreadSaver(PostgresSaver):
         )
         self.unsaved.add([Write(*row) for row in rows], writes)
 
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        """Two branches reach the same number, and only the random part keeps their blobs apart."""
+        number = 0 if current is None else int(str(current).partition(".")[0])
+        return f"{number + 1:032}.0.{_RANDOM.randrange(10**16):016}"
+
     def delete_thread(self, thread_id: str) -> None:
         raise NotImplementedError("A graph cannot delete its thread; use DELETE /threads/{thread_id}")
 
@@ -288,7 +307,7 @@ class ThreadSaver(PostgresSaver):
     def _load(self, ns: str, checkpoint_id: str | None) -> Sequence[Any]:
         statements = head.load(self._thread_key, ns, checkpoint_id)
         if self._fence and checkpoint_id:
-            statements.append(head.newest_id(self._thread_key, ns))
+            statements.append(head.find_id(self._thread_key, ns))
         # A node that is retried in this process reads its subgraph's writes back.
         if self._fence and self.unsaved.older_than(0):
             self.commit()
@@ -299,7 +318,9 @@ class ThreadSaver(PostgresSaver):
 
         The first holds the input, which is safe in the run's row. No step depends on the last.
         """
-        if not self._stamp or metadata.get("parents") or config["configurable"]["checkpoint_ns"]:
+        if not self._stamp:
+            return self._deferred
+        if metadata.get("parents") or config["configurable"]["checkpoint_ns"]:
             return False
         if metadata.get("source") == "input":
             return True

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 from langgraph._internal._constants import ERROR, ERROR_SOURCE_NODE, INTERRUPT, NULL_TASK_ID, RESUME
 from langgraph.types import Interrupt
 
-from threadkeep.storage.database import Statement
+from threadkeep.storage.database import Statement, to_json
 
 _INSERT = """
 INSERT INTO checkpoint_writes
@@ -22,6 +22,16 @@ INSERT INTO checkpoint_writes
 VALUES {rows}
 ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
 DO UPDATE SET channel = EXCLUDED.channel, type = EXCLUDED.type, blob = EXCLUDED.blob WHERE EXCLUDED.idx < 0
+"""
+
+# A write does not name its run. So that a rollback finds it, one on another run's checkpoint is noted first.
+_NOTE = """
+UPDATE threadkeep.runs SET added_writes = coalesce(added_writes, '[]') || to_jsonb(ARRAY(
+    SELECT key FROM jsonb_array_elements(%(keys)s) key WHERE NOT EXISTS (
+        SELECT FROM checkpoint_writes WHERE thread_id = runs.thread_key AND checkpoint_ns = key ->> 0
+            AND checkpoint_id = key ->> 1 AND task_id = key ->> 2 AND idx = (key ->> 3)::int
+    )
+)) WHERE run_id = %(run_id)s
 """
 
 
@@ -63,7 +73,10 @@ class Rider(Protocol):
 
 
 class Unsaved:
-    def __init__(self) -> None:
+    def __init__(self, run_id: str | None = None) -> None:
+        self._run_id = run_id
+        # The namespace and id of each checkpoint that this run has loaded, but did not make.
+        self.of_other_runs: set[tuple[str, str]] = set()
         self.rider: Rider | None = None
         self.steps_saved = 0
         self._ready: list[Write] = []
@@ -115,6 +128,10 @@ class Unsaved:
         with self._lists:
             self._held = []
 
+    def drop_all(self) -> None:
+        with self._sending, self._lists:
+            self._held, self._ready, self._checkpoints = [], [], []
+
     def older_than(self, seconds: float) -> bool:
         if self.rider and self.rider.older_than(seconds):
             return True
@@ -132,7 +149,11 @@ class Unsaved:
                 key = (row.ns, row.checkpoint_id, row.task_id, row.idx)
                 if row.idx < 0 or key not in unique:
                     unique[key] = row
-            result = batch(insert_rows(_INSERT, list(unique.values())) + checkpoints + riding)
+            added = [key for key in unique if key[:2] in self.of_other_runs]
+            notes = (
+                [Statement(_NOTE, {"run_id": self._run_id, "keys": to_json(added)}, "note")] if added else []
+            )
+            result = batch(notes + insert_rows(_INSERT, list(unique.values())) + checkpoints + riding)
             if rider:
                 rider.sent()
             with self._lists:
