@@ -3,9 +3,11 @@ from enum import Enum
 from typing import Literal
 
 import pytest
+from langchain_core.tools import ToolException
 from pydantic import BaseModel
 
 from tests.approvals.shops import APPROVE, ASK, asking, pausing, paying
+from tests.authoring.test_failed_calls import checkout
 from tests.support.links import words_of
 from tests.support.model import call
 from tests.support.waiting import at_once, eventually, in_background
@@ -351,3 +353,43 @@ def test_a_fault_of_ours_gets_a_page_and_logs_no_token(site, monkeypatch, caplog
     assert page.status == 500 and "Something went wrong" in page.body
     logged = str([vars(each) for each in caplog.records])
     assert "A link failed" in logged and "ab" * 24 not in logged
+
+
+@pytest.mark.parametrize(
+    ("decision", "said"),
+    [
+        (
+            {"decision": "approve"},
+            "The action ran. The other approver approved it. Approved as pay amount 800",
+        ),
+        (
+            {"decision": "reject"},
+            "The action did not run. The other approver rejected it. Changed to pay amount 800",
+        ),
+        (
+            {"decision": "edit", "args": {"amount": 700}},
+            "The action ran. The other approver changed it again. Approved as pay amount 700 Changed to pay amount 800",
+        ),
+        (None, "The action did not run. It was withdrawn before the other approver decided."),
+    ],
+)
+def test_the_link_of_an_edit_that_went_to_another_approver_says_what_came_of_it(site, decision, said):
+    shop = site(
+        paying(lambda args: BOSS if args["amount"] > 1000 else Approver(user="lead"), {"amount": 5000})
+    )
+    turn = shop.alice.ask("go")
+    link = shop.link()
+    shop.app.client("boss", email="boss@example.com").decide(turn, "edit", args={"amount": 800})
+    assert "sent to another approver The action has not run yet." in shop.read(link)
+    path = f"/approvals/{shop.alice.turn(turn)['approvals'][0]['id']}"
+    shop.app.client("lead").post(path, json=decision) if decision else shop.alice.post(f"{path}/cancel")
+    assert said in shop.read(link) and "carried on" not in shop.read(link)
+
+
+def test_each_link_tells_of_its_own_call_when_a_key_is_tried_again(site):
+    shop, links = site(checkout([], [ToolException("402"), ToolException("402"), None])), []
+    shop.alice.ask("go")
+    for _ in range(3):
+        links.append(shop.link())
+        shop.web.post(links[-1], data=APPROVE)
+    assert [shop.read(each).split("The action ")[1][:4] for each in links] == ["fail", "fail", "ran."]

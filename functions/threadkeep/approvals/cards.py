@@ -48,12 +48,19 @@ def moment(when: datetime) -> str:
     return f"{when.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def card(approval: Approval, owner_email: str | None, words: dict[str, str]) -> Card:
+def card(
+    approval: Approval, owner_email: str | None, words: dict[str, str], referral: Approval | None = None
+) -> Card:
+    """`referral` is the approval that an edit led to, which has the last word."""
     blocks = _asked(approval, words)
     if approval.action and approval.decision and approval.decision["type"] == "edit":
-        args = in_order(approval.decision["args"], approval.action["args"])
-        edited = _call(words["edited"], approval.action["name"], args, words)
+        name, asked = approval.action["name"], approval.action["args"]
+        args = in_order(approval.decision["args"], asked)
+        stands = referral is None or referral.status == "pending" or _approved_args(referral) == args
+        edited = _call(words["edited" if stands else "overruled"], name, args, words)
         blocks = [edited, replace(blocks[0], label=words["unedited"])]
+        if referral and (final := _approved_args(referral)) not in (None, args):
+            blocks.insert(0, _call(words["edited"], name, in_order(final or {}, asked), words))
     past = [
         _call(
             f"{words['past.' + each['state']]} · {moment(datetime.fromisoformat(each['started_at']))}",
@@ -65,6 +72,12 @@ def card(approval: Approval, owner_email: str | None, words: dict[str, str]) -> 
         if approval.status == "pending"
     ]
     return Card(blocks, past, _facts(approval, owner_email, words))
+
+
+def _approved_args(approval: Approval) -> dict[str, Any] | None:
+    decision = approval.decision or {}
+    approved = decision.get("type") in ("approve", "edit")
+    return decision.get("args", (approval.action or {}).get("args")) if approved else None
 
 
 def _rows(values: dict[str, Any]) -> Rows:

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from threadkeep.approvals import cards, decisions, legible, link_forms, links, wording
 from threadkeep.approvals.link_forms import BadForm
 from threadkeep.approvals.links import Link
+from threadkeep.approvals.records import Approval
 from threadkeep.approvals.wording import LANGUAGES, WORDS, Language
 from threadkeep.aws.telemetry import log_failure
 from threadkeep.errors import Conflict, Gone, NotFound, Unavailable
@@ -109,7 +110,8 @@ def _show(link: Link, language: Language, *, too_late: bool = False) -> Page:
     approval, words = link.approval, WORDS[language]
     if approval.status == "pending":
         return _ask(link, language, None, {})
-    state = approval.decision["type"] if approval.decision else approval.status
+    state = "referred" if link.referral else _verdict(approval)
+    referral = link.referral and words[f"referral.{_verdict(link.referral)}"]
     too_late = too_late and approval.status == "decided"
     waits = (every for until, every in _RELOADS if link.closed_for < until)
     return _render(
@@ -118,13 +120,18 @@ def _show(link: Link, language: Language, *, too_late: bool = False) -> Page:
         language,
         title=words.get(f"closed.{state}.{approval.kind}") or words[f"closed.{state}"],
         lead=words[f"lead.{approval.status}"],
-        card=cards.card(approval, link.owner_email, words),
+        card=cards.card(approval, link.owner_email, words, link.referral),
         outcome=link.outcome,
+        referral=referral,
         reply=legible.prose(link.reply or ""),
         too_late=too_late,
         # A reload would take the warning away before it is read.
         reload=next(waits, None) if link.outcome == "working" and not too_late else None,
     )
+
+
+def _verdict(approval: Approval) -> str:
+    return approval.decision["type"] if approval.decision else approval.status
 
 
 def _ask(link: Link, language: Language, refusal: BadForm | None, form: link_forms.Form) -> Page:

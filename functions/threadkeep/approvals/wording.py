@@ -31,6 +31,7 @@ _WORDS = {
     ),
     "action": ("Action", "操作"),
     "edited": ("Approved as", "批准的内容"),
+    "overruled": ("Changed to", "修改为"),
     "unedited": ("First requested as", "原先申请的内容"),
     "no_arguments": ("It has no arguments.", "没有参数。"),
     "after": ("Finished step", "已完成的步骤"),
@@ -102,6 +103,7 @@ _WORDS = {
     # An approval that has closed.
     "closed.approve": ("Approved", "已批准"),
     "closed.edit": ("Approved with changes", "已修改后批准"),
+    "closed.referred": ("Changed, and sent to another approver", "已修改，并转交另一位审批人"),
     "closed.reject": ("Rejected", "已拒绝"),
     "closed.respond": ("Answered", "已回答"),
     "closed.approve.unknown_outcome": ("Sent again", "已选择重新执行"),
@@ -140,9 +142,24 @@ _WORDS = {
     ),
     "outcome.not_run": ("The action did not run.", "操作没有执行。"),
     "outcome.waiting": ("The assistant now waits for another decision.", "助手正在等待另一项决定。"),
+    "outcome.referred": ("The action has not run yet.", "操作尚未执行。"),
     "outcome.continued": ("The assistant has carried on.", "助手已继续处理。"),
     "outcome.stopped": ("The task has stopped.", "任务已停止。"),
     "outcome.error": ("The task then stopped with an error.", "任务随后因出错而中止。"),
+    # What became of a change that needed another approver.
+    "referral.pending": (
+        "The change waits for another decision.",
+        "修改后的请求正在等待另一位审批人处理。",
+    ),
+    "referral.approve": ("The other approver approved it.", "另一位审批人已批准。"),
+    "referral.edit": ("The other approver changed it again.", "另一位审批人再次修改后批准。"),
+    "referral.reject": ("The other approver rejected it.", "另一位审批人已拒绝。"),
+    "referral.respond": ("The other approver answered without running it.", "另一位审批人直接作了回答。"),
+    "referral.expired": ("The other approver did not decide in time.", "另一位审批人未在截止时间前处理。"),
+    "referral.cancelled": (
+        "It was withdrawn before the other approver decided.",
+        "请求在另一位审批人处理前已被撤回。",
+    ),
     "reply": ("The assistant's reply", "助手的回复"),
     "reload": ("Check again", "刷新"),
     # Pages with no approval.
