@@ -312,3 +312,16 @@ def test_the_token_goes_only_to_the_consoles_own_origin(dev):
         for path in ("/console/session", "/console/none.js", "/console/..%2Ftokens.py"):
             assert web.get(path).status_code in (401, 404)
         assert "default-src 'none'; script-src 'self';" in web.get("/").headers["content-security-policy"]
+
+
+def test_a_run_that_is_stopped_while_it_pays_says_that_it_paid(dev, console):
+    screen, held = console(), dev.payments.hold_before()
+    screen.say("Transfer 300 to 张三")
+    screen.press("Approve")
+    held.wait_until_reached()
+    with screen.page.expect_response(lambda reply: reply.url.endswith("/cancel")):
+        screen.press("Stop")
+    held.release()
+    screen.shows("The run was stopped, but it had already called:")
+    screen.shows('Went throughtransfer(to: "张三", amount: 300) → Transferred 300 to 张三.')
+    assert dev.payments.paid == [("张三", "300")]

@@ -10,13 +10,13 @@ import { welcome } from "./welcome.js";
 
 const SHORT_RESULT = 240;
 
-function toolCall({ name, args }) {
+function signature(name, args) {
   const given = Object.entries(args ?? {}).map(([key, value]) => `${key}: ${JSON.stringify(value)}`);
-  return h(
-    "p.tool",
-    h("span.tag", "Tool call"),
-    h("code", h("b", name), args ? `(${given.join(", ")})` : "(…)"),
-  );
+  return [h("b", name), args ? `(${given.join(", ")})` : "(…)"];
+}
+
+function toolCall({ name, args }) {
+  return h("p.tool", h("span.tag", "Tool call"), h("code", signature(name, args)));
 }
 
 function toolResult({ name, content, status }) {
@@ -111,6 +111,24 @@ function pauseTip(mailed, show) {
   );
 }
 
+const EFFECTS = {
+  done: ["span.tag.good", "Went through"],
+  failed: ["span.tag.bad", "Failed"],
+  unknown: ["span.tag.bad", "Outcome unknown"],
+};
+
+/** What a turn had done before it was cut short. */
+function effects(turn) {
+  return (turn.effects ?? []).map(({ name, args, state, result }) =>
+    h("p.tool", h(...EFFECTS[state]), h("code", signature(name, args ?? {}), result && ` → ${result}`)),
+  );
+}
+
+function stopped(turn) {
+  const text = turn.effects ? "The run was stopped, but it had already called:" : "The run was stopped.";
+  return h("div.stack", h("p.receipt", text), effects(turn));
+}
+
 function ending(conversation) {
   const { turn, working, checkpoints } = conversation;
   if (working) return ["working", null, () => h("p.working", "Working")];
@@ -125,13 +143,17 @@ function ending(conversation) {
     const { detail, code } = turn.error;
     const build = () =>
       h(
-        "p.notice.bad",
-        h("span", "The run failed. ", detail, " ", h("code", code)),
-        head?.next.length > 0 && retry(),
+        "div.stack",
+        h(
+          "p.notice.bad",
+          h("span", "The run failed. ", detail, " ", h("code", code)),
+          head?.next.length > 0 && retry(),
+        ),
+        effects(turn),
       );
     return ["failed", [turn, head?.checkpoint_id], build];
   }
-  return turn?.status === "cancelled" && ["stopped", null, () => h("p.receipt", "The run was stopped.")];
+  return turn?.status === "cancelled" && ["stopped", turn, () => stopped(turn)];
 }
 
 /** `page` has the chosen `graph`, and `show(view)`, `suggest(text)` and `decided()`. */
