@@ -10,6 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import threadkeep  # noqa: F401  Turns on strict deserialization, which LangGraph reads when first imported.
+from tests.protocol.clients import sdk
+from tests.stored import other_graphs
 from tests.support.app import ServedApp
 from tests.support.environment import confine_to_loopback
 from tests.support.model import ScriptedModel
@@ -51,6 +54,8 @@ def main(name):
         outside = {"database_url": postgres.url, "openai_base_url": model.url, "transfer_url": payments.url}
         with ServedApp(**outside, context_tokens=2500, approval_ttl_seconds=CENTURY) as app:
             token = fill(app, payments)
+        with ServedApp(other_graphs.GRAPHS, **outside, approval_ttl_seconds=CENTURY) as app:
+            other_graphs.fill(sdk(app, "bob"))
         command = [installed_postgres() / "pg_dump", "--inserts", "--no-owner", postgres.url]
         dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # Without psql's own commands, the file is plain SQL.

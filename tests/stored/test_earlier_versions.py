@@ -6,6 +6,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.protocol.clients import resume, sdk
+from tests.stored import other_graphs
 from tests.stored.make import QUESTIONS
 from threadkeep.approvals import decisions, links
 from threadkeep.settings import Settings
@@ -14,16 +16,21 @@ from threadkeep.storage.schema import migrate
 DUMPS = sorted(Path(__file__).parent.glob("*.sql.gz"))
 
 
+def restore(dump, database_url):
+    script = gzip.decompress(dump.read_bytes())
+    with psycopg.connect(database_url) as connection:
+        connection.execute(script)
+    migrate(Settings(database_url=database_url))
+    return script
+
+
 def test_there_is_a_stored_database():
     assert DUMPS
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.name)
 def test_a_stored_database_opens_and_its_approvals_resume(dump, empty_database_url, serve, model, payments):
-    script = gzip.decompress(dump.read_bytes())
-    with psycopg.connect(empty_database_url) as connection:
-        connection.execute(script)
-    migrate(Settings(database_url=empty_database_url))
+    script = restore(dump, empty_database_url)
     app = serve(database_url=empty_database_url)
     alice = app.client("alice")
     assert [each["content"] for each in alice.history("long", limit=9)[:60:2]] == QUESTIONS
@@ -41,3 +48,21 @@ def test_a_stored_database_opens_and_its_approvals_resume(dump, empty_database_u
     app.work()
     assert alice.history("doubted")[-1]["content"] == "You said: Queued"
     assert payments.paid == [("B", "2")]
+
+
+@pytest.mark.parametrize(
+    "dump", [each for each in DUMPS if each.name != "0.1.0.sql.gz"], ids=lambda path: path.name
+)
+def test_other_graphs_go_on_from_their_pauses(dump, empty_database_url, serve):
+    restore(dump, empty_database_url)
+    app = serve(other_graphs.GRAPHS, database_url=empty_database_url)
+    bob, paid = sdk(app, "bob"), other_graphs.PAID
+    paid.clear()
+    for name in other_graphs.CARRIERS:
+        assert resume(bob, name, "No", name)["log"][-1] == "reject"
+    assert paid == []
+    assert resume(bob, "bytes", {"type": "approve"}, "bytes")["log"] == ["approve"]
+    assert resume(bob, "declined", {"type": "approve"}, "declined")["log"] == [None, 2]
+    assert paid == ["second try"]
+    copied = app.db.rows("SELECT thread_id FROM threadkeep.threads WHERE copied_at IS NOT NULL")
+    assert copied == [{"thread_id": "declined"}]
