@@ -4,7 +4,7 @@ import pytest
 from langgraph.cache.memory import InMemoryCache
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.types import CachePolicy
+from langgraph.types import CachePolicy, interrupt
 from typing_extensions import TypedDict
 
 from tests.protocol.clients import resume, run, sdk
@@ -60,6 +60,15 @@ def test_an_approval_is_not_served_from_the_cache(serve, shape):
     for thread, verdict in (("t", "approve"), ("u", "reject")):
         assert "__interrupt__" in run(alice, "g", {"account": "main"}, thread)
         assert resume(alice, "g", {"type": verdict}, thread)["balance"] == [verdict]
+
+
+def test_nor_is_one_that_was_followed_by_a_question(serve):
+    review = task(name="review")(lambda: gate("pay", {}).type)
+    check = task(name="check", cache_policy=CachePolicy())(lambda: [review().result(), interrupt("?")])
+    alice = sdk(serve({"g": entrypoint(cache=InMemoryCache())(lambda given: check().result())}))
+    run(alice, "g", {}), resume(alice, "g", {"type": "approve"})
+    assert resume(alice, "g", "no") == ["approve", "no"]
+    assert "__interrupt__" in run(alice, "g", {}, "u")
 
 
 def test_a_cached_value_keeps_its_class(serve):

@@ -63,8 +63,8 @@ class _CallersCache(BaseCache[Any]):
         return found
 
     def _to_keep(self, pairs: Entries) -> Entries:
-        # A result that followed from an approval would pass that gate again, unasked.
-        if self._run.answers_read:
+        # A run with no input may go on from an approval, and its results would pass that gate again, unasked.
+        if self._run.claim.request.get("input") is None:
             return {}
         kept = {}
         for key, (writes, ttl) in pairs.items():
