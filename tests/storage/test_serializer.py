@@ -11,6 +11,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
+from http import HTTPStatus
 from types import SimpleNamespace
 from typing import Any, Generic, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
@@ -101,6 +102,41 @@ class Fee:
         object.__setattr__(self, "waived", self.cents == 0)
 
 
+@dataclasses.dataclass
+class Cart:
+    fees: list
+    rate: dataclasses.InitVar[int] = 1
+
+    def __post_init__(self, rate):
+        self.fees.append(5)
+        self.total, self.currency = sum(self.fees) * rate, "EUR"
+
+
+class Basket(BaseModel):
+    cls: str
+    fees: list[int]
+    _large: bool = False
+    _label: str = ""
+
+    def model_post_init(self, _):
+        self.fees.append(5)
+
+    @pydantic.model_validator(mode="after")
+    def derive(self):
+        self._large, self._label = len(self.fees) == 2, self.cls.upper()
+        return self
+
+
+class Cents(NamedTuple("Cents", [("amount", int)])):
+    def __new__(cls, amount):
+        return super().__new__(cls, amount * 100)
+
+
+class Unreachable(OSError):
+    def __init__(self, host):
+        super().__init__(113, "No route", host)
+
+
 class Declined(Exception):
     def __init__(self, code, *, retry):
         super().__init__(f"Declined with {code}")
@@ -117,10 +153,31 @@ class Iban(str):
     pass
 
 
-OURS = frozenset({Verdict, Corner, Point, Dog, Box, Price, Page, Open, Tags, Fee, Declined, Headers, Iban})
+OURS = frozenset(
+    {
+        Verdict,
+        Corner,
+        Point,
+        Dog,
+        Box,
+        Price,
+        Page,
+        Open,
+        Tags,
+        Fee,
+        Declined,
+        Headers,
+        Iban,
+        Cart,
+        Basket,
+        Cents,
+        Unreachable,
+    }
+)
 EXACT, STOCK = Serializer(OURS, exact=True), JsonPlusSerializer()
 
 VALUES = [
+    *(Cart([1], rate=10), Basket(cls="a", fees=[1]), Cents(1), Unreachable("bank"), HTTPStatus.OK),
     *(NO, Approver(group="finance"), Verdict.NO, Corner.TOP_LEFT, Point(1, (2,)), Fee(0), Fee(3), Iban("DE89")),
     *((1, (2, [3])), {(1, 2), (3, 4)}, frozenset({Verdict.NO}), deque([1], maxlen=2), range(1, 9, 2)),
     *(OrderedDict(b=1, a=2), Counter("aab"), defaultdict(list, a=[1]), Headers("proxy", a=1)),
@@ -189,6 +246,10 @@ def test_so_does_any_nesting_of_them(value):
 
 
 def test_details_that_equality_misses():
+    assert (again(basket := Basket(cls="a", fees=[1])), str(again(Unreachable("a")))) == (
+        basket,
+        str(Unreachable("a")),
+    )
     assert again(numpy.zeros(2)).flags.writeable
     assert again(Dog(name="Rex")).model_dump(exclude_unset=True) == {"name": "Rex"}
     assert not again(ToolMessage("", tool_call_id="1", artifact=NO)).artifact
@@ -212,6 +273,23 @@ def test_the_stock_serializer_reads_what_it_read_before():
 def test_what_the_stock_serializer_wrote_is_read():
     values = [NO, Box(pets=[Animal(name="Rex")]), {(1, 2)}, Tags(["a"]), Point(1, 2), HumanMessage("a"), NOON]
     assert EXACT.loads_typed(STOCK.dumps_typed(values)) == values
+
+
+def test_so_is_a_model_whose_dump_is_not_valid_input():
+    @storable
+    class Login(BaseModel):
+        model_config = ConfigDict(strict=True)
+        token: str = Field(exclude=True)
+        tries: list[int]
+
+    assert EXACT.loads_typed(STOCK.dumps_typed(Login(token="t", tries=[1]))).tries == [1]
+
+
+def test_a_model_that_has_gained_a_required_field_is_named():
+    stored = EXACT.dumps_typed(storable(pydantic.create_model("Form", a=int))(a=1))
+    storable(pydantic.create_model("Form", a=int, b=int))
+    with pytest.raises(Conflict, match="Form` does not fit"):
+        EXACT.loads_typed(stored)
 
 
 def test_a_decision_that_was_stored_as_a_dict_is_still_a_rejection():
@@ -288,6 +366,7 @@ def test_a_models_own_serializer_stores_what_we_cannot():
     class Room(BaseModel):
         door: Any
         key: Any = Field(None, exclude=True)
+        decision: Any = NO
 
         @field_serializer("door")
         def as_number(self, door):
@@ -299,7 +378,7 @@ def test_a_models_own_serializer_stores_what_we_cannot():
             return door if isinstance(door, Door) else Door(door)
 
     room = Room(door=7, key="hunter2")
-    assert again(room).door.number == 7
+    assert (again(room).door.number, again(room).decision) == (7, NO)
     assert b"hunter2" not in EXACT.dumps_typed(room)[1]
 
 

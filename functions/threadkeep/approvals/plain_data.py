@@ -18,7 +18,10 @@ def plain(value: Any) -> Any:
 
 def plain_as_first_released(value: Any) -> Any:
     """What version 0.1.0 made of bytes, sets and numpy values. The ids of its approvals depend on that."""
-    return _json_data(value, str)
+    try:
+        return _json_data(value, str)
+    except ValueError:
+        return None
 
 
 def _json_data(value: Any, fallback: Callable[[Any], Any]) -> Any:
@@ -39,9 +42,18 @@ def _spelt_out(value: Any) -> Any:
         return sorted(map(plain, value), key=json.dumps)
     if isinstance(value, list | tuple | deque):
         return [_spelt_out(each) for each in value]
+    if (serializer := getattr(type(value), "__pydantic_serializer__", None)) is not None:
+        # Its own JSON form hides what it should. But that takes bytes for UTF-8, and leaves sets unsorted.
+        dumped = serializer.to_python(value, by_alias=True, warnings=False)
+        return _spelt_out(dumped) if _holds(dumped, (bytes, bytearray, set, frozenset)) else value
     if is_dataclass(value) and not isinstance(value, type):
         return {each.name: _spelt_out(getattr(value, each.name)) for each in fields(value)}
     return value
+
+
+def _holds(data: Any, kinds: tuple[type, ...]) -> bool:
+    parts = data.values() if isinstance(data, dict) else data if isinstance(data, list | tuple) else ()
+    return isinstance(data, kinds) or any(_holds(each, kinds) for each in parts)
 
 
 def _unknown(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """The classes that may be rebuilt from stored bytes. Bytes alone never cause an import or a call of any other."""
 
-import builtins
 import dataclasses
 import sys
 from collections import deque
@@ -30,7 +29,7 @@ Declared = type | tuple[str, ...]
 _STANDARD = SAFE_MSGPACK_TYPES | {
     (module, name)
     for module, names in {
-        "builtins": "bytearray complex dict int range tuple",
+        "builtins": "bytearray complex dict int memoryview range tuple",
         "collections": "Counter OrderedDict defaultdict",
         "fractions": "Fraction",
         "pathlib": "PurePosixPath PureWindowsPath",
@@ -98,9 +97,11 @@ def find(declared: frozenset[Declared], name: Name) -> Any:
     """None if the class is not allowed."""
     if name in _STANDARD:
         return _imported(name)
-    if name[0] == "builtins":
-        found = getattr(builtins, name[1], None)
-        return found if isinstance(found, type) and issubclass(found, Exception) else None
+    if name[0].partition(".")[0] in sys.stdlib_module_names:
+        # Neither kind does anything when it is made.
+        own = getattr(sys.modules.get(name[0]), name[1], None)
+        if isinstance(own, type) and issubclass(own, Enum | Exception):
+            return own
     if found := _table(declared).get(name) or _registered.get(name):
         return found
     # Pydantic makes a class for each use of a generic model, such as `Page[Order]`.

@@ -1,28 +1,20 @@
 """Reads what `encoding`, or the stock serializer, wrote. Notes each value that does not come back as it was."""
 
-import dataclasses
-from collections import OrderedDict, defaultdict, deque
-from datetime import datetime
-from enum import Enum
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import ormsgpack
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde import jsonplus
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
-from langgraph.types import Send
-from pydantic import BaseModel
 
 from threadkeep.errors import CodeMissing, Conflict
 from threadkeep.storage.serialization import classes, flat_decisions
 from threadkeep.storage.serialization.classes import Declared, Name
-from threadkeep.storage.serialization.encoding import BUILT_IN, FACTORIES, pack
-
-Details = dict[str, Any] | None
+from threadkeep.storage.serialization.encoding import pack
+from threadkeep.storage.serialization.rebuilding import Details, rebuild, rebuild_array
 
 _CODE = "value_not_restored"
-_REPLACE = "Input or a state update that replaces the value lets the thread go on."
+_REPLACE = "A value in the state can be replaced, by input or by a state update."
 # A provider's client fills these with objects of its own, which LangChain treats as plain data.
 _PROVIDER_FIELDS = ("additional_kwargs", "response_metadata", "usage_metadata")
 
@@ -65,9 +57,9 @@ class Decoder:
             if details and details.get("lost"):
                 self.faults.append(_lost(name))
             elif name == ("numpy", "asarray"):
-                return _array(stored, details or {})
+                return rebuild_array(stored, details or {})
             elif cls := classes.find(self._declared, name):
-                return _rebuilt(cls, code, stored, details)
+                return rebuild(cls, code, stored, details)
             else:
                 self.faults.append(_not_allowed(name))
         except Exception as error:
@@ -78,98 +70,6 @@ class Decoder:
 def _without_provider_fields(message: bytes) -> bytes:
     fields = ormsgpack.unpackb(message, ext_hook=ormsgpack.Ext, option=ormsgpack.OPT_NON_STR_KEYS)[2]
     return pack([each for name, each in fields.items() if name not in _PROVIDER_FIELDS])
-
-
-def _rebuilt(cls: Any, code: int, stored: Any, details: Details) -> Any:
-    if code in (jsonplus.EXT_PYDANTIC_V1, jsonplus.EXT_PYDANTIC_V2):
-        return _model(cls, stored, details) if issubclass(cls, BaseModel) else cls(**stored)
-    if code == jsonplus.EXT_CONSTRUCTOR_KW_ARGS:
-        return _dataclass(cls, stored, details) if dataclasses.is_dataclass(cls) else cls(**stored)
-    if code == jsonplus.EXT_CONSTRUCTOR_POS_ARGS:
-        return jsonplus._send_from_args(stored) if cls is Send else cls(*stored)
-    if code == jsonplus.EXT_METHOD_SINGLE_ARG:
-        moment: datetime = cls.fromisoformat(stored)
-        return moment.replace(tzinfo=ZoneInfo(details["zone"]), fold=details["fold"]) if details else moment
-    if issubclass(cls, Enum) or not issubclass(cls, (*BUILT_IN, BaseException)):
-        return cls(stored)
-    details = details or {}
-    if issubclass(cls, BaseException):
-        # An exception's own `__init__` may take other arguments than those that it keeps.
-        value = cls(*details["args"]) if cls.__module__ == "builtins" else cls.__new__(cls, *details["args"])
-    else:
-        value = _built_in(cls, stored, details)
-    if "attributes" in details:
-        vars(value).update(details["attributes"])
-    return value
-
-
-def _model(cls: type[BaseModel], fields: Any, details: Details) -> BaseModel:
-    """Validators have had their say once, and a second run could change the value. They run only if they must."""
-    declared = {name for name, field in cls.model_fields.items() if not field.exclude}
-    open_ended = cls.model_config.get("extra") == "allow"
-    if details is not None and (declared <= fields.keys() if open_ended else declared == fields.keys()):
-        model = cls.model_construct(_fields_set=fields.keys() - details["unset"], **fields)
-        vars(model).update((name, fields[name]) for name in declared)
-        return model
-    if isinstance(fields, dict) and cls.model_computed_fields:
-        fields = {name: each for name, each in fields.items() if name not in cls.model_computed_fields}
-    try:
-        return cls.model_validate(fields, by_name=True)
-    except Exception:
-        # A message may have been changed since it was validated. Any other dict may be a flattened object.
-        if issubclass(cls, BaseMessage) or not any(isinstance(each, dict | list) for each in fields.values()):
-            return cls.model_construct(**fields)
-        raise
-
-
-def _dataclass(cls: Any, fields: dict[str, Any], details: Details) -> Any:
-    declared = {each.name: each.init for each in dataclasses.fields(cls)}
-    if details is not None and declared.keys() == fields.keys():
-        value = object.__new__(cls)
-    else:
-        value = cls(**{name: each for name, each in fields.items() if declared.get(name, True)})
-    # Whatever `__post_init__` has made of them.
-    for name in declared.keys() & fields.keys():
-        object.__setattr__(value, name, fields[name])
-    return value
-
-
-def _built_in(cls: Any, stored: Any, details: dict[str, Any]) -> Any:
-    """Through the built-in's constructor, since a subclass's own may take anything."""
-    base: Any = next(each for each in (OrderedDict, defaultdict, *BUILT_IN) if issubclass(cls, each))
-    arguments = [stored]
-    if "keys" in details:
-        arguments = [zip(details["keys"], stored.values(), strict=True)]
-    elif base is defaultdict:
-        arguments = [FACTORIES.get(details.get("factory", "")), stored]
-    elif base is deque:
-        arguments = [stored, details.get("maxlen")]
-    elif base in (set, frozenset):
-        arguments = [_hashable(stored)]
-    value = base.__new__(cls, *arguments)
-    if base.__init__ is not object.__init__:
-        base.__init__(value, *arguments)
-    return value
-
-
-def _hashable(stored: Any) -> Any:
-    """The stock serializer stores a tuple as a list."""
-    return tuple(map(_hashable, stored)) if type(stored) is list else stored
-
-
-def _array(stored: Any, details: dict[str, Any]) -> Any:
-    import numpy
-
-    if "scalar" in details:
-        return details["scalar"][()]
-    if "layout" in details:
-        dtype, shape, order = details["layout"]
-        # Over bytes, the array would be read-only.
-        return numpy.frombuffer(bytearray(stored), dtype).reshape(shape, order=order)
-    array = numpy.empty(len(stored), numpy.lib.format.descr_to_dtype(details["dtype"]))
-    for index, item in enumerate(stored):
-        array[index] = item
-    return array.reshape(details["shape"])
 
 
 def _not_allowed(name: Name) -> Conflict:

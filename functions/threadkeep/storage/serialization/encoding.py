@@ -7,8 +7,9 @@ can still read all that is written here.
 
 import dataclasses
 import sys
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from datetime import datetime
+from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from pathlib import PurePath
@@ -32,7 +33,9 @@ from threadkeep.storage.serialization.classes import Name, name_of
 # A subclass of one of these is stored as that value, with its attributes.
 BUILT_IN = (dict, list, tuple, set, frozenset, deque, str, bytes, bytearray, int, float)
 # What a `defaultdict` may make.
-FACTORIES = {each.__name__: each for each in (dict, list, set, int, float, str, bool, tuple)}
+FACTORIES = {
+    each.__name__: each for each in (dict, list, set, int, float, str, bool, tuple, deque, Counter, Decimal)
+}
 
 _NATIVE = frozenset({type(None), bool, str, float, bytes})
 _NATIVE_INTEGERS = range(-(2**63), 2**64)
@@ -41,6 +44,8 @@ _AS_NATIVE: dict[type, Any] = {
     bytearray: bytes,
     **dict.fromkeys((tuple, set, frozenset, deque), list),
 }
+_NUMBERS = frozenset({type(None), bool, int, float, Decimal, Fraction})
+_VALIDATE = "model_validate_json"
 _OPTIONS = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_REPLACE_SURROGATES
 
 
@@ -77,6 +82,12 @@ def lost(name: Name, shown: Any) -> ormsgpack.Ext:
     return envelope(ONE_ARGUMENT, name, shown, {"lost": True})
 
 
+def built_in_base(error: type) -> Any:
+    return next(
+        each for each in error.__mro__ if each.__module__ == "builtins" and issubclass(each, BaseException)
+    )
+
+
 def _dictionary(value: dict[Any, Any]) -> Any:
     if all(type(key) is str or _is_native_key(key) for key in value):
         return {key: each if type(each) in _NATIVE else encode(each) for key, each in value.items()}
@@ -110,32 +121,56 @@ def _object(value: Any) -> Any:
     if isinstance(value, BUILT_IN):
         return _built_in(value, name)
     if isinstance(value, BaseException):
-        arguments = value.__reduce__()[1] if name[0] == "builtins" else value.args
+        arguments = built_in_base(type(value)).__reduce__(value)[1]
         return _with_attributes(value, name, repr(value), args=[*arguments])
     if isinstance(value, Send):
         timeout = [] if value.timeout is None else [value.timeout]
         return envelope(ARGUMENTS, name, encode([value.node, value.arg, *timeout]))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-        # Other attributes, such as a client, are not stored. Only the constructor can make them again.
-        whole = name[0] != "langgraph.types" and getattr(value, "__dict__", {}).keys() <= fields.keys()
-        return envelope(KEYWORDS, name, encode(fields), *([{}] if whole else []))
+        return _dataclass(value, name)
     return _other(value, name)
+
+
+def _dataclass(value: Any, name: Name) -> ormsgpack.Ext:
+    fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    if name[0] == "langgraph.types":
+        return envelope(KEYWORDS, name, encode(fields))
+    others = {key: each for key, each in getattr(value, "__dict__", {}).items() if key not in fields}
+    numbers = _numbers_in(others)
+    return envelope(
+        KEYWORDS, name, encode(fields), {"attributes": numbers, "whole": len(numbers) == len(others)}
+    )
 
 
 def _model(model: BaseModel, name: Name) -> ormsgpack.Ext:
     """Field by field. `model_dump` would make a dict of each object inside, which only a typed field undoes."""
     declared = type(model).model_fields
     fields = {key: each for key, each in vars(model).items() if key in declared and not declared[key].exclude}
-    details = [{"unset": [key for key in fields if key not in model.model_fields_set]}]
+    data, dumped = {}, []
+    for key, each in (fields | (model.model_extra or {})).items():
+        try:
+            data[key] = encode(each)
+        except NotStorable:
+            # The model's own serializers and validators may know what to do with it.
+            dump = model.model_dump(include={key}, by_alias=False, round_trip=True)
+            if not (isinstance(dump, dict) and key in dump):
+                return envelope(jsonplus.EXT_PYDANTIC_V2, name, encode(model.model_dump()), _VALIDATE)
+            data[key] = encode(dump[key])
+            dumped.append(key)
     if isinstance(model, BaseMessage) and name[0].startswith("langchain_core."):
-        details = []
-    try:
-        data = encode(fields | (model.model_extra or {}))
-    except NotStorable:
-        # The model's own serializers and validators may know what to do with it.
-        data, details = encode(model.model_dump(round_trip=True)), []
-    return envelope(jsonplus.EXT_PYDANTIC_V2, name, data, "model_validate_json", *details)
+        return envelope(jsonplus.EXT_PYDANTIC_V2, name, data, _VALIDATE)
+    details = {
+        "unset": [key for key in fields if key not in model.model_fields_set],
+        "dumped": dumped,
+        "attributes": _numbers_in(model.__pydantic_private__ or {}),
+    }
+    details = {key: each for key, each in details.items() if each}
+    return envelope(jsonplus.EXT_PYDANTIC_V2, name, data, _VALIDATE, details)
+
+
+def _numbers_in(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Attributes that are not fields are where clients and secrets are kept. Flags and amounts are neither."""
+    return {key: encode(each) for key, each in attributes.items() if type(each) in _NUMBERS}
 
 
 def _built_in(value: Any, name: Name) -> ormsgpack.Ext:
@@ -184,6 +219,8 @@ def _numpy(numpy: Any, value: Any, name: Name) -> ormsgpack.Ext:
 def _other(value: Any, name: Name) -> Any:
     if isinstance(value, Fraction | complex) or name[0] == "pydantic.networks":
         return envelope(ONE_ARGUMENT, name, str(value))
+    if isinstance(value, memoryview):
+        return envelope(ONE_ARGUMENT, name, value.tobytes())
     if isinstance(value, PurePath):
         return envelope(ARGUMENTS, name, value.parts)
     if isinstance(value, range):
