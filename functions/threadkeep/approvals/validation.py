@@ -8,8 +8,15 @@ from threadkeep.text import scrub
 
 _FIELD = {"approve": None, "reject": "message", "edit": "args", "respond": "value"}
 
-# Text may stand for a `Decimal` or a date, and null for anything.
-_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+# Text may stand for a `Decimal`, and null for anything.
+_TYPES = {
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    str: ["string", "number"],
+    list: "array",
+    dict: "object",
+}
 
 
 def _invalid(detail: str) -> Invalid:
