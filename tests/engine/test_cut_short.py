@@ -4,6 +4,7 @@ import threading
 
 import pytest
 from langgraph.func import entrypoint
+from langgraph.types import interrupt
 
 from tests.protocol.clients import run, sdk
 from tests.protocol.clients import says as asks
@@ -66,12 +67,26 @@ def test_so_does_one_that_pays_in_a_plain_node(serve, shape):
     app = serve({"g": chain(pay) if shape == "node" else entrypoint()(pay)}, lease_seconds=1.5)
     alice = app.client()
     turn = cancel_while_paying(app, alice.ask("go"), reached.wait, go.set)
-    assert [(each["state"], each["result"]) for each in turn["effects"]] == [("done", "receipt 7")]
+    assert [(each["state"], each["result"]) for each in turn["effects"]] == [("done", None)]
     if shape == "node":
         [_, note] = alice.history()
-        assert '`pay` was called with {"amount": 5}. Its result: receipt 7' in note["content"]
+        assert '`pay` was called with {"amount": 5}. It went through.' in note["content"]
+        assert "receipt" not in note["content"]
         alice.ask("again")
         assert [each["content"] for each in alice.history()] == ["go", note["content"], "again"]
+
+
+def test_a_node_that_finished_gets_no_note_of_its_own_calls(serve):
+    def open_session(state):
+        once("session", lambda: "secret", key=state["messages"][-1].id)
+        return says("Opened")
+
+    def ask(state):
+        interrupt("Go on?")
+
+    alice = serve({"g": chain(open_session, ask)}).client()
+    alice.ask("one"), alice.ask("two", if_pending="cancel")
+    assert [each["content"] for each in alice.history()] == ["one", "Opened", "two", "Opened"]
 
 
 def test_a_turn_that_is_cancelled_before_it_pays_claims_nothing(app):

@@ -1,5 +1,6 @@
 """What a state, a `@task`, a `Send` and `once` hold comes back from a pause as it was, or the run stops."""
 
+import asyncio
 import base64
 import dataclasses
 import operator
@@ -7,9 +8,11 @@ from fractions import Fraction
 from typing import Annotated, Any, TypedDict
 
 import numpy
+import pydantic
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.errors import GraphBubbleUp
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send, interrupt
@@ -17,7 +20,7 @@ from pydantic import BaseModel
 
 from tests.protocol.clients import refused, resume, run, sdk
 from tests.support.graphs import chain
-from threadkeep import gate, once, storable
+from threadkeep import aonce, gate, once, storable
 
 
 class State(TypedDict, total=False):
@@ -214,6 +217,83 @@ def test_a_result_of_once_that_cannot_be_stored_is_never_given_as_text(serve):
     detail = answer(app)["error"]["detail"]
     assert "`make` has already run" in detail and "Socket" in detail
     assert (made, seen) == ([1], [])
+
+
+@pytest.mark.parametrize("made", [Socket, lambda: quote_class()(5)], ids=["unstorable", "undeclared"])
+def test_a_result_of_once_that_the_node_ignores_stops_nothing(serve, made):
+    calls = []
+
+    def pay():
+        calls.append(1)
+        return made()
+
+    def first(state):
+        once("first", pay, key="A-1")
+        interrupt("Go on?")
+
+    async def second(state):
+        await aonce("second", lambda: asyncio.to_thread(pay), key="A-1")
+        interrupt("Go on?")
+
+    async def third(state):
+        # The event loop ignores what a task returns, but this node does not.
+        [result] = await asyncio.gather(aonce("second", pay, key="A-1"))
+        calls.append(result)
+
+    app = serve({"g": chain(first, second, third, state=State)})
+    run(sdk(app), "g", {})
+    assert answer(app)["status"] == "interrupted"
+    assert (answer(app)["error"]["code"], calls) == ("value_not_restored", [1, 1])
+
+
+@pytest.mark.parametrize("holder", [in_once, in_state])
+def test_a_node_cannot_take_the_stop_for_a_failed_payment(serve, holder):
+    cls, instead = quote_class(), []
+    inner = holder(lambda: cls(5), [])
+
+    def pay(state):
+        try:
+            inner.invoke({})
+        except GraphBubbleUp:
+            raise
+        except Exception:
+            once("invoice", lambda: instead.append("invoice"), key="A-1")
+
+    app = serve({"g": chain(pay, state=State)})
+    run(sdk(app), "g", {})
+    assert (answer(app)["error"]["code"], instead) == ("value_not_restored", [])
+
+
+def test_a_declared_class_survives_a_retry(serve):
+    tries = []
+
+    def first(state):
+        return {"held": Allowed(5)}
+
+    def second(state):
+        tries.append(state["held"])
+        if len(tries) == 1:
+            raise ConnectionError
+
+    typed = TypedDict("typed", {"held": Allowed})  # noqa: UP013
+    run(sdk(serve({"g": chain(first, second, state=typed)})), "g", {})
+    assert tries == [Allowed(5)] * 2
+
+
+def test_an_approval_shows_a_models_bytes_and_hides_what_it_excludes(serve):
+    @pydantic.dataclasses.dataclass
+    class Account:
+        name: str
+        token: str = pydantic.Field(exclude=True)
+
+    def only(state):
+        gate("send", {"from": Account("main", "secret"), "receipt": Wrapper(anything=b"\xfb\xff")})
+
+    [pause] = run(sdk(serve({"g": chain(only, state=State)})), "g", {})["__interrupt__"]
+    assert pause["value"]["action_requests"][0]["args"] == {
+        "from": {"name": "main"},
+        "receipt": {"anything": "+/8="},
+    }
 
 
 def test_replies_have_arrays_whole_and_bytes_in_standard_base64(serve):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 from threadkeep.approvals import delivery, records
@@ -17,7 +18,7 @@ State = Literal["started", "unknown", "done", "failed"]
 
 _READ = """
 SELECT effect_key AS key, turn_id::text, name, args, tool_call_id, approval_id::text, state, calls,
-    call_token::text, effects.lease_token::text, result_type, result, failures,
+    call_token::text, effects.lease_token::text, result_type, result, owner, site, failures, started_at,
     EXISTS (
         SELECT FROM threadkeep.threads
         WHERE threads.thread_key = effects.thread_key AND threads.lease_token = effects.lease_token
@@ -30,16 +31,17 @@ FROM threadkeep.effects WHERE {where}
 _START = """
 INSERT INTO threadkeep.effects (
     effect_key, thread_key, owner, turn_id, name, args, tool_call_id, approval_id, tenant_wide, state,
-    call_token, lease_token
+    call_token, lease_token, site
 ) VALUES (
     %(key)s, %(thread_key)s, %(owner)s, %(turn_id)s, %(name)s, %(args)s, %(tool_call_id)s, %(approval_id)s,
-    %(tenant_wide)s, 'started', %(call_token)s, %(token)s
+    %(tenant_wide)s, 'started', %(call_token)s, %(token)s, %(site)s
 )
 ON CONFLICT (effect_key) DO UPDATE SET
     state = 'started', calls = %(calls)s, call_token = EXCLUDED.call_token, lease_token = EXCLUDED.lease_token,
     thread_key = EXCLUDED.thread_key, owner = EXCLUDED.owner, turn_id = EXCLUDED.turn_id, args = EXCLUDED.args,
     tool_call_id = EXCLUDED.tool_call_id, approval_id = EXCLUDED.approval_id, ended_at = NULL,
-    failures = %(failures)s, started_at = CASE effects.state WHEN 'failed' THEN now() ELSE effects.started_at END
+    site = EXCLUDED.site, failures = %(failures)s,
+    started_at = CASE effects.state WHEN 'failed' THEN now() ELSE effects.started_at END
 WHERE effects.calls = %(calls)s - 1 AND effects.state <> 'done'
 """
 
@@ -92,6 +94,8 @@ class Intent:
     tool_call_id: str | None
     approval_id: str | None
     tenant_wide: bool
+    # Tells this call from others with its key, in the same way each time that its node runs.
+    site: str
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,10 @@ class Effect:
     lease_token: str
     result_type: str | None
     result: bytes | None
-    # Earlier calls with this key that certainly had no effect: the `approval_id` and `message` of each.
+    started_at: datetime
+    owner: str
+    site: str | None
+    # Earlier calls with this key that certainly had no effect: the `approval_id`, `site` and `message` of each.
     failures: list[dict[str, Any]]
     lease_alive: bool
 

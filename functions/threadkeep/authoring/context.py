@@ -92,6 +92,8 @@ class RunContext:
     tokens: Counter[str] = field(default_factory=Counter)
     used_ledger: bool = False
     calls_in_flight: set[str] = field(default_factory=set)
+    # Why the run must end in an error, however its graph ends.
+    fault: Exception | None = None
     _stopped: bool = False
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _nodes: dict[tuple[str, int], Place] = field(default_factory=dict)
@@ -126,6 +128,12 @@ class RunContext:
             return tool[1]
         info = get_runtime().execution_info
         return self._nodes.setdefault((task_path(), info.node_attempt if info else 1), Place())
+
+    def fail(self, fault: Exception) -> NoReturn:
+        """Ends the run from inside a node. One that could catch the fault might take it for a failed payment."""
+        self.fault = self.fault or fault
+        self.stop()
+        raise Stopped
 
     def raise_if_stopped(self) -> None:
         if self._stopped:

@@ -3,9 +3,11 @@
 import asyncio
 import dataclasses
 import inspect
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
@@ -17,6 +19,7 @@ from threadkeep.approvals import delivery, ledger
 from threadkeep.approvals.ledger import Effect, Intent, State
 from threadkeep.approvals.plain_data import plain
 from threadkeep.authoring import gate
+from threadkeep.authoring.call_site import ignores_result
 from threadkeep.authoring.context import EFFECT, GATES, Place, current_run, task_path
 from threadkeep.authoring.tool_watch import NotRun, outcome_of
 from threadkeep.aws.telemetry import log_failure
@@ -43,7 +46,8 @@ def once(name: str, call: Callable[..., T], key: str | None = None, idempotent: 
 
     If a person declines to repeat the call, a tool ends with an error result and a node gets None.
     """
-    entry = Entry(current_run().place(), name, key, idempotent)
+    unused = partial(ignores_result, sys._getframe(1), awaited=False)
+    entry = Entry(current_run().place(), name, key, idempotent, unused)
     return cast(T, entry.make(lambda: _invoke(call, entry.intent.key)))
 
 
@@ -51,7 +55,8 @@ async def aonce(
     name: str, call: Callable[..., Awaitable[T]], key: str | None = None, idempotent: bool = False
 ) -> T:
     """`once`, for an async `call`."""
-    entry = Entry(current_run().place(), name, key, idempotent)
+    unused = partial(ignores_result, sys._getframe(1), awaited=True)
+    entry = Entry(current_run().place(), name, key, idempotent, unused)
     return cast(T, await entry.amake(lambda: _invoke(call, entry.intent.key)))
 
 
@@ -76,17 +81,32 @@ def _invoke(call: Callable[..., Any], key: str) -> Any:
     return call()
 
 
+def _shown(result: Any) -> Any:
+    try:
+        return plain(result)
+    except Exception:
+        return type(result).__name__
+
+
 class Entry:
     """One effect's way through the ledger."""
 
-    def __init__(self, place: Place, name: str, key: str | None, idempotent: bool) -> None:
+    def __init__(
+        self,
+        place: Place,
+        name: str,
+        key: str | None,
+        idempotent: bool,
+        ignores_result: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """If `ignores_result()`, it is no fault that a recorded result cannot be rebuilt."""
         if key is None and place.tool_call_id is None:
             raise ValueError(f"once({name!r}) needs a key outside a tool, such as the id of the order")
         if key == "":
             raise ValueError(f"once({name!r}) was given an empty key")
         self._run, self._place, self._idempotent = current_run(), place, idempotent
         self._run.used_ledger = True
-        self._token = ""
+        self._token, self._ignores_result = "", ignores_result
         self.result: Any = None
         self._consent = consent = place.consent_for(name)
         approval_id = consent.approval.id if consent and consent.approval else None
@@ -103,9 +123,10 @@ class Entry:
             where = (self._run.claim.turn_id, step, place.tool_call_id, number)
             effect_key = digest("effect", *where, name, approval_id, plain(scrub(place.args)))
         args = consent.args if consent else plain(scrub(place.args))
-        self.intent = Intent(
-            effect_key, name, args, place.tool_call_id, approval_id, tenant_wide=key is not None
-        )
+        site = effect_key
+        if key is not None:
+            site = digest(self._run.claim.turn_id, task_path(), place.tool_call_id, place.count(effect_key))
+        self.intent = Intent(effect_key, name, args, place.tool_call_id, approval_id, key is not None, site)
 
     def make(self, call: Callable[[], Any]) -> Any:
         while effect := self._begin():
@@ -184,21 +205,42 @@ class Entry:
                 return effect
 
     def _fail_as_before(self, effect: Effect) -> None:
-        """The node runs again from its start. An approval that was spent on a failed call must not buy another."""
+        """The node runs again from its start, and each of its calls must end as it did before."""
         for failure in effect.failures:
-            if self._consent and failure.get("approval_id") == self.intent.approval_id:
-                raise ToolException(failure["message"])
+            if self._is_this_call(failure.get("approval_id"), failure.get("site")):
+                raise ToolException(failure.get("message", "The call failed."))
+
+    def _is_this_call(self, approval_id: str | None, site: str | None) -> bool:
+        """An approval buys one call, however often the node asks for it."""
+        return approval_id == self.intent.approval_id if self._consent else site == self.intent.site
 
     def _is_new_request(self, failed: Effect) -> bool:
-        newly_approved = self._consent is not None and self.intent.approval_id != failed.approval_id
-        return newly_approved or failed.turn_id != self._run.claim.turn_id
+        if failed.site is None and not self._consent:
+            return failed.turn_id != self._run.claim.turn_id
+        return not self._is_this_call(failed.approval_id, failed.site)
+
+    def _failures_up_to(self, last: Effect) -> list[dict[str, Any]]:
+        failures = list(last.failures)
+        if last.state == "failed":
+            failures.append(
+                {"approval_id": last.approval_id, "site": last.site, "message": self._recorded(last)}
+            )
+        if last.owner == self._run.caller.owner:
+            return failures
+        # The row is about to be ours, and another user's messages must not come with it.
+        return [{name: each.get(name) for name in ("approval_id", "site")} for each in failures]
 
     def _recorded(self, effect: Effect) -> Any:
         try:
             return effect.outcome(self._run.serde.loads_typed)
         except Conflict as error:
-            detail = f"`{effect.name}` has already run, but its result cannot be given again. {error.detail}"
-            raise type(error)(detail, code=error.code) from None
+            if self._ignores_result():
+                return None
+            detail = (
+                f"`{effect.name}` has already run, but its result cannot be given again. {error.detail} "
+                "If you can do without the result, call `once` as a statement of its own."
+            )
+            self._run.fail(type(error)(detail, code=error.code))
 
     def _was_another_call(self, effect: Effect) -> bool:
         """Its result would pass for that of the call that was approved here, which was never made."""
@@ -251,9 +293,7 @@ class Entry:
 
     def _start(self, last: Effect | None) -> Effect:
         run, self._token = self._run, str(uuid4())
-        calls, failures = (last.calls + 1, last.failures) if last else (1, [])
-        if last and last.state == "failed":
-            failures = [*failures, {"approval_id": last.approval_id, "message": self._recorded(last)}]
+        calls, failures = (last.calls + 1, self._failures_up_to(last)) if last else (1, [])
         run.arm_rescue()
         run.begin_call(self._token)
         try:
@@ -302,7 +342,7 @@ class Entry:
             except Exception as error:
                 # The call has happened, and that must be recorded whatever it returned.
                 name = error.name if isinstance(error, NotStorable) else name_of(type(result))
-                stored = run.serde.dumps_lost(name, plain(result))
+                stored = run.serde.dumps_lost(name, _shown(result))
             ledger.end(run.db, run.claim, effect, state, stored, patience=run.settings.lease_seconds)
         finally:
             run.end_call(self._token)

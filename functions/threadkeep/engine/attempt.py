@@ -53,7 +53,7 @@ class Attempt:
 
     async def outcome(self) -> Outcome:
         try:
-            return await self._outcome()
+            return await self._outcome_unless_failed()
         except (CodeMissing, NotFound) as error:
             run = self._run
             if error.code in deploys.CODES and await asyncio.to_thread(
@@ -61,6 +61,14 @@ class Attempt:
             ):
                 return replace(failure(error), status="retry")
             raise
+
+    async def _outcome_unless_failed(self) -> Outcome:
+        try:
+            return await self._outcome()
+        finally:
+            # Whatever the graph's code has made of it.
+            if self._run.fault:
+                raise self._run.fault
 
     async def _outcome(self) -> Outcome:
         run, claim = self._run, self._claim
@@ -80,6 +88,7 @@ class Attempt:
             run.serde = cast(ThreadSaver, graph.checkpointer).serde
             self._saver.expect_steps_on(name for node in graph.nodes.values() for name in node.triggers)
             self._saver.overlook(unseen_values.in_run(graph, claim.request))
+            self._saver.on_refusal(run.fail)
             if claim.attempt > 1 and (stop := await breakpoints.reached(graph, self._head, claim)):
                 return Outcome("interrupted", pauses=stop, delivery=answers)
             # LangGraph has held the first attempt to its limit itself.
@@ -115,7 +124,7 @@ class Attempt:
         if claim.resumes:
             return (Command(resume=answers.resume) if answers.resume else None), config
         if claim.attempt > 1:
-            head = await self._saver.aget_tuple(config)
+            head = await cast(ThreadSaver, graph.checkpointer).aget_tuple(config)
             if head is not None and head.metadata.get("run_id") == claim.run_id:
                 self._saver.overlook(unseen_values.in_run(graph, {}))
                 return None, config

@@ -1,10 +1,12 @@
 """Tells a model, from the ledger and the approvals, what became of the calls of a turn that did not finish."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import StateSnapshot
 
 from threadkeep.approvals import delivery, ledger
 from threadkeep.approvals.delivery import as_text
@@ -79,11 +81,18 @@ def made_any(past: Past, place: RunnableConfig) -> bool:
     return bool(ledger.since_turn(past.db, past.thread_key, past.last_step_by(place))[0])
 
 
-def for_nodes(past: Past, messages: list[BaseMessage], place: RunnableConfig) -> list[AIMessage]:
+def for_nodes(past: Past, messages: list[BaseMessage], live: StateSnapshot) -> list[AIMessage]:
     """A node leaves no message when it is cut short, though it, or a sub-agent in it, may have paid."""
     told = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
-    effects, _ = ledger.since_turn(past.db, past.thread_key, past.last_step_by(place))
-    untold = "".join(_aside(past, each) for each in effects if each.tool_call_id not in told)
+    effects, _ = ledger.since_turn(past.db, past.thread_key, past.last_step_by(live.config))
+    step_began = datetime.fromisoformat(str(live.created_at))
+    untold = "".join(
+        _aside(past, each)
+        for each in effects
+        if each.tool_call_id not in told
+        # A node that finished has said what it wanted to of its own calls. A person's approval is always answered.
+        and (each.tool_call_id or each.approval_id or each.started_at >= step_began)
+    )
     return [AIMessage(UNFINISHED + untold)] if untold else []
 
 
@@ -114,7 +123,12 @@ def _aside(past: Past, effect: ledger.Effect) -> str:
         return ""
     call = f"\nEarlier in that turn, `{effect.name}` was called with {as_text(effect.args or {})}."
     if effect.state == "done":
-        return f"{call} Its result: {_outcome(past, effect)}"
+        # What a node's own call returns was never meant for the model or the user.
+        return (
+            f"{call} Its result: {_outcome(past, effect)}"
+            if effect.tool_call_id
+            else f"{call} It went through."
+        )
     return f"{call} It is not known whether it took effect."
 
 

@@ -161,7 +161,8 @@ SECTIONS: dict[str, Section] = {
     "effects": _table(
         "effect_key",
         "threadkeep.effects t WHERE owner = %(owner)s",
-        f"{_THREAD_ID}, name, args, state, result_type, result, failures, started_at, ended_at",
+        f"{_THREAD_ID}, name, args, state, result_type, result, started_at, ended_at, "
+        "jsonb_path_query_array(failures, '$[*].message') AS earlier_failures",
         _effect,
     ),
 }

@@ -55,7 +55,7 @@ async def closed_first(past: Past, graph: Graph, config: RunnableConfig, given: 
     if unanswered := [call for call in calls if call["id"] not in answered]:
         results = await asyncio.to_thread(call_results.for_calls, past, unanswered, messages, live.config)
     elif new and live.tasks and not (calls or config["configurable"].get("checkpoint_id")):
-        results = await asyncio.to_thread(call_results.for_nodes, past, messages, live.config)
+        results = await asyncio.to_thread(call_results.for_nodes, past, messages, live)
     if not results:
         return given
     if takes_messages(graph):
@@ -75,7 +75,7 @@ async def still_untold(past: Past, graph: Graph, config: RunnableConfig) -> Sequ
         return []
     if calls := open_calls(messages):
         return await asyncio.to_thread(call_results.for_calls, past, calls, messages, live.config)
-    return await asyncio.to_thread(call_results.for_nodes, past, messages, live.config) if live.tasks else []
+    return await asyncio.to_thread(call_results.for_nodes, past, messages, live) if live.tasks else []
 
 
 def _add_to(

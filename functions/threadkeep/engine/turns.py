@@ -28,7 +28,9 @@ SELECT asked.run_id::text, asked.turn_id::text, asked.thread_key, thread_id, run
         ORDER BY place
     ) AS memories_used,
     ARRAY(
-        SELECT jsonb_build_array(name, args, state, result_type, encode(result, 'hex')) FROM threadkeep.effects
+        SELECT jsonb_build_array(
+            name, args, state, result_type, CASE WHEN tool_call_id IS NOT NULL THEN encode(result, 'hex') END
+        ) FROM threadkeep.effects
         WHERE run.status IN ('cancelled', 'error', 'interrupted')
             AND thread_key = asked.thread_key AND turn_id = asked.turn_id
         ORDER BY started_at LIMIT {MAX_EFFECTS}
@@ -78,9 +80,11 @@ class Turn:
 
 
 def _effect(name: str, args: Any, state: str, kind: str | None, stored: str | None) -> dict[str, Any]:
-    if state not in ("done", "failed"):
-        return {"name": name, "args": args, "state": "unknown", "result": None}
-    result = result_text(Serializer().loads_typed((kind or "null", bytes.fromhex(stored or ""))))
+    """Only a tool's result is given. What a node's own call returns was never meant for the user."""
+    state = "unknown" if state == "started" else state
+    if state == "unknown" or stored is None:
+        return {"name": name, "args": args, "state": state, "result": None}
+    result = result_text(Serializer().loads_typed((kind or "null", bytes.fromhex(stored))))
     return {"name": name, "args": args, "state": state, "result": scrub(result[:MAX_RESULT_CHARACTERS])}
 
 

@@ -88,6 +88,7 @@ class ThreadSaver(PostgresSaver):
         self._triggers: set[str] = set()
         self._unseen = [Unseen()]
         self._hooks: list[Callable[[RunnableConfig, CheckpointTuple], None]] = []
+        self._refusal_hooks: list[Callable[[Conflict], None]] = []
         self._newest: dict[str, str] = {}
         self._chains: dict[tuple[str, str], tuple[set[str], list[Row]]] = {}
 
@@ -98,6 +99,10 @@ class ThreadSaver(PostgresSaver):
     def overlook(self, unseen: Unseen) -> None:
         """Takes the place of what an earlier call named."""
         self._unseen[:] = [unseen]
+
+    def on_refusal(self, hook: Callable[[Conflict], None]) -> None:
+        """Shows `hook` why a checkpoint cannot be given to the graph or a subgraph, before that is raised."""
+        self._refusal_hooks.append(hook)
 
     def on_load(self, hook: Callable[[RunnableConfig, CheckpointTuple], None]) -> None:
         """Shows `hook` each checkpoint that the graph or a subgraph loads. It may raise, or add writes."""
@@ -142,9 +147,10 @@ class ThreadSaver(PostgresSaver):
             set(row["metadata"].get("counters_since_delta_snapshot", ())),
             chain,
         )
-        saved = self._decoded({**row, "thread_id": wanted["thread_id"]}, is_head=not checkpoint_id)
-        for hook in self._hooks:
-            hook(config, saved)
+        with self._refusing():
+            saved = self._decoded({**row, "thread_id": wanted["thread_id"]}, is_head=not checkpoint_id)
+            for hook in self._hooks:
+                hook(config, saved)
         return saved
 
     def get_delta_channel_history(
@@ -291,10 +297,19 @@ class ThreadSaver(PostgresSaver):
     ) -> None:
         self.put_writes(config, writes, task_id, task_path)
 
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except Conflict as error:
+            for hook in self._refusal_hooks:
+                hook(error)
+            raise
+
     def _decoded(self, row: Row, *, is_head: bool) -> CheckpointTuple:
-        """Raises if a node could get a value that was not rebuilt."""
         with contextlib.suppress(Conflict):
             return self._load_checkpoint_tuple(row)
+        # Raises again if a node could get the value that was not rebuilt.
         self._load_checkpoint_tuple(self._unseen[-1].left_out_of(row, is_head=is_head))
         lenient = copy.copy(self)
         lenient.serde = self.serde.lenient
@@ -342,7 +357,8 @@ class ThreadSaver(PostgresSaver):
         )
         if not covered.issuperset(channels):
             return None
-        return self._build_delta_channels_writes_history(**head.history_arguments(chain, [*channels]))
+        with self._refusing():
+            return self._build_delta_channels_writes_history(**head.history_arguments(chain, [*channels]))
 
 
 def _storable(value: Any) -> Any:

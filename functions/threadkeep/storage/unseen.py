@@ -18,15 +18,14 @@ class Unseen:
 
     def left_out_of(self, row: Row, *, is_head: bool) -> Row:
         """A checkpoint's row, with only the values that a node may get."""
-        if row["checkpoint_ns"] and self != Unseen():
-            return Unseen().left_out_of(row, is_head=is_head)
+        unseen = Unseen() if row["checkpoint_ns"] else self
         blobs, writes = row["channel_values"] or [], row["pending_writes"] or []
-        if self.head and is_head:
+        if unseen.head and is_head:
             blobs = writes = []
-        channels = {*self.channels, *([TASKS] if self.unfinished_step else [])}
+        channels = {*unseen.channels, *([TASKS] if unseen.unfinished_step else [])}
         # A pause's value and a task's error are only shown.
         writes = (
-            [] if self.unfinished_step else [w for w in writes if w[1].decode() not in (INTERRUPT, ERROR)]
+            [] if unseen.unfinished_step else [w for w in writes if w[1].decode() not in (INTERRUPT, ERROR)]
         )
         blobs = [each for each in blobs if each[0].decode() not in channels]
         return {**row, "channel_values": blobs, "pending_writes": writes}

@@ -16,6 +16,7 @@ ALTER TABLE threadkeep.approvals
     ADD decision_text text;
 
 ALTER TABLE threadkeep.effects
+    ADD site text,                                      -- the place in a turn's code that made the latest call
     ADD failures jsonb NOT NULL DEFAULT '[]';           -- earlier calls with this key that certainly had no effect
 
 -- What a thread must still know of its original, or of a copy, that was deleted.
