@@ -13,6 +13,7 @@ from threadkeep.settings import Settings
 from threadkeep.storage.schema import migrate
 
 _SHOWN = 10
+_REQUESTS = {"chat": storm.CHAT, "travel": storm.TRAVEL}
 
 
 def main():
@@ -22,6 +23,7 @@ def main():
     parser.add_argument(
         "--without", choices=["fence", "ledger"], help="disable this; the run should then fail"
     )
+    parser.add_argument("--only", choices=list(_REQUESTS), help="play these requests alone")
     parser.add_argument("--logs", type=Path, help="write the functions' logs to this file")
     options = parser.parse_args()
     confine_to_loopback()
@@ -35,6 +37,7 @@ def main():
             postgres.url,
             seed=options.seed,
             operations=options.operations,
+            requests=_REQUESTS.get(options.only, storm.CHAT | storm.TRAVEL),
             without=options.without,
         )
     if options.logs:

@@ -1,37 +1,46 @@
-"""Holds what is left after a chaos run against the promises. Each check yields the breaches of one."""
+"""Holds what is left after a chaos run against the promises. Each check yields the breaches of one.
+
+The checks here are of the threads that never branch, and of what all threads share.
+"""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from functools import cached_property
 
-from tests.chaos import witness
-from tests.chaos.people import USERS
-
-_NAMES = re.compile("|".join(USERS))
+from tests.chaos import branch_checks, payment_checks, witness
+from tests.chaos.clients import names_in
+from tests.chaos.records import grouped, says
 
 
 class Aftermath:
     """The database, the transcripts, the payment log and the model's requests, beside the users' journal."""
 
-    def __init__(self, db, people, stack):
+    def __init__(self, db, people, stack, branching):
+        """`branching` are the records of the other threads, which are left out here."""
         self.db, self.journal, self.model = db, people.journal, stack.model
+        self.others = list(branching.threads)
         self.runs = db.rows(
             "SELECT run_id::text, turn_id::text, status, error, cancel, attempt, deaths, "
-            "request #>> '{input,messages,0,content}' AS question FROM threadkeep.runs ORDER BY seq"
+            "request #>> '{input,messages,0,content}' AS question FROM threadkeep.runs "
+            "WHERE thread_key <> ALL(%(others)s::text[]) ORDER BY seq",
+            others=self.others,
         )
         self.approvals = db.rows(
             "SELECT id::text, turn_id::text, kind, status, decision, decided_by, requested_by, "
-            "resumed_run_id::text, action -> 'args' AS args FROM threadkeep.approvals ORDER BY seq"
+            "resumed_run_id::text, action -> 'args' AS args FROM threadkeep.approvals "
+            "WHERE thread_key <> ALL(%(others)s::text[]) ORDER BY seq",
+            others=self.others,
         )
         threads = {(ask.user, ask.thread_id) for ask in self.journal.asks if ask.run_id}
         self.transcripts = {thread: people.history(*thread) for thread in sorted(threads)}
         # Every transfer has a recipient of its own.
-        self.calls = _grouped(stack.payments.requests, lambda call: call.body["to"])
-        self.paid = Counter(to for to, _ in stack.payments.paid)
+        calls = (call for call in stack.payments.requests if call.body["to"] not in branching.recipients)
+        self.calls = grouped(calls, lambda call: call.body["to"])
+        self.paid = Counter(to for to, _ in stack.payments.paid if to not in branching.recipients)
 
     @cached_property
     def cards(self):
-        return _grouped(self.approvals, lambda approval: (approval["kind"], approval["args"]["to"]))
+        return grouped(self.approvals, lambda approval: (approval["kind"], approval["args"]["to"]))
 
     @cached_property
     def turns(self):
@@ -47,15 +56,8 @@ class Aftermath:
         return turns
 
 
-def _grouped(items, key):
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
-
-
 def _each_message_is_entered_once(after):
-    runs = _grouped(after.runs, lambda run: run["question"])
+    runs = grouped(after.runs, lambda run: run["question"])
     order = {run["question"]: place for place, run in enumerate(after.runs)}
     entered = {
         thread: [each["content"] for each in messages if each["role"] == "user"]
@@ -80,15 +82,16 @@ def _only_the_holder_writes(after):
         SELECT DISTINCT thread_id FROM (
             SELECT thread_id, parent_checkpoint_id,
                 lag(checkpoint_id) OVER (PARTITION BY thread_id, checkpoint_ns ORDER BY checkpoint_id) AS previous
-            FROM checkpoints
+            FROM checkpoints WHERE thread_id <> ALL(%(others)s::text[])
         ) linked WHERE parent_checkpoint_id IS DISTINCT FROM previous
-        """
+        """,
+        others=after.others,
     ):
         yield f"The checkpoints of {row['thread_id']} are not one chain"
 
 
 def _calls_are_as_approved(after):
-    told = _grouped(after.journal.decisions, lambda decision: decision[0])
+    told = grouped(after.journal.decisions, lambda decision: decision[0])
     resumes = Counter(run["turn_id"] for run in after.runs if run["run_id"] != run["turn_id"])
     for approval in after.approvals:
         stored = {
@@ -106,7 +109,7 @@ def _calls_are_as_approved(after):
         allowed = [
             (card["requested_by"], str(card["decision"].get("args", card["args"])["amount"]))
             for card in after.cards["tool", to]
-            if _says(card, "approve", "edit")
+            if says(card, "approve", "edit")
         ]
         if len(allowed) != 1 or any((call.body["user"], call.body["amount"]) != allowed[0] for call in calls):
             yield f"{[call.body for call in calls]} went out, and {allowed} was approved"
@@ -114,7 +117,7 @@ def _calls_are_as_approved(after):
 
 def _no_call_repeats_unasked(after):
     for to, calls in after.calls.items():
-        words = sum(_says(card, "approve") for card in after.cards["unknown_outcome", to])
+        words = sum(says(card, "approve") for card in after.cards["unknown_outcome", to])
         if len(calls) > 1 + words:
             yield f"{to} was called {len(calls)} times, with leave to repeat {words} times"
         if len({call.idempotency_key for call in calls}) > 1:
@@ -151,7 +154,7 @@ def _every_run_goes_on(after):
             cards = after.cards["tool", to]
             if len(cards) != 1:
                 yield f"{to} had {len(cards)} approvals"
-            elif _says(cards[0], "approve", "edit") and not (
+            elif says(cards[0], "approve", "edit") and not (
                 after.paid[to] or after.cards["unknown_outcome", to]
             ):
                 yield f"{to} was approved, and neither paid nor asked about"
@@ -161,15 +164,11 @@ def _every_run_goes_on(after):
 
 def _users_stay_apart(after):
     for (user, thread_id), messages in after.transcripts.items():
-        if others := set(_NAMES.findall(str(messages))) - {user}:
+        if others := names_in(str(messages)) - {user}:
             yield f"{user}'s thread {thread_id} has words of {others}"
     for request in after.model.requests:
-        if len(names := set(_NAMES.findall(request.text))) > 1:
+        if len(names := names_in(request.text)) > 1:
             yield f"One prompt had words of {names}"
-
-
-def _says(approval, *types):
-    return (approval["decision"] or {}).get("type") in types
 
 
 _CHECKS = {
@@ -180,12 +179,40 @@ _CHECKS = {
     5: _every_run_goes_on,
     6: _users_stay_apart,
 }
+_BRANCH_CHECKS = {
+    1: (
+        branch_checks.each_request_has_one_run,
+        branch_checks.each_message_is_entered_once,
+        branch_checks.only_senders_cancel,
+        branch_checks.checkpoints_never_change,
+        branch_checks.each_step_keeps_its_ancestors_messages,
+        branch_checks.edits_are_stored,
+        branch_checks.copies_are_whole,
+    ),
+    2: (
+        branch_checks.branches_start_where_asked,
+        branch_checks.deleted_threads_stay_gone,
+        branch_checks.rollbacks_remove_their_run_alone,
+    ),
+    3: (payment_checks.decisions_are_as_acknowledged, payment_checks.calls_are_as_approved),
+    4: (
+        payment_checks.no_call_repeats_unasked,
+        payment_checks.transcripts_tell_the_truth,
+        payment_checks.paid_calls_are_not_closed_as_cancelled,
+    ),
+    5: (branch_checks.every_run_ends, payment_checks.approved_orders_are_paid),
+    6: (branch_checks.users_stay_apart,),
+}
 
 
-def breaches(after):
+def breaches(after, branching):
     """By the number of the promise. One that was kept is left out."""
     found = {
-        promise: [*(text for broken, text in after.journal.faults if broken == promise), *check(after)]
+        promise: [
+            *(text for broken, text in after.journal.faults if broken == promise),
+            *check(after),
+            *(text for each in _BRANCH_CHECKS[promise] for text in each(branching)),
+        ]
         for promise, check in _CHECKS.items()
     }
     return {promise: texts for promise, texts in found.items() if texts}

@@ -9,7 +9,7 @@ from tests.support import moments
 from tests.support.waiting import in_background
 
 _AMBUSH_SECONDS = 8
-_STATEMENTS = (
+STATEMENTS = (
     moments.ACCEPT,
     moments.CHECKPOINT,
     moments.CHECKPOINT,
@@ -19,14 +19,23 @@ _STATEMENTS = (
     moments.EFFECT_DONE,
     moments.SETTLE,
 )
+# Making or copying a thread, deleting one, rolling a run back, and any rewind.
+TRAVEL_STATEMENTS = (
+    b"INSERT INTO threadkeep.threads",
+    b"copied_from ||",
+    b"DELETE FROM checkpoints",
+    b"SET rewound_at",
+    moments.PAUSE,
+)
 
 
 class Faults:
     """Its operations return at once. `counts` has the faults that found something to strike."""
 
-    def __init__(self, stack, wire, lease_seconds):
+    def __init__(self, stack, wire, lease_seconds, statements):
         self.counts = Counter()
         self._stack, self._wire, self._lease_seconds = stack, wire, lease_seconds
+        self._statements = statements
         self._under_way = []
         self._over = threading.Event()
 
@@ -95,7 +104,7 @@ class Faults:
 
     @contextmanager
     def _ambush(self, trap, chance):
-        hold, give_up = trap(chance.choice(_STATEMENTS)), time.monotonic() + _AMBUSH_SECONDS
+        hold, give_up = trap(chance.choice(self._statements)), time.monotonic() + _AMBUSH_SECONDS
         try:
             while not (hold.reached.wait(0.2) or self._over.is_set() or time.monotonic() > give_up):
                 pass

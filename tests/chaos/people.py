@@ -1,15 +1,14 @@
-"""The users of a chaos run. They retry as a careful client does, and keep a journal of what they were told."""
+"""The users who talk to the shipped agent through `/chat`. Their threads never branch."""
 
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from tests.chaos.clients import USERS
 from tests.support.waiting import at_once
 
-USERS = ("alice", "bob", "carol")
 # The same ids for every user. They move on as the run does, so that no thread outgrows the agent's window.
+THREAD_IDS = r"^\d+-\d+$"
 _THREADS_AT_A_TIME = 3
 _OPERATIONS_A_GENERATION = 300
-_GIVE_UP_SECONDS = 170
 
 
 @dataclass
@@ -21,23 +20,12 @@ class Ask:
     cancelled: bool = False
 
 
-@dataclass
-class Journal:
-    asks: list = field(default_factory=list)
-    # (approval id, user, body) for each decision that was acknowledged.
-    decisions: list = field(default_factory=list)
-    # (promise, text) for each reply that was wrong in itself.
-    faults: list = field(default_factory=list)
-    retries: int = 0
-
-
 class People:
     """Each operation takes its number in the plan, and a random generator of its own."""
 
-    def __init__(self, stack, db):
-        self.journal = Journal()
-        self._clients = {user: stack.client(user) for user in USERS}
-        self._db, self._payments = db, stack.payments
+    def __init__(self, clients, db, payments):
+        self.journal, self._send = clients.journal, clients.send
+        self._clients, self._db, self._payments = clients, db, payments
 
     def chat(self, number, chance):
         self._ask(number, chance, lambda user: f"Note {user}-{number}")
@@ -84,7 +72,8 @@ class People:
     def pending(self):
         return self._db.rows(
             "SELECT id::text, run_id::text, requested_by AS user, kind, action "
-            "FROM threadkeep.approvals WHERE status = 'pending' ORDER BY seq"
+            "FROM threadkeep.approvals WHERE status = 'pending' AND thread_id ~ %(ids)s ORDER BY seq",
+            ids=THREAD_IDS,
         )
 
     def decide_all(self, chance):
@@ -92,7 +81,7 @@ class People:
             self._decide(approval, self._mind(approval, chance))
 
     def history(self, user, thread_id):
-        return self._clients[user].history(thread_id)
+        return self._clients.of(user).history(thread_id)
 
     def _ask(self, number, chance, question):
         user = chance.choice(USERS)
@@ -129,19 +118,3 @@ class People:
         path, expect = f"/approvals/{approval['id']}", (200, 202, 409, 410)
         if self._send(approval["user"], "POST", path, json=body, expect=expect, promise=3).is_success:
             self.journal.decisions.append((approval["id"], approval["user"], body))
-
-    def _send(self, user, method, path, *, expect, promise=1, **request):
-        give_up = time.monotonic() + _GIVE_UP_SECONDS
-        while _worth_retrying(reply := self._clients[user].request(method, path, **request)):
-            if time.monotonic() > give_up:
-                break
-            self.journal.retries += 1
-            time.sleep(0.1)
-        if reply.status_code not in expect:
-            self.journal.faults.append((promise, f"{method} {path} gave {reply.status_code}: {reply.text}"))
-        return reply
-
-
-def _worth_retrying(reply):
-    """A 500 from the gateway means that the process died. One from the app, with a code, is a fault."""
-    return reply.status_code == 503 or (reply.status_code == 500 and "code" not in reply.json())

@@ -11,21 +11,38 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from tests.chaos import checker, witness
-from tests.chaos.faults import Faults
+from tests.chaos import audit, checker, counts, witness
+from tests.chaos.clients import Clients
+from tests.chaos.faults import STATEMENTS, TRAVEL_STATEMENTS, Faults
 from tests.chaos.light_queue import LightQueue
 from tests.chaos.people import People
+from tests.chaos.picky_payments import PickyPayments
+from tests.chaos.records import Records
+from tests.chaos.travellers import CONFIG, Travellers
 from tests.support.deployment import Deployment
 from tests.support.model import ScriptedModel
 from tests.support.nursery import ROOT
-from tests.support.payments import Payments
 from tests.support.waiting import at_once
 from tests.support.wire import Wire
 from threadkeep.storage.database import Database
 
 LEASE_SECONDS = 2
 CLIENTS = 5
-REQUESTS = {"chat": 30, "transfer": 22, "decide": 32, "cancel": 2, "trespass": 3}
+CHAT = {"chat": 30, "transfer": 22, "decide": 32, "cancel": 2, "trespass": 3}
+# Most of these go on to answer the pauses that follow, so each is several requests.
+TRAVEL = {
+    "open": 7,
+    "order": 5,
+    "answer": 5,
+    "fork": 4,
+    "replay": 7,
+    "edit": 5,
+    "copy": 4,
+    "delete": 2,
+    "roll_back_by_message": 3,
+    "roll_back_by_cancel": 3,
+    "snoop": 1,
+}
 FAULTS = {
     "kill": 3,
     "freeze": 1.5,
@@ -56,29 +73,34 @@ class Report:
     logs: str
 
 
-def run(database_url, *, seed, operations, faults=FAULTS, without=None):
+def run(database_url, *, seed, operations, requests=CHAT | TRAVEL, faults=FAULTS, without=None):
     """`database_url` is a migrated database, which this spoils. `without` is "fence" or "ledger"."""
     with ExitStack() as parts:
         db = parts.enter_context(closing(Database(database_url)))
         witness.install(db)
+        audit.install(db)
         if without == "fence":
             db.rows(_REQUIRE_ALL_BUT_THE_LEASE)
         wire = parts.enter_context(Wire(database_url))
         stack = parts.enter_context(_deployment(parts, wire.url, without))
-        people, weather = People(stack, db), Faults(stack, wire, LEASE_SECONDS)
+        clients = Clients(stack)
+        people, travellers = People(clients, db, stack.payments), Travellers(clients, db, stack.payments)
+        statements = STATEMENTS + TRAVEL_STATEMENTS * any(name in TRAVEL for name in requests)
+        weather = Faults(stack, wire, LEASE_SECONDS, statements)
         chance, fates = random.Random(seed), Counter()
 
         def fate(body):
             fates[chosen := _draw(chance, _WAKE_UPS, 1)[0]] += 1
             return chosen
 
-        plan = iter(enumerate(_draw(chance, REQUESTS | faults, operations)))
+        names = _draw(chance, requests | faults, operations)
+        plan = iter(enumerate(names))
         stack.api.prewarm(CLIENTS)
         stack.pump.fate, stack.pump.batch_size, stack.pump.max_receives = fate, 10, math.inf
 
         def play(_):
             for number, name in plan:
-                actor = people if name in REQUESTS else weather
+                actor = people if name in CHAT else travellers if name in TRAVEL else weather
                 getattr(actor, name)(number, random.Random(f"{seed}:{number}"))
                 if number % 500 == 499:
                     print(f"{number + 1} operations played", file=sys.stderr)
@@ -86,19 +108,23 @@ def run(database_url, *, seed, operations, faults=FAULTS, without=None):
         at_once(CLIENTS, play)
         weather.end()
         stack.pump.fate = lambda body: "deliver"
-        stalled = _come_to_rest(stack, db, people, random.Random(seed))
-        after = checker.Aftermath(db, people, stack)
-        found = checker.breaches(after)
+        stalled = _come_to_rest(stack, db, (people, travellers), random.Random(seed))
+        branching = Records(db, travellers.api, stack.payments)
+        after = checker.Aftermath(db, people, stack, branching)
+        found = checker.breaches(after, branching)
         if stalled:
             found.setdefault(5, []).insert(0, "Some runs went no further without a client")
-        counts = {
-            **_counts(after),
+        happened = {
+            **{f"played: {name}": names.count(name) for name in requests},
+            **counts.of_chat(after),
+            **counts.of_branches(branching),
+            "client retries": clients.journal.retries,
             **weather.counts,
             "wake-ups lost": fates["lose"],
             "wake-ups repeated": fates["repeat"],
             "processes": sum(function.cold_starts for function in stack.functions.values()),
         }
-        return Report(counts, found, stack.logs)
+        return Report(happened, found, stack.logs)
 
 
 def _draw(chance, weights, count):
@@ -110,9 +136,10 @@ def _deployment(parts, database_url, without):
     return Deployment(
         database_url,
         parts.enter_context(ScriptedModel()),
-        parts.enter_context(Payments()),
+        parts.enter_context(PickyPayments()),
         parts.enter_context(LightQueue()),
         forked=True,
+        config=CONFIG,
         handlers=patched if without == "ledger" else None,
         env={"PYTHONPATH": str(ROOT)},
         lease_seconds=LEASE_SECONDS,
@@ -122,7 +149,7 @@ def _deployment(parts, database_url, without):
     )
 
 
-def _come_to_rest(stack, db, people, chance):
+def _come_to_rest(stack, db, groups, chance):
     """Only the sweep moves runs on, and people decide only once all is still. True if that never came."""
     give_up = time.monotonic() + _REST_SECONDS
     while time.monotonic() < give_up:
@@ -130,8 +157,9 @@ def _come_to_rest(stack, db, people, chance):
         stack.settle()
         if _runs_free_to_go_on(db):
             time.sleep(0.5)
-        elif people.pending():
-            people.decide_all(chance)
+        elif any(people.pending() for people in groups):
+            for people in groups:
+                people.decide_all(chance)
             give_up = time.monotonic() + _REST_SECONDS
         else:
             return False
@@ -147,16 +175,3 @@ def _runs_free_to_go_on(db):
         )
         """
     )
-
-
-def _counts(after):
-    return {
-        "asks accepted": sum(ask.run_id is not None for ask in after.journal.asks),
-        "asks refused": sum(ask.run_id is None for ask in after.journal.asks),
-        "approvals decided": sum(approval["status"] == "decided" for approval in after.approvals),
-        "payments": after.paid.total(),
-        "paid more than once": sum(times > 1 for times in after.paid.values()),
-        "unknown outcomes": sum(approval["kind"] == "unknown_outcome" for approval in after.approvals),
-        "runs with more than one attempt": sum(run["attempt"] > 1 for run in after.runs),
-        "client retries": after.journal.retries,
-    }

@@ -5,12 +5,17 @@ from importlib import import_module
 from threadkeep.authoring.once import Entry
 
 
-async def _call_unrecorded(entry, call):
+def _call_unrecorded(entry, call):
+    with entry.keyed():
+        return call()
+
+
+async def _acall_unrecorded(entry, call):
     with entry.keyed():
         return await call()
 
 
-Entry.amake = _call_unrecorded
+Entry.make, Entry.amake = _call_unrecorded, _acall_unrecorded
 
 
 def __getattr__(function):

@@ -13,6 +13,15 @@ CREATE FUNCTION witness.note(key text, relation text) RETURNS void LANGUAGE sql 
     SELECT key, relation, current_setting('application_name'), holder
     FROM (SELECT (SELECT process FROM witness.holders WHERE thread_key = key) AS holder) found
     WHERE holder IS DISTINCT FROM current_setting('application_name')
+      AND key IS DISTINCT FROM current_setting('witness.new_copy', true)
+$$;
+
+-- A copy is filled with no lease, but only in the transaction that makes it, when nobody else can see it.
+CREATE FUNCTION witness.on_copy() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('witness.new_copy', NEW.thread_key, true);
+    RETURN NULL;
+END
 $$;
 
 CREATE FUNCTION witness.on_write() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -40,6 +49,8 @@ $$;
 
 CREATE TRIGGER witness AFTER UPDATE OF lease_token, lease_until ON threadkeep.threads
     FOR EACH ROW EXECUTE FUNCTION witness.on_lease();
+CREATE TRIGGER witness_copy AFTER INSERT ON threadkeep.threads
+    FOR EACH ROW WHEN (NEW.copied_from <> '{}') EXECUTE FUNCTION witness.on_copy();
 CREATE TRIGGER witness AFTER INSERT OR UPDATE ON checkpoints
     FOR EACH ROW EXECUTE FUNCTION witness.on_write('thread_id');
 CREATE TRIGGER witness AFTER INSERT OR UPDATE ON checkpoint_writes
