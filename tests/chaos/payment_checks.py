@@ -153,7 +153,10 @@ def _approval_of(records, call, graph):
     cards = _cards(records, turn_id, body["to"])
     if named := body.get("approval_id"):
         cards = [card] if (card := records.approvals.get(named)) else []
-        if card and card["turn_id"] != turn_id and not (graph in _CARRY_DECISIONS and _stands(records, card)):
+        from_elsewhere = card and card["turn_id"] != turn_id
+        if from_elsewhere and not (
+            graph in _CARRY_DECISIONS and _is_on_branch(records, card, body["run_id"])
+        ):
             return None
     for card in cards:
         if says(card, "approve", "edit"):
@@ -164,8 +167,19 @@ def _approval_of(records, call, graph):
     return None
 
 
-def _stands(records, card):
-    return not records.rolled_back(card["resumed_run_id"])
+def _is_on_branch(records, card, run_id):
+    """The run that took the decision in was not rolled back, and this run went on from where that stopped."""
+    resume = records.runs.get(card["resumed_run_id"])
+    if resume is None or records.rolled_back(resume["run_id"]):
+        return False
+    run = records.runs[run_id]
+    if run["checkpoint_id"] is None:
+        return records.threads[run["thread_key"]].deleted
+    tips = [
+        run["checkpoint_id"],
+        *(each["id"] for each in records.originals.values() if each["run_id"] == run_id),
+    ]
+    return any(each["id"] == resume["checkpoint_id"] for tip in tips for each in records.ancestry(tip))
 
 
 def _is_gate(card):

@@ -1,4 +1,7 @@
-"""Graphs of plain nodes. Each pays with `once`, keyed by the order's recipient."""
+"""Graphs of plain nodes. Each pays with `once`, keyed by the order's recipient.
+
+An edit can count as a node's output and so skip that node, which is why they take no field for granted.
+"""
 
 import asyncio
 import random
@@ -30,11 +33,13 @@ def read(state):
     # As code does that wants repeatable samples. Every sandbox then has the same random state.
     random.seed(0)
     orders = bank.orders_in(state["messages"][-1])
-    return asdict(orders[0]) if orders else {"to": "", "amount": 0}
+    return {"decision": None, **asdict(orders[0] if orders else Order("", 0))}
 
 
 def review(state):
-    return {"decision": gate("pay", {"to": state["to"], "amount": state["amount"]}) if state["to"] else None}
+    if not state.get("to"):
+        return {"decision": None}
+    return {"decision": gate("pay", {"to": state["to"], "amount": state["amount"]})}
 
 
 def confirm(state):
@@ -43,9 +48,10 @@ def confirm(state):
 
 
 def pay(state):
-    if not (decision := state["decision"]):
+    if not (decision := state.get("decision")):
         return {"outcome": "Declined."}
-    return {"outcome": bank.pay(Order(**decision.args), decision.approval_id, key=state["to"])}
+    order = Order(**decision.args)
+    return {"outcome": bank.pay(order, decision.approval_id, key=order.to)}
 
 
 def review_and_pay(state):
@@ -53,7 +59,7 @@ def review_and_pay(state):
 
 
 def answer(state):
-    return {"messages": [AIMessage(state["outcome"])]}
+    return {"messages": [AIMessage(state.get("outcome", "Nothing was done."))]}
 
 
 def prepare(state):
@@ -61,7 +67,7 @@ def prepare(state):
 
 
 def sign(state):
-    return {"outcome": state["outcome"] + " Thank you."}
+    return {"outcome": f"{state.get('outcome')} Thank you."}
 
 
 def _chain(state, **nodes):
