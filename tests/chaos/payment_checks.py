@@ -82,21 +82,32 @@ def transcripts_tell_the_truth(records):
 
 
 def paid_calls_are_not_closed_as_cancelled(records):
-    """A new message closes the calls that the turn before it left open, and must own up to what they did."""
+    """A new message closes the calls that the turns before it left open, and must own up to what they did."""
     for checkpoint in records.originals.values():
         now, before = records.messages_at(checkpoint["id"]), records.messages_at(checkpoint["parent"])
         if not (now and before):
             continue
-        ancestors = records.ancestry(checkpoint["parent"])
-        left_by = next((each for each in ancestors if each["source"] == "loop"), {}).get("run_id")
         open_calls = {call_id: to for message in before for call_id, to in message.calls}
         for message in now[len(before) :]:
-            if message.content.startswith(CANCELLED) and left_by in records.runs:
-                to, run = open_calls.get(message.tool_call_id), records.runs[left_by]
-                for call in records.paid[to]:
-                    if _turn_of(records, call) == run["turn_id"] and _came_before(records, call, checkpoint):
-                        thread = records.threads[checkpoint["thread_key"]]
-                        yield f"{to} was paid, and {checkpoint['id']} of {thread} says that it was cancelled"
+            if not message.content.startswith(CANCELLED):
+                continue
+            to, turns = open_calls.get(message.tool_call_id), _turns_left_open(records, checkpoint)
+            for call in records.paid[to]:
+                if _turn_of(records, call) in turns and _came_before(records, call, checkpoint):
+                    thread = records.threads[checkpoint["thread_key"]]
+                    yield f"{to} was paid, and {checkpoint['id']} of {thread} says that it was cancelled"
+
+
+def _turns_left_open(records, checkpoint):
+    """The turn that made the last step or replay before this checkpoint, and any that stopped there."""
+    last = next(each for each in records.ancestry(checkpoint["parent"]) if each["source"] != "input")
+    place = (checkpoint["thread_key"], last["id"])
+    return {
+        run["turn_id"]
+        for run in records.runs.values()
+        if run["run_id"] == last["run_id"]
+        or ((run["thread_key"], run["checkpoint_id"]) == place and not records.start_of(run["run_id"]).point)
+    }
 
 
 def _came_before(records, call, checkpoint):

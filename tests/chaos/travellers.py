@@ -62,7 +62,7 @@ class Travellers:
 
     def fork(self, number, chance):
         thread = self._thread(number, chance)
-        point = self._point(thread, chance, subgraphs=False)
+        point = self._point(thread, chance, inner=slice(0))
         self.api.start(thread, _question(thread, number, chance), point)
         self._go_on(thread, chance)
 
@@ -76,7 +76,8 @@ class Travellers:
         thread = self._thread(number, chance, but="functional")
         if thread.graph == "functional":
             return
-        point = self._point(thread, chance) if chance.random() < 0.6 else None
+        # An edit of a subgraph's first checkpoint replaces its input, and would leave it nothing to work on.
+        point = self._point(thread, chance, inner=slice(1, -1)) if chance.random() < 0.6 else None
         values = {"amount": chance.randint(2000, 2999)} if thread.graph in _WITH_AMOUNT else {}
         for attempt in range(3):
             edit = self.api.edit(thread, f"Edit {thread.user}-{number}, try {attempt}", point, values)
@@ -144,17 +145,17 @@ class Travellers:
         living = [thread for thread in self.journal.threads if not thread.deleted and thread.graph != but]
         return chance.choice(living[-_THREADS_AT_A_TIME:]) if living else self.open(number, chance)
 
-    def _point(self, thread, chance, subgraphs=True):
-        """An earlier checkpoint, from the last few turns. None if there is none."""
+    def _point(self, thread, chance, inner=slice(1, None)):
+        """An earlier checkpoint, from the last few turns. `inner` says which of a subgraph's may serve."""
         states = self.api.history(thread)
         if len(states) < 2:
             return None
         head, state = states[0]["checkpoint_id"], chance.choice(states[1:15])
         callers = [(each, task) for each in states[:15] for task in each["tasks"] if task["checkpoint"]]
-        if subgraphs and callers and chance.random() < 0.7:
+        if callers and chance.random() < 0.7:
             caller, task = chance.choice(callers)
-            if inner := self.api.history(thread, task["checkpoint"]["checkpoint_ns"])[1:]:
-                return Point(chance.choice(inner)["checkpoint"], caller["checkpoint_id"], head)
+            if within := self.api.history(thread, task["checkpoint"]["checkpoint_ns"])[inner]:
+                return Point(chance.choice(within)["checkpoint"], caller["checkpoint_id"], head)
         return Point(state["checkpoint"], state["checkpoint_id"], head)
 
     def _run_under_way(self, thread, number, chance):
