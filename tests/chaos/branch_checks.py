@@ -168,14 +168,11 @@ def deleted_threads_stay_gone(records):
     for key, times in Counter(row["thread_key"] for row in records.births).items():
         if times > 1:
             yield f"{records.threads.get(key, key)} was made {times} times"
-    inherited = {
-        key for row in records.births if row["thread_key"] in records.living for key in row["copied_from"]
-    }
     left = Counter(
         (key, relation)
         for relation, key, row in audit.rows_of(records.db, records.threads.keys() - records.living.keys())
-        # The ledger still guards an explicit key, and a copy, against a second call.
-        if not (relation == "threadkeep.effects" and (row["tenant_wide"] or key in inherited))
+        # The ledger still guards an explicit key against a second call.
+        if not (relation == "threadkeep.effects" and row["tenant_wide"])
     )
     for (key, relation), count in left.items():
         yield f"{records.threads[key]} left {count} rows in {relation}"

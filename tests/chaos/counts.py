@@ -32,7 +32,9 @@ def of_branches(records):
     happened = {
         "forks": sum(bool(start.question) for start in branches),
         "replays": sum(not start.question for start in branches),
-        "replays in a subgraph": sum(start.point.in_subgraph for start in branches),
+        "replays refused in a subgraph": sum(
+            start.refusal == "subgraph_would_restart" for start in journal.starts
+        ),
         "edits": len(edits),
         "edits in a subgraph": sum(edit.point.in_subgraph for edit in edits if edit.point),
         "copies": sum(bool(row["copied_from"]) for row in records.births),

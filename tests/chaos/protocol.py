@@ -61,7 +61,8 @@ class Start:
     question: str | None
     point: Point | None
     strategy: str
-    run_id: str | None = None  # None if it was refused.
+    run_id: str | None = None
+    refusal: str | None = None
 
 
 @dataclass
@@ -102,6 +103,8 @@ class Protocol:
         reply = self._run(thread, body, start.label, wait, refusals)
         if reply.status_code in (200, 303):
             start.run_id = reply.headers["Content-Location"].rpartition("/")[2]
+        else:
+            start.refusal = reply.json().get("code")
         return start
 
     def resume(self, thread, card, decision, *, wait):
@@ -181,10 +184,10 @@ class Protocol:
 
 
 def _refusals_of(point):
-    """A checkpoint may have been rolled back since it was listed. One in a subgraph may be refused."""
+    """A checkpoint may have been rolled back since it was listed."""
     if point is None:
         return ()
-    return ("checkpoint_not_found", 409, 422) if point.in_subgraph else ("checkpoint_not_found",)
+    return ("checkpoint_not_found", *["subgraph_would_restart"] * point.in_subgraph)
 
 
 def _messages(state):

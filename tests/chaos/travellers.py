@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from tests.chaos.clients import USERS
@@ -68,8 +69,7 @@ class Travellers:
 
     def replay(self, number, chance):
         thread = self._thread(number, chance)
-        self.api.start(thread, point=self._point(thread, chance))
-        self._go_on(thread, chance)
+        self._replay(thread, self._point(thread, chance), chance)
 
     def edit(self, number, chance):
         # An entrypoint's state is only what it last returned.
@@ -94,8 +94,7 @@ class Travellers:
             return
         if chance.random() < 0.4:
             self.api.delete(original)
-        self.api.start(copy, point=self._point(copy, chance) if chance.random() < 0.6 else None)
-        self._go_on(copy, chance)
+        self._replay(copy, self._point(copy, chance) if chance.random() < 0.6 else None, chance)
 
     def delete(self, number, chance):
         """Half the time, a message arrives at the same moment."""
@@ -157,6 +156,15 @@ class Travellers:
             if within := self.api.history(thread, task["checkpoint"]["checkpoint_ns"])[inner]:
                 return Point(chance.choice(within)["checkpoint"], caller["checkpoint_id"], head)
         return Point(state["checkpoint"], state["checkpoint_id"], head)
+
+    def _replay(self, thread, point, chance):
+        if self.api.start(thread, point=point).refusal == "subgraph_would_restart":
+            parent = {"checkpoint_ns": "", "checkpoint_id": point.root}
+            # Naming the head is no replay, so the run goes wherever the thread then stands.
+            self.api.start(
+                thread, point=replace(point, checkpoint=parent) if point.root != point.head else None
+            )
+        self._go_on(thread, chance)
 
     def _run_under_way(self, thread, number, chance):
         """Starts a turn or a resume in the background, and gives it a moment to begin."""
