@@ -40,7 +40,7 @@ def calls_are_as_approved(records):
         for call in records.calls[to] + records.refused[to]:
             turn_id = _turn_of(records, call)
             cards = _cards(records, turn_id, to)
-            if any(says(card, "reject") for card in cards):
+            if any(map(_is_refused, cards)):
                 yield f"{call.body} went out after {[_brief(card) for card in cards]}"
             elif start.thread.graph == "ungated_tool":
                 if call.body["amount"] != amount:
@@ -127,7 +127,7 @@ def approved_orders_are_paid(records):
         for to in {*gates, *recipients(start.question)}:
             if len(gates[to]) != (start.thread.graph != "ungated_tool"):
                 yield f"{to} had {len(gates[to])} approvals in the turn of {start}"
-            if any(says(card, "reject") for card in _cards(records, turn_id, to)):
+            if any(map(_is_refused, _cards(records, turn_id, to))):
                 continue
             tried = records.paid[to] or records.refused[to] or any(_is_doubt(card) for card in cards)
             if not (tried or any(call.idempotency_key in doubted for call in records.calls[to])):
@@ -191,6 +191,10 @@ def _is_on_branch(records, card, run_id):
         *(each["id"] for each in records.originals.values() if each["run_id"] == run_id),
     ]
     return any(each["id"] == resume["checkpoint_id"] for tip in tips for each in records.ancestry(tip))
+
+
+def _is_refused(card):
+    return says(card, "reject") or card["status"] == "cancelled"
 
 
 def _is_gate(card):
