@@ -118,7 +118,8 @@ def _came_before(records, call, checkpoint):
 
 def approved_orders_are_paid(records):
     """In a turn that ran to its end, each order was asked about once, and each approval came to something."""
-    doubted = {card["value"]["idempotency_key"] for card in records.approvals.values() if _is_doubt(card)}
+    # An explicit key stays taken by a call of unknown outcome, even on another branch.
+    doubted = {card["action"]["args"].get("to") for card in records.approvals.values() if _is_doubt(card)}
     for turn_id, runs in records.turns.items():
         start, cards = records.start_of(turn_id), records.cards_of_turn[turn_id]
         if runs[-1]["status"] != "success" or any(run["cancel"] for run in runs):
@@ -130,7 +131,7 @@ def approved_orders_are_paid(records):
             if any(map(_is_refused, _cards(records, turn_id, to))):
                 continue
             tried = records.paid[to] or records.refused[to] or any(_is_doubt(card) for card in cards)
-            if not (tried or any(call.idempotency_key in doubted for call in records.calls[to])):
+            if not (tried or (to in doubted and start.thread.graph not in _KEYLESS)):
                 yield f"{to} was approved in the turn of {start}, and neither paid nor asked about"
 
 
