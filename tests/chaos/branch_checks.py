@@ -213,18 +213,15 @@ def every_run_ends(records):
 
 def _lost_its_start(records, run):
     """What it was to go on from was rolled back while it waited, and it ended by saying so."""
-    start, code = records.start_of(run["run_id"]), (run["error"] or {}).get("code")
+    if (run["error"] or {}).get("code") != "checkpoint_not_found":
+        return False
+    start = records.start_of(run["run_id"])
     gone = [
-        each
-        for each in records.checkpoints
-        if code and each["removed"] and each["thread_key"] == run["thread_key"]
+        each for each in records.checkpoints if each["removed"] and each["thread_key"] == run["thread_key"]
     ]
     if start.point:
-        named = start.point.checkpoint["checkpoint_id"]
-        return code in ("checkpoint_not_found", "input_required") and any(
-            each["id"] == named for each in gone
-        )
-    return code == "input_required" and not start.question and any(not each["parent"] for each in gone)
+        return any(each["id"] == start.point.checkpoint["checkpoint_id"] for each in gone)
+    return not start.question and any(not (each["parent"] or each["ns"]) for each in gone)
 
 
 def users_stay_apart(records):
