@@ -4,6 +4,7 @@ _INSTALL = """
 CREATE SCHEMA audit;
 CREATE TABLE audit.threads (thread_key text, thread_id text, owner text, copied_from text[]);
 CREATE TABLE audit.latest (relation text, id text, fields jsonb, PRIMARY KEY (relation, id));
+CREATE INDEX ON audit.latest ((fields ->> 'resumed_run_id'));
 CREATE TABLE audit.checkpoints (
     thread_key text, ns text, id text, parent text, source text, run_id text,
     head text,                  -- the newest in its namespace when it was written
@@ -96,6 +97,16 @@ def latest(db, relation):
     """Each run or approval as it last stood, or each effect as it began, whether or not it still exists."""
     sql = "SELECT fields FROM audit.latest WHERE relation = %(relation)s ORDER BY fields -> 'seq'"
     return [row["fields"] for row in db.rows(sql, relation=relation)]
+
+
+def approval_resumed_by(db, run_id, interrupt_id):
+    row = db.row(
+        "SELECT id FROM audit.latest WHERE relation = 'approvals' "
+        "AND fields ->> 'resumed_run_id' = %(run_id)s AND fields ->> 'interrupt_id' = %(interrupt_id)s",
+        run_id=run_id,
+        interrupt_id=interrupt_id,
+    )
+    return row and row["id"]
 
 
 def checkpoints(db):

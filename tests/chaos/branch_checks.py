@@ -121,8 +121,8 @@ def copies_are_whole(records):
     made = Counter(row["copied_from"][-1] for row in records.births if row["copied_from"])
     gone = {each["id"] for each in records.checkpoints if each["removed"]}
     for key, thread in records.threads.items():
-        if made[key] > thread.copies_allowed:
-            yield f"{thread} has {made[key]} copies, from {thread.copies_allowed} tries that were not refused"
+        if made[key] > sum(thread.copy_tries):
+            yield f"{thread} has {made[key]} copies, from {sum(thread.copy_tries)} tries that were not refused"
         if lacking := [
             each for each in thread.inherited if (key, each) not in records.tree and each not in gone
         ]:

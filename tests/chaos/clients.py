@@ -17,7 +17,7 @@ class Journal:
     asks: list = field(default_factory=list)
     # (approval id, user, body) for each decision that was acknowledged.
     decisions: list = field(default_factory=list)
-    # The same, for each whose thread was deleted before it had an answer.
+    # (interrupt id, user, body) for each whose thread was deleted before it had an answer.
     unanswered: list = field(default_factory=list)
     # (promise, text) for each reply that was wrong in itself.
     faults: list = field(default_factory=list)

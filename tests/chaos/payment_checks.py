@@ -27,7 +27,8 @@ def decisions_are_as_acknowledged(records):
         }
         stored = (card["id"], card["decided_by"], body)
         heard = told[card["id"]]
-        if any(each != stored for each in heard) or (body and stored not in heard + unanswered[card["id"]]):
+        sent = heard or (card["interrupt_id"], card["decided_by"], body) in unanswered[card["interrupt_id"]]
+        if any(each != stored for each in heard) or (body and not sent):
             yield f"{_brief(card)} was acknowledged as {heard}"
     for turn_id, runs in records.turns.items():
         if extra := len(runs) - 1 - sum(bool(card["decision"]) for card in records.cards_of_turn[turn_id]):

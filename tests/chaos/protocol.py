@@ -25,8 +25,8 @@ class Thread:
     graph: str
     # From the moment that someone sets out to delete it.
     deleted: bool = False
-    # Each try at a copy may have made one, unless it was refused.
-    copies_allowed: int = field(default=0, repr=False)
+    # For each request to copy it: how many of its tries were not refused, and so may have made a copy.
+    copy_tries: list = field(default_factory=list, repr=False)
     # For a copy: the checkpoints that its original was seen to have before.
     inherited: tuple = field(default=(), repr=False)
 
@@ -101,9 +101,8 @@ class Protocol:
         if strategy == "reject":
             refusals.append("thread_busy")
         reply = self._run(thread, body, start.label, wait, refusals)
-        if reply.status_code in (200, 303):
-            start.run_id = reply.headers["Content-Location"].rpartition("/")[2]
-        else:
+        start.run_id = run_id_in(reply)
+        if not start.run_id:
             start.refusal = reply.json().get("code")
         return start
 
@@ -140,7 +139,7 @@ class Protocol:
     def copy(self, thread):
         inherited = tuple(state["checkpoint_id"] for state in self.history(thread))
         reply = self._send(thread, "POST", f"{thread.path}/copy", (200, "thread_busy", "approval_pending"))
-        thread.copies_allowed += reply.retries + reply.is_success
+        thread.copy_tries.append(reply.retries + reply.is_success)
         if not reply.is_success:
             return None
         self.journal.threads.append(
@@ -181,6 +180,10 @@ class Protocol:
             return (*expect, 404) if thread.deleted else expect
 
         return self._clients.send(thread.user, method, path, expect=expected, **request)
+
+
+def run_id_in(reply):
+    return reply.headers["Content-Location"].rpartition("/")[2] if reply.status_code in (200, 303) else None
 
 
 def _refusals_of(point):

@@ -6,8 +6,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from tests.chaos import audit
 from tests.chaos.clients import USERS
-from tests.chaos.protocol import Point, Protocol, Thread
+from tests.chaos.protocol import Point, Protocol, Thread, run_id_in
 from tests.support.waiting import at_once
 
 CONFIG = Path(__file__).parent / "project" / "langgraph.json"
@@ -202,14 +203,19 @@ class Travellers:
 
     def _decide(self, thread, card, decision, via="approvals"):
         body = {"decision" if name == "type" else name: value for name, value in decision.items()}
+        approval_id = card["id"]
         if via == "approvals":
             reply = self.api.decide(thread, card, body)
         else:
             reply = self.api.resume(thread, card, decision, wait=via == "wait")
+            # A run with no input may since have asked again, under the same interrupt id.
+            approval_id = (
+                audit.approval_resumed_by(self._db, run_id_in(reply), card["interrupt_id"]) or approval_id
+            )
         if reply.status_code in (200, 202, 303):
-            self.journal.decisions.append((card["id"], thread.user, body))
+            self.journal.decisions.append((approval_id, thread.user, body))
         elif reply.status_code == 404:
-            self.journal.unanswered.append((card["id"], thread.user, body))
+            self.journal.unanswered.append((card["interrupt_id"], thread.user, body))
 
 
 def _question(thread, number, chance, parts="xy"):
