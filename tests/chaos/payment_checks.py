@@ -59,6 +59,8 @@ def no_call_repeats_unasked(records):
     for to, (start, _) in _orders(records).items():
         graph, by_key = start.thread.graph, grouped(records.calls[to], lambda call: call.idempotency_key)
         for key, calls in by_key.items():
+            if key not in records.effects:
+                yield f"{to} on {graph} was called with a key that the ledger never had"
             if len(calls) > 1 + leave[key]:
                 yield f"{to} on {graph} was called {len(calls)} times, with leave to repeat {leave[key]} times"
         firsts = [calls[0] for calls in by_key.values()]
@@ -163,7 +165,12 @@ def _cards(records, turn_id, to):
 def _approval_of(records, call, graph):
     """The approval of exactly this call, from its own turn, or from its branch if the graph carries that on."""
     turn_id, body = _turn_of(records, call), call.body
-    cards = _cards(records, turn_id, body["to"])
+    # With no ledger row its turn is not known, which is a breach of promise 4 alone.
+    cards = [
+        card
+        for turn in ([turn_id] if turn_id else records.turns)
+        for card in _cards(records, turn, body["to"])
+    ]
     if named := body.get("approval_id"):
         cards = [card] if (card := records.approvals.get(named)) else []
         from_elsewhere = card and card["turn_id"] != turn_id
