@@ -1,16 +1,19 @@
 """Every setting, read from the environment. `docs/settings.md` explains them."""
 
 import base64
+import json
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from threadkeep.errors import Misconfigured
 
 PREFIX = "THREADKEEP_"
+DEFAULT_MODEL = "gpt-6-luna"
 
 
 class Settings(BaseSettings):
@@ -27,8 +30,10 @@ class Settings(BaseSettings):
     environment_secret: str = Field("", repr=False)
     openai_api_key: str = Field("", validation_alias="OPENAI_API_KEY", repr=False)
     openai_base_url: str = Field("", validation_alias="OPENAI_BASE_URL")
-    model: str = Field("gpt-4.1-mini", min_length=1)
+    model: str = Field(DEFAULT_MODEL, min_length=1)
+    model_options: Annotated[dict[str, Any], NoDecode] = Field({}, repr=False)
     memory_model: str = ""
+    memory_model_options: Annotated[dict[str, Any] | None, NoDecode] = Field(None, repr=False)
     model_timeout_seconds: float = Field(120, gt=0)
     embedding_model: str = ""
     embedding_dims: int = Field(1536, ge=1, le=16000)
@@ -63,6 +68,23 @@ class Settings(BaseSettings):
     event_ttl_seconds: float = Field(3600, gt=0)
     retention_days: float = Field(0, ge=0)
     keep_audit: bool = False
+
+    def __hash__(self) -> int:
+        """Clients are cached by their settings. Pydantic's own hash cannot take the options' dicts."""
+        return hash(tuple(value for value in vars(self).values() if not isinstance(value, dict)))
+
+    @field_validator("model_options", "memory_model_options", mode="before")
+    @classmethod
+    def _is_a_json_object(cls, value: Any, field: ValidationInfo) -> Any:
+        if value is None or (isinstance(value, str) and not value.strip()):
+            return cls.model_fields[str(field.field_name)].get_default()
+        with suppress(ValueError):
+            value = json.loads(value) if isinstance(value, str) else value
+        if not isinstance(value, dict):
+            raise ValueError('must be a JSON object, such as {"reasoning_effort": "low"}')
+        if named := value.keys() & {"model", "model_name", "model_provider"}:
+            raise ValueError(f'may not hold "{min(named)}": the model has a setting of its own')
+        return value
 
     @field_validator("config", mode="before")
     @classmethod

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -25,6 +26,12 @@ def test_a_passing_fault_is_retried_and_leaves_no_trace(app, model):
         model.script(fault(), fault())
         assert alice.ask(name)["answer"] == f"You said: {name}"
     assert contents(alice) == [text for name in FAULTS for text in (name, f"You said: {name}")]
+
+
+def test_a_streamed_call_that_was_cut_off_is_not_completed_by_guessing(serve, model):
+    model.script(replace(malformed_call("transfer", '{"to": "B", "amount": 3'), finish_reason="length"))
+    [card] = serve(model_options={"streaming": True}).client().ask("Transfer 300 to B")["approvals"]
+    assert card["action"]["args"]["amount"] == 300
 
 
 def test_a_model_that_hangs_is_given_up_on_and_asked_again(serve, model):

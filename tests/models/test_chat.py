@@ -20,7 +20,7 @@ MESSAGES = [
 
 @pytest.mark.parametrize("options", [{}, {"tool_choice": "any"}])
 def test_our_client_sends_and_returns_what_the_stock_one_does(model, options):
-    settings = Settings(openai_base_url=model.url, openai_api_key="key")
+    settings = Settings(openai_base_url=model.url, openai_api_key="key", model="any")
     stock = ChatOpenAI(model=settings.model, base_url=model.url, api_key="key")
     model.rule = lambda request: call("transfer", to="B", amount=1, call_id="c2")
 

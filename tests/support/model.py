@@ -14,6 +14,9 @@ Each chat request takes the next reply queued by `model.script`, or else asks `m
     held.wait_until_reached()          # held.reached is the Event behind it
     held.release()
 
+`call(..., call_id=NO_ID)` leaves the id out. `model.provider` makes it as particular as a real one: see `providers`.
+It also serves /responses; such a request's `.api` is "responses", and it reads like any other.
+
 A streamed reply comes a few characters at a time; `say("One two", midway=Hold())` parks after its first
 piece.
 
@@ -42,6 +45,10 @@ from collections import deque
 from dataclasses import dataclass
 
 from tests.support.loopback import Hold, LoopbackServer, Response
+from tests.support.providers import Lenient
+from tests.support.responses_api import ResponsesApi, as_messages
+
+NO_ID = "(no id)"
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Say:
     tool_calls: tuple = ()  # Of (name, arguments as text, id or None).
     finish_reason: str | None = None
     midway: Hold | None = None
+    refusal: str | None = None
 
 
 class Held(Hold):
@@ -110,7 +118,8 @@ class ChatRequest(dict):
         super().__init__(request.json())
         self.headers = request.headers
         self.size = len(request.body)
-        self.messages = self.get("messages", [])
+        self.api = "responses" if request.path.endswith("/responses") else "chat"
+        self.messages = as_messages(self["input"]) if self.api == "responses" else self.get("messages", [])
 
     @property
     def last_user(self):
@@ -127,7 +136,7 @@ class ChatRequest(dict):
 
     @property
     def tool_names(self):
-        return [tool["function"]["name"] for tool in self.get("tools", [])]
+        return [tool.get("function", tool)["name"] for tool in self.get("tools", [])]
 
     @property
     def tool_results(self):
@@ -177,7 +186,10 @@ class ScriptedModel(LoopbackServer):
         self.embedding_requests = []
         self.embedding_dims = 1536
         self.embedding_failure = None
-        self.model_names = ["gpt-4.1-mini", "text-embedding-3-small"]
+        self.model_names = ["gpt-6-luna", "text-embedding-3-small"]
+        self.shutdown_dates = {}
+        self.provider = Lenient()
+        self._responses = ResponsesApi()
         self._script = deque()
 
     def script(self, *replies):
@@ -188,8 +200,9 @@ class ScriptedModel(LoopbackServer):
         return {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "test-model-key"}
 
     def handle(self, request):
-        match request.method, request.path:
-            case "POST", "/v1/chat/completions":
+        # Azure names the model in the path.
+        match request.method, re.sub(r"^/openai/deployments/[^/]+", "/v1", request.path):
+            case "POST", "/v1/chat/completions" | "/v1/responses":
                 return self._chat(ChatRequest(request))
             case "POST", "/v1/embeddings":
                 return self._embeddings(request.json())
@@ -199,11 +212,14 @@ class ScriptedModel(LoopbackServer):
                     for name in self.model_names
                 ]
                 return Response.json({"object": "list", "data": models})
+            case "GET", path if date := self.shutdown_dates.get(name := path.removeprefix("/v1/models/")):
+                return Response.json({"id": name, "object": "model", "shutdown_date": date})
         return http_error(404, f"Unknown route: {request.method} {request.path}")
 
     def _chat(self, request):
         self.requests.append(request)
-        if refusal := _refusal(request.messages):
+        refusal = _refusal(request.messages) or self.provider.refusal(request)
+        if refusal := refusal or (request.api == "responses" and self._responses.refusal(request)):
             self.refusals.append(refusal)
             return http_error(400, refusal)
         try:
@@ -229,7 +245,7 @@ class ScriptedModel(LoopbackServer):
     def _completion(self, request, reply):
         tool_calls = [
             {
-                "id": call_id or f"call_{uuid.uuid4().hex[:24]}",
+                **_id_field(call_id),
                 "type": "function",
                 "function": {"name": name, "arguments": arguments},
             }
@@ -238,9 +254,14 @@ class ScriptedModel(LoopbackServer):
         message = {"role": "assistant", "content": reply.content}
         if tool_calls:
             message["tool_calls"] = tool_calls
+        if reply.refusal:
+            message["refusal"] = reply.refusal
+        self.provider.dress(message)
         finish = reply.finish_reason or ("tool_calls" if tool_calls else "stop")
         read, written = request.size // 4, len(json.dumps(message)) // 4
         usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+        if request.api == "responses":
+            return self._responses.reply(request, message, usage)
         head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": 1700000000, "model": request.get("model")}
         if not request.get("stream"):
             choice = {"index": 0, "message": message, "finish_reason": finish}
@@ -250,7 +271,7 @@ class ScriptedModel(LoopbackServer):
             return f"data: {json.dumps({**head, 'object': 'chat.completion.chunk', **fields})}\n\n".encode()
 
         def events():
-            for position, delta in enumerate(_deltas(reply.content, tool_calls)):
+            for position, delta in enumerate(self.provider.deltas(message)):
                 yield event(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
                 if position == 1 and reply.midway:
                     self.park(reply.midway)
@@ -279,19 +300,10 @@ class ScriptedModel(LoopbackServer):
         return Response.json({"object": "list", "data": data, "model": body["model"], "usage": usage})
 
 
-def _deltas(content, tool_calls):
-    yield {"role": "assistant", "content": None if content is None else ""}
-    for piece in _pieces(content or ""):
-        yield {"content": piece}
-    for index, tool_call in enumerate(tool_calls):
-        function = tool_call["function"]
-        yield {"tool_calls": [{**tool_call, "index": index, "function": {**function, "arguments": ""}}]}
-        for piece in _pieces(function["arguments"]):
-            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
-
-
-def _pieces(text):
-    return [text[start : start + 4] for start in range(0, len(text), 4)]
+def _id_field(call_id):
+    if call_id == NO_ID:
+        return {}
+    return {"id": f"call_{uuid.uuid4().hex[:24]}" if call_id is None else call_id}
 
 
 def _refusal(messages):

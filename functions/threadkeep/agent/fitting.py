@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage
 
+from threadkeep.models.reasoning import reasoning_blocks
 from threadkeep.models.tokens import estimate
 
 _OVERHEAD = 4
@@ -67,4 +69,8 @@ def _shortened(message: AnyMessage, tokens: int) -> AnyMessage:
         call if estimate(text) <= share else {**call, "args": {"cut": clip(text, share // 2)}}
         for call, text in zip(message.tool_calls, texts[1:], strict=True)
     ]
-    return message.model_copy(update={"content": clip(message.text, share), "tool_calls": calls})
+    content: str | list[dict[str, Any]] = clip(message.text, share)
+    if reasoning := reasoning_blocks(message):
+        # The provider wants these back with the calls that they led to.
+        content = [*reasoning, *([{"type": "text", "text": content}] if content else [])]
+    return message.model_copy(update={"content": content, "tool_calls": calls})

@@ -12,7 +12,7 @@ from threadkeep.agent.state import State
 from threadkeep.agent.transfer import transfer_tool
 from threadkeep.agent.weather import weather_tools
 from threadkeep.agent.window import Window
-from threadkeep.models.chat import chat_model
+from threadkeep.models.chat import chat_model, memory_model
 from threadkeep.settings import Settings, get_settings
 
 PROMPT = (
@@ -25,14 +25,11 @@ PROMPT = (
 
 def build(settings: Settings) -> Pregel[Any, Any, Any, Any]:
     model, memory = chat_model(settings), MemoryMiddleware()
+    apart = settings.memory_model or settings.memory_model_options is not None
     middleware: list[AgentMiddleware[Any, Any, Any]] = [
         Safeguards(),
         memory,
-        Window(
-            chat_model(settings, settings.memory_model) if settings.memory_model else model,
-            settings.context_tokens,
-            memory,
-        ),
+        Window(memory_model(settings) if apart else model, settings.context_tokens, memory),
         ApprovalMiddleware(["transfer"]),
     ]
     return create_agent(

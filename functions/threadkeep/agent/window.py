@@ -12,13 +12,13 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.types import Command
-from openai import OpenAIError
 
 from threadkeep import MemoryMiddleware
 from threadkeep.agent.fitting import calls_text, clip, fair_share, fit, message_tokens
 from threadkeep.agent.state import Earlier
 from threadkeep.aws.telemetry import log_failure
-from threadkeep.errors import Unavailable
+from threadkeep.models.reasoning import reasoning_tokens
+from threadkeep.models.replies import visible_text
 from threadkeep.models.tokens import estimate
 from threadkeep.text import scrub
 
@@ -86,25 +86,26 @@ class Window(AgentMiddleware):
         instructions = SystemMessage(SUMMARISE.format(words=self._summary_tokens // 3))
         so_far = f"Summary so far: {summary}\n" if summary else ""
         room = self._budget - message_tokens(instructions) - message_tokens(HumanMessage(so_far))
-        lines = [f"{message.type}: {message.text}{calls_text(message)}\n" for message in messages]
+        lines = [f"{message.type}: {visible_text(message)}{calls_text(message)}\n" for message in messages]
         share = max(fair_share([estimate(line) for line in lines], room), 30)
         text = clip("".join(clip(line, share) for line in lines), room)
         try:
             reply = await self._summariser.ainvoke(
                 [instructions, HumanMessage(so_far + text)], {"tags": [TAG_NOSTREAM]}
             )
-        except (OpenAIError, Unavailable) as error:
+        except Exception as error:  # Each provider has errors of its own.
             log_failure("Could not summarise the earlier conversation", error)
             return None
-        if not reply.text.strip():
+        if not (written := visible_text(reply)).strip():
             return None
-        cleaned = self._memory.without_forgotten(self._memory.without_secrets(scrub(str(reply.text))))
+        cleaned = self._memory.without_forgotten(self._memory.without_secrets(scrub(written)))
         return clip(cleaned, self._summary_tokens) or summary
 
 
 def _cut(messages: Sequence[AnyMessage], room: int) -> int:
     """How many messages to drop. Cuts only before a user's message, so no call is parted from its result."""
-    sizes = [message_tokens(message) for message in messages]
+    # Reasoning is sent back whole, so only leaving the window makes room for it.
+    sizes = [message_tokens(message) + reasoning_tokens(message) for message in messages]
     left = sum(sizes)
     if left <= room and len(messages) <= MAX_MESSAGES:
         return 0

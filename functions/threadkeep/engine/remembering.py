@@ -90,9 +90,9 @@ def _pages(engine: Engine, thread: Thread) -> Iterator[list[Line]]:
 @cache
 def _model(settings: Settings) -> BaseChatModel:
     # A deployment that serves only its own graphs need not load this client at every cold start.
-    from threadkeep.models.chat import chat_model
+    from threadkeep.models.chat import memory_model
 
-    return chat_model(settings, settings.memory_model)
+    return memory_model(settings)
 
 
 def rest_thread(engine: Engine, job: Job) -> None:

@@ -1,16 +1,19 @@
 """Asks the memory model what a stretch of conversation adds to what is known."""
 
 import json
-import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from threadkeep.memory.facts import Memory
 from threadkeep.memory.lines import Line
+from threadkeep.models.structured import ask_for
+
+# The findings take a few hundred. The rest is room for a model that reasons first.
+MAX_OUTPUT_TOKENS = 4096
 
 INSTRUCTIONS = """\
 You keep the long-term memory of an assistant. You get JSON with the facts known about a user, the summary \
@@ -48,24 +51,16 @@ class Change(BaseModel):
     scope: str | None = Field(None, description="Where it applies, such as 'work trips'. Null if everywhere.")
     expires_on: str | None = Field(None, description="For a plan, its last day as YYYY-MM-DD, if known.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, given: Any) -> Any:
+        """A model that is not held to the schema writes null for whatever does not apply."""
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
 
 class Findings(BaseModel):
     summary: str
     changes: list[Change]
-
-
-def _strict(schema: Any) -> Any:
-    """Structured output wants every field required and no defaults. We read replies more leniently."""
-    if isinstance(schema, list):
-        return [_strict(each) for each in schema]
-    if not isinstance(schema, dict):
-        return schema
-    closed = (
-        {"required": list(schema["properties"]), "additionalProperties": False}
-        if "properties" in schema
-        else {}
-    )
-    return {name: _strict(value) for name, value in schema.items() if name != "default"} | closed
 
 
 def extract(
@@ -85,10 +80,5 @@ def extract(
         "summary_so_far": summary,
         "new_messages": [{"role": line.role, "text": line.text} for line in lines],
     }
-    schema = {"name": "memories", "strict": True, "schema": _strict(Findings.model_json_schema())}
-    reply = model.invoke(
-        [("system", INSTRUCTIONS), ("user", json.dumps(material, ensure_ascii=False))],
-        response_format={"type": "json_schema", "json_schema": schema},
-    )
-    # Some compatible servers ignore the format, and put the JSON in a code fence.
-    return Findings.model_validate_json(re.sub(r"^```\w*|```$", "", reply.text.strip()))
+    text = json.dumps(material, ensure_ascii=False)
+    return ask_for(Findings, "memories", model, INSTRUCTIONS, text, max_tokens=MAX_OUTPUT_TOKENS)

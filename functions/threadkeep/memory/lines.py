@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
 
+from threadkeep.models.replies import visible_text
 from threadkeep.text import digest, scrub
 
 _ROLES = {"human": "user", "ai": "assistant", "tool": "tool"}
@@ -23,7 +24,7 @@ class Line:
 
 
 def lines_of(messages: Iterable[BaseMessage], thread_key: str = "") -> list[Line]:
-    """Leaves out system messages, and the replies of the memory tools.
+    """Leaves out system messages, reasoning, and the replies of the memory tools.
 
     A message with no id is known by its thread and by how often its text came before, so give all or none.
     """
@@ -34,5 +35,5 @@ def lines_of(messages: Iterable[BaseMessage], thread_key: str = "") -> list[Line
         if role and not (role == "tool" and message.name in _OWN_TOOLS):
             repeats[text] += 1
             mark = digest(message.id or [thread_key, repeats[text]], role, text)
-            lines.append(Line(role, text, message.id, mark))
+            lines.append(Line(role, scrub(visible_text(message)), message.id, mark))
     return lines

@@ -1,72 +1,99 @@
-"""The chat model client."""
+"""Makes the chat model that the settings describe."""
 
-from collections.abc import Sequence
+import copy
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.outputs import ChatResult
-from langchain_core.runnables import Runnable
-from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
-from langchain_openai import ChatOpenAI
-from pydantic import PrivateAttr, SecretStr
+from langchain_core.exceptions import ModelTimeoutError
+from langchain_core.language_models import BaseChatModel
+from pydantic import SecretStr, ValidationError
 
-from threadkeep.aws.secrets import reveal
-from threadkeep.errors import Unavailable
-from threadkeep.settings import Settings
-from threadkeep.storage.database import to_json
+from threadkeep.aws.secrets import export_for_graphs, reveal
+from threadkeep.errors import Misconfigured
+from threadkeep.models.deadline import Deadline, WithDeadline
+from threadkeep.models.names import OPENAI, split_name
+from threadkeep.models.openai_chat import OpenAIChat
+from threadkeep.settings import PREFIX, Settings
 
 
-class _Chat(ChatOpenAI):
-    """`ChatOpenAI`, less the work that it repeats on every call. The requests are the same."""
+def chat_model(settings: Settings, name: str = "") -> BaseChatModel:
+    """`MODEL`, or the model called `name`, with `MODEL_OPTIONS`."""
+    return _model(settings, name or settings.model, settings.model_options, "MODEL_OPTIONS")
 
-    # By id, with the tool itself so that the id cannot be reused.
-    _definitions: dict[int, tuple[BaseTool, dict[str, Any]]] = PrivateAttr(default_factory=dict)
 
-    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[LanguageModelInput, AIMessage]:
-        if not any(options.values()):
-            tools = [self._definition(tool) if isinstance(tool, BaseTool) else tool for tool in tools]
-        return super().bind_tools(tools, **options)
+def memory_model(settings: Settings) -> BaseChatModel:
+    """For summaries and the memory job."""
+    name = settings.memory_model or settings.model
+    if settings.memory_model_options is not None:
+        return _model(settings, name, settings.memory_model_options, "MEMORY_MODEL_OPTIONS")
+    # One provider's options mean nothing to another.
+    alike = split_name(name)[0] == split_name(settings.model)[0]
+    return _model(settings, name, settings.model_options if alike else {}, "MODEL_OPTIONS")
 
-    def _definition(self, tool: BaseTool) -> dict[str, Any]:
-        known = self._definitions
-        if id(tool) not in known:
-            known[id(tool)] = (tool, convert_to_openai_tool(tool))
-        return known[id(tool)][1]
 
-    async def _agenerate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **options: Any,
-    ) -> ChatResult:
-        """The SDK's typed method walks each message against its type hints: most of a long thread's CPU time."""
-        if set(options) - {"tools"}:
-            return await super()._agenerate(messages, stop, run_manager, **options)
-        body = to_json(self._get_request_payload(messages, stop=stop, **options))
-        reply = await self.root_async_client.post(
-            "/chat/completions",
-            content=body.encode(),
-            cast_to=object,
-            options={"security": {"bearer_auth": True}},
+def _model(settings: Settings, model: str, given: dict[str, Any], setting: str) -> BaseChatModel:
+    provider, name = split_name(model)
+    # Runs and jobs retry from the database, where waiting costs nothing.
+    options = {"timeout": settings.model_timeout_seconds, "max_retries": 0, **copy.deepcopy(given)}
+    with _naming_the_setting(model, setting):
+        if provider != OPENAI:
+            # Its client reads its key from the environment.
+            export_for_graphs(settings)
+            return _of_provider(provider, name, options, settings.model_timeout_seconds)
+        usual = {
+            # A local server needs no key, but the client refuses to start without one.
+            "api_key": SecretStr(reveal(settings.openai_api_key) or "none"),
+            "base_url": settings.openai_base_url or None,
+        }
+        client = OpenAIChat.create(
+            model=name, deadline_seconds=settings.model_timeout_seconds, **(usual | options)
         )
-        # Some gateways report an overloaded provider with status 200.
-        if not (isinstance(reply, dict) and reply.get("choices")):
-            raise Unavailable("The model's reply was not a chat completion.", code="model_bad_reply")
-        return self._create_chat_result(reply)
+    if given and (unknown := _unknown_options(client)):
+        api = "the Responses API" if client.use_responses_api else "Chat Completions"
+        raise Misconfigured(
+            f"{PREFIX}{setting} has {', '.join(unknown)}, which OpenAI's client does not take for {api}. "
+            'Put options that only your server knows under "extra_body".'
+        )
+    return client
 
 
-def chat_model(settings: Settings, name: str = "") -> ChatOpenAI:
-    """Speaks Chat Completions, so that any compatible server works."""
-    return _Chat(
-        model=name or settings.model,
-        # A local server needs no key, but the client refuses to start without one.
-        api_key=SecretStr(reveal(settings.openai_api_key) or "none"),
-        base_url=settings.openai_base_url or None,
-        timeout=settings.model_timeout_seconds,
-        use_responses_api=False,
-        # Runs and jobs retry from the database, where waiting costs nothing.
-        max_retries=0,
-    )
+def _unknown_options(model: OpenAIChat) -> list[str]:
+    """LangChain passes on any option, and each call would then fail with a `TypeError`."""
+    api = model.root_client.responses if model.use_responses_api else model.client
+    return sorted(model._get_request_payload("").keys() - inspect.signature(api.create).parameters.keys())
+
+
+def _of_provider(provider: str, name: str, options: dict[str, Any], seconds: float) -> BaseChatModel:
+    from langchain.chat_models import init_chat_model
+
+    model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
+    stock = type(model)
+    if stock._stream is BaseChatModel._stream and stock._astream is BaseChatModel._astream:
+        model.disable_streaming = True
+
+    def deadline(_: BaseChatModel) -> Deadline:
+        return Deadline(seconds, ModelTimeoutError(f"{name} did not finish in {seconds:g} seconds."))
+
+    # A subclass, not a wrapper: LangChain's middleware tells providers apart by their class.
+    members = {"_deadline": deadline, "__module__": stock.__module__}
+    object.__setattr__(model, "__class__", type(stock.__name__, (WithDeadline, stock), members))
+    return model
+
+
+@contextmanager
+def _naming_the_setting(model: str, setting: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise Misconfigured(
+            f"The model {model} needs its provider's package among your dependencies. {error} "
+            f"If that is its whole name at OPENAI_BASE_URL, write {OPENAI}:{model}."
+        ) from None
+    except ValidationError as error:
+        # Pydantic's own message repeats the input, which may hold a key.
+        causes = "; ".join(" ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
+        raise Misconfigured(
+            f"Could not set up the model {model}: {causes}. Check {PREFIX}{setting}."
+        ) from None

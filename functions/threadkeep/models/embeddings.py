@@ -1,7 +1,7 @@
 """The embeddings client, for any server that speaks OpenAI's `/embeddings`."""
 
 import math
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from langchain_core.embeddings import Embeddings
@@ -9,6 +9,7 @@ from langchain_core.embeddings import Embeddings
 from threadkeep.aws.secrets import reveal
 from threadkeep.aws.telemetry import logger
 from threadkeep.errors import Misconfigured
+from threadkeep.models.deadline import Deadline, allow_hanging_up
 from threadkeep.settings import PREFIX, Settings
 
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ class Embedder(Embeddings):
         from openai import OpenAI
 
         key = reveal(self._settings.openai_api_key) or "none"
-        return OpenAI(api_key=key, base_url=self._settings.openai_base_url or None, max_retries=0)
+        client = OpenAI(api_key=key, base_url=self._settings.openai_base_url or None, max_retries=0)
+        allow_hanging_up(client)
+        return client
 
     def embed_query(self, text: str) -> list[float]:
         return self._request([text], QUERY_SECONDS)[0]
@@ -42,12 +45,16 @@ class Embedder(Embeddings):
 
     def _request(self, texts: list[str], timeout: float) -> list[list[float]]:
         model, dims = self._settings.embedding_model, self._settings.embedding_dims
-        reply = self._client.embeddings.create(
+        request = partial(
+            self._client.embeddings.create,
             model=model,
             input=[text.encode()[:_MOST_BYTES].decode(errors="ignore") for text in texts],
             # Models that cannot shorten their vectors refuse this option.
             extra_body={"dimensions": dims} if "text-embedding-3" in model else None,
             timeout=timeout,
+        )
+        reply = Deadline(timeout, TimeoutError(f"{model} did not finish in {timeout:g} seconds.")).run(
+            request
         )
         vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
         if len(vectors) != len(texts) or not all(math.isfinite(sum(vector)) for vector in vectors):

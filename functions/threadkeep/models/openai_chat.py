@@ -1,0 +1,193 @@
+"""The client for OpenAI, and for any server that speaks its Chat Completions."""
+
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, cast
+
+import httpx
+import openai
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_openai import ChatOpenAI
+from langchain_openai.chat_models.base import OpenAITimeoutError
+from pydantic import PrivateAttr
+
+from threadkeep.errors import Unavailable
+from threadkeep.models import reasoning
+from threadkeep.models.deadline import Deadline, WithDeadline, allow_hanging_up
+from threadkeep.storage.database import to_json
+from threadkeep.text import digest
+
+OPENAI_HOST = "api.openai.com"
+# OpenAI's models from before reasoning gain nothing from the Responses API, and some are not served there.
+_BEFORE_REASONING = re.compile(r"(ft:)?(gpt-[34]|chatgpt)")
+_REFUSES_MAX_TOKENS = re.compile(r"gpt-[5-9]|o\d")
+_NO_TOOLS_WHILE_REASONING = re.compile(r"gpt-(5\.6|[6-9])")
+
+
+class _QuickChat(ChatOpenAI):
+    """`ChatOpenAI`, less the work that it repeats on every call. The requests are the same."""
+
+    # By id, with the tool itself so that the id cannot be reused.
+    _definitions: dict[int, tuple[BaseTool, dict[str, Any]]] = PrivateAttr(default_factory=dict)
+
+    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[LanguageModelInput, AIMessage]:
+        if not any(options.values()):
+            tools = [self._definition(tool) if isinstance(tool, BaseTool) else tool for tool in tools]
+        return super().bind_tools(tools, **options)
+
+    def _definition(self, tool: BaseTool) -> dict[str, Any]:
+        known = self._definitions
+        if id(tool) not in known:
+            known[id(tool)] = (tool, convert_to_openai_tool(tool))
+        return known[id(tool)][1]
+
+    async def _agenerate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **options: Any,
+    ) -> ChatResult:
+        """The SDK's typed method walks each message against its type hints: most of a long thread's CPU time."""
+        if set(options) - {"tools"} or self.use_responses_api or self.model_kwargs:
+            return await super()._agenerate(messages, stop, run_manager, **options)
+        payload = self._get_request_payload(messages, stop=stop, **options)
+        extra = payload.pop("extra_body", {})
+        reply = await self.root_async_client.post(
+            "/chat/completions",
+            content=to_json({**payload, **extra}).encode(),
+            cast_to=object,
+            options={"security": {"bearer_auth": True}},
+        )
+        return self._create_chat_result(reply)
+
+
+class OpenAIChat(WithDeadline, _QuickChat):
+    """Speaks the Responses API to OpenAI, and Chat Completions to other servers, unless told which."""
+
+    deadline_seconds: float
+    # Most other servers know only `max_tokens`, the name that OpenAI has retired.
+    plain_max_tokens: bool = False
+
+    @classmethod
+    def create(cls, **options: Any) -> Self:
+        # Left open, LangChain would pick the API by the model's name, whatever the server.
+        model = cls(**{"use_responses_api": False, **options})
+        allow_hanging_up(model.root_client)
+        # The client may have found its address in the environment.
+        at_openai = f".{model.root_client.base_url.host}".endswith(f".{OPENAI_HOST}")
+        if "use_responses_api" not in options:
+            model.use_responses_api = at_openai and not _BEFORE_REASONING.match(model.model_name)
+        if model.use_responses_api and model.store is None and not model.use_previous_response_id:
+            # The thread is kept here, and erased here. Reasoning comes back encrypted, to be sent again.
+            model.store = False
+            model.include = model.include or (["reasoning.encrypted_content"] if at_openai else None)
+        model.plain_max_tokens = not (
+            at_openai or "max_completion_tokens" in options or _REFUSES_MAX_TOKENS.match(model.model_name)
+        )
+        return model
+
+    @property
+    def _server(self) -> str:
+        """A digest, since a thread's owner can read its messages' metadata."""
+        return digest(self.root_client.base_url.host)[:8]
+
+    def _deadline(self) -> Deadline:
+        request = httpx.Request("POST", str(self.root_client.base_url))
+        return Deadline(self.deadline_seconds, OpenAITimeoutError(cast(Any, request)))
+
+    def _get_request_payload(
+        self, input_: LanguageModelInput, *, stop: list[str] | None = None, **options: Any
+    ) -> dict[str, Any]:
+        messages = self._convert_input(input_).to_messages()
+        if self.use_responses_api:
+            return super()._get_request_payload(_without_repeated_ids(messages), stop=stop, **options)
+        payload = super()._get_request_payload(messages, stop=stop, **options)
+        reasoning.send_back(messages, payload["messages"], self._server)
+        if self.plain_max_tokens and "max_completion_tokens" in payload:
+            payload["max_tokens"] = payload.pop("max_completion_tokens")
+        efforts = (self.profile or {}).get("reasoning_effort_levels", ())
+        if payload.get("tools") and "none" in efforts and _NO_TOOLS_WHILE_REASONING.match(self.model_name):
+            # As through a gateway. OpenAI refuses these models' tools on Chat Completions at any other effort.
+            payload.setdefault("reasoning_effort", "none")
+        return payload
+
+    def _create_chat_result(
+        self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
+    ) -> ChatResult:
+        typed = isinstance(response, openai.BaseModel)
+        reply: Any = cast(Any, response).model_dump(warnings=False) if typed else response
+        # Some gateways report an overloaded provider with status 200.
+        if not (isinstance(reply, dict) and reply.get("choices")):
+            raise Unavailable("The model's reply was not a chat completion.", code="model_bad_reply")
+        for choice in reply["choices"]:
+            choice["message"] = reasoning.with_call_ids(choice["message"])
+        result = super()._create_chat_result(reply, generation_info)
+        for choice, generation in zip(reply["choices"], result.generations, strict=True):
+            reasoning.keep(choice["message"], generation.message, self._server)
+        if typed and hasattr(first := cast(Any, response).choices[0].message, "parsed"):
+            result.generations[0].message.additional_kwargs["parsed"] = first.parsed
+        return result
+
+    def _convert_chunk_to_generation_chunk(
+        self, chunk: dict[str, Any], default_chunk_class: type, base_generation_info: dict[str, Any] | None
+    ) -> ChatGenerationChunk | None:
+        choices = chunk.get("choices") or chunk.get("chunk", {}).get("choices")
+        delta = (choices[0].get("delta") if choices else None) or {}
+        for piece in delta.get("tool_calls") or []:
+            # A signature may come in a piece of its own.
+            piece["function"] = piece.get("function") or {}
+        made = super()._convert_chunk_to_generation_chunk(chunk, default_chunk_class, base_generation_info)
+        if made:
+            reasoning.keep_from_delta(delta, made.message)
+        return made
+
+    def _stream(self, *arguments: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
+        stream = reasoning.Stream(self._server)
+        with _rate_limits_pass():
+            for chunk in super()._stream(*arguments, **options):
+                stream.mend(chunk.message)
+                yield chunk
+
+    async def _astream(self, *arguments: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
+        stream = reasoning.Stream(self._server)
+        with _rate_limits_pass():
+            async for chunk in super()._astream(*arguments, **options):
+                stream.mend(chunk.message)
+                yield chunk
+
+
+@contextmanager
+def _rate_limits_pass() -> Iterator[None]:
+    """A Responses stream can report a rate limit after its 200, and LangChain raises a bare `ValueError` for it."""
+    try:
+        yield
+    except ValueError as error:
+        if "rate_limit_exceeded" in str(error):
+            raise Unavailable("The model call met a rate limit.", code="model_unavailable") from error
+        raise
+
+
+def _without_repeated_ids(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Another server may have reused ids earlier in the thread. The Responses API wants each only once."""
+    seen: set[str | None] = set()
+    renamed: dict[str | None, str] = {}
+    sent = []
+    for place, message in enumerate(messages):
+        if isinstance(message, AIMessage) and isinstance(message.content, str):
+            ids = [call["id"] for call in message.tool_calls]
+            renamed = {each: digest(each, place) for each in ids if each in seen}
+            seen.update(ids)
+            if renamed:
+                calls = [{**call, "id": renamed.get(call["id"], call["id"])} for call in message.tool_calls]
+                message = message.model_copy(update={"tool_calls": calls})
+        elif (answered := getattr(message, "tool_call_id", None)) and answered in renamed:
+            message = message.model_copy(update={"tool_call_id": renamed[answered]})
+        sent.append(message)
+    return sent
