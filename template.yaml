@@ -28,8 +28,11 @@ Parameters:
 
   OpenaiApiKeySecret: {Type: String, Default: "", AllowedPattern: "(arn:[a-z-]+:secretsmanager:.+)?"}
   OpenaiBaseUrl: {Type: String, Default: ""}
-  Model: {Type: String, Default: gpt-4.1-mini, MinLength: 1}
+  Model: {Type: String, Default: gpt-6-luna, MinLength: 1}
+  ModelOptions: {Type: String, Default: "", Description: "JSON for the model's constructor. Not for keys."}
   MemoryModel: {Type: String, Default: ""}
+  MemoryModelOptions: {Type: String, Default: "", Description: "Empty means ModelOptions."}
+  ModelTimeoutSeconds: {Type: Number, Default: 120, MinValue: 1}
   EmbeddingModel: {Type: String, Default: ""}
   EmbeddingDims: {Type: Number, Default: 1536, MinValue: 1}
   ContextTokens: {Type: Number, Default: 8000, MinValue: 500}
@@ -151,7 +154,10 @@ Globals:
         OPENAI_API_KEY: !Ref OpenaiApiKeySecret
         OPENAI_BASE_URL: !If [HasBaseUrl, !Ref OpenaiBaseUrl, !Ref "AWS::NoValue"]
         THREADKEEP_MODEL: !Ref Model
+        THREADKEEP_MODEL_OPTIONS: !Ref ModelOptions
         THREADKEEP_MEMORY_MODEL: !Ref MemoryModel
+        THREADKEEP_MEMORY_MODEL_OPTIONS: !Ref MemoryModelOptions
+        THREADKEEP_MODEL_TIMEOUT_SECONDS: !Ref ModelTimeoutSeconds
         THREADKEEP_EMBEDDING_MODEL: !Ref EmbeddingModel
         THREADKEEP_EMBEDDING_DIMS: !Ref EmbeddingDims
         THREADKEEP_CONTEXT_TOKENS: !Ref ContextTokens

@@ -15,9 +15,10 @@ from tests.support.cloudformation import ROOT
 from tests.support.programs import sam_environment
 from threadkeep.aws import account
 from threadkeep.cli import deploy as deploy_module
-from threadkeep.cli import sam
+from threadkeep.cli import sam, stack_parameters
 from threadkeep.cli.main import app
 from threadkeep.errors import Misconfigured
+from threadkeep.settings import DEFAULT_MODEL, Settings
 
 URL = "postgresql://app:hunter2@db.invalid/shop"
 
@@ -97,18 +98,46 @@ def test_aurora_is_deployed_first_and_named_to_the_stack(project):
     assert deployed[project.stack]["DatabaseStack"] == f"{project.stack}-database"
 
 
-def test_a_later_deploy_keeps_what_the_stack_already_has(project, aws):
-    values = {"DatabaseUrlSecret": "arn:stored", "Architecture": "arm64", "ApiConcurrency": "7"}
+def already_deployed(project, aws, **values):
     template = {"Parameters": {name: {"Type": "String"} for name in values}, "Resources": {}}
     aws.client("cloudformation").create_stack(
         StackName=project.stack,
         TemplateBody=json.dumps(template),
         Parameters=[{"ParameterKey": name, "ParameterValue": value} for name, value in values.items()],
     )
+
+
+def test_a_later_deploy_keeps_what_the_stack_already_has(project, aws):
+    already_deployed(project, aws, DatabaseUrlSecret="arn:stored", Architecture="arm64", ApiConcurrency="7")
     [parameters] = project.deploy("").values()
     assert (set(parameters), project.built) == ({"DeployId"}, ["arm64"])
     with pytest.raises(Misconfigured, match="two databases"):
         project.deploy("", "--aurora")
+
+
+def test_a_stack_that_keeps_a_retiring_model_is_warned_until_it_is_given_another(project, aws):
+    already_deployed(
+        project, aws, DatabaseUrlSecret="arn:stored", Model="gpt-4.1-mini", MemoryModel="gpt-5.1"
+    )
+    [parameters] = project.deploy("").values()
+    assert "Model" not in parameters
+    assert "THREADKEEP_MODEL is gpt-4.1-mini, whose shutdown date is 2027-01-14" in project.output
+    assert "THREADKEEP_MEMORY_MODEL is gpt-5.1, which OpenAI has deprecated" in project.output
+    project.deploy("THREADKEEP_MODEL=gpt-6-luna\nTHREADKEEP_MEMORY_MODEL=\nOPENAI_API_KEY=key")
+    assert "Warning" not in project.output
+
+
+def test_a_template_from_an_earlier_init_is_warned_of_its_default_and_of_what_it_lacks(project, tmp_path):
+    template = tmp_path / "template.yaml"
+    older = template.read_text().replace(DEFAULT_MODEL, "gpt-4.1-mini").replace("ModelOptions", "Other")
+    template.write_text(older)
+    project.deploy(f"DATABASE_URL={URL}\nTHREADKEEP_MODEL_OPTIONS={{}}")
+    assert "THREADKEEP_MODEL is gpt-4.1-mini" in project.output
+    assert "THREADKEEP_MODEL_OPTIONS is not deployed" in project.output
+
+
+def test_the_template_has_the_same_default_model_as_the_settings():
+    assert stack_parameters.template_defaults(ROOT / "template.yaml")["Model"] == Settings().model
 
 
 @pytest.mark.parametrize(
@@ -122,6 +151,8 @@ def test_a_later_deploy_keeps_what_the_stack_already_has(project, aws):
         (f"DATABASE_URL={URL}\nTHREADKEEP_TRANSFER_URL=bank.invalid", "must start with http"),
         (f"DATABASE_URL={URL}\nTHREADKEEP_ENVIRONMENT_SECRET=KEY=1", "must hold a JSON object"),
         (f"DATABASE_URL={URL}\nTHREADKEEP_ARCHITECTURE=mips", "x86_64 or arm64"),
+        (f"DATABASE_URL={URL}\nTHREADKEEP_MODEL_OPTIONS=effort=low", "MODEL_OPTIONS: must be a JSON object"),
+        (f'DATABASE_URL={URL}\nTHREADKEEP_MODEL_OPTIONS={{"api_key": "k"}}', "MODEL_OPTIONS holds a key"),
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_built_or_stored(project, aws, settings, message):
@@ -133,7 +164,8 @@ def test_bad_settings_are_refused_before_anything_is_built_or_stored(project, aw
 
 
 def test_sam_reads_the_command_as_it_was_meant(project):
-    project.deploy(f"DATABASE_URL={URL}")
+    options = {"stop": ["\n", 'say "a=b c"', "C:\\", "完"], "extra_body": {"top_k": 20, "user": ""}}
+    project.deploy(f"DATABASE_URL={URL}\nTHREADKEEP_MODEL_OPTIONS={json.dumps(options)}")
     values = {
         "Schedule": "cron(0 * * * ? *)",
         "MailFrom": '"Shop, 商店" <a@example.com>',
@@ -150,3 +182,4 @@ def test_sam_reads_the_command_as_it_was_meant(project):
     )
     assert read.returncode == 0, read.stderr
     assert json.loads(read.stdout).items() >= values.items()
+    assert json.loads(json.loads(read.stdout)["ModelOptions"]) == options

@@ -99,6 +99,25 @@ def test_a_refusing_model_names_the_setting_to_check(doctor, model, status, advi
     assert re.match(f"FAIL .*{status}.*{advice}", doctor()["model"])
 
 
+@pytest.mark.parametrize(
+    "name", ["gpt-4.1-mini", "openai:gpt-4.1-mini-2025-04-14", "ft:gpt-4.1-mini:shop::a1"]
+)
+def test_a_retiring_model_is_a_warning_that_names_its_date(doctor, name):
+    report = doctor(memory_model=name)
+    assert re.match(f"warn THREADKEEP_MEMORY_MODEL is {name}.*2027-01-14.*gpt-6-luna", report["model"])
+    assert report["exit"] == 0
+
+
+def test_a_shutdown_that_only_the_provider_knows_of_is_a_warning(doctor, model):
+    model.shutdown_dates["newer"] = "2031-05-06"
+    assert re.match("warn .*newer.*2031-05-06", doctor(model="newer")["model"])
+
+
+def test_a_model_that_is_gone_is_said_to_have_been_shut_down(doctor, model):
+    model.script(http_error(404))
+    assert re.match("(?s)FAIL .*404.*shutdown date is 2026-12-11", doctor(model="gpt-5-mini")["model"])
+
+
 def test_a_missing_or_silent_model_service_is_named(doctor):
     assert doctor(openai_base_url=None)["model"].startswith("FAIL Set OPENAI_API_KEY")
     assert re.match("FAIL .*Check OPENAI_BASE_URL", doctor(openai_base_url=NOWHERE)["model"])

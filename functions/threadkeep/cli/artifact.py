@@ -14,7 +14,7 @@ from threadkeep.cli.project import Project
 from threadkeep.cli.shipped import PINS, own_or_shipped
 from threadkeep.errors import Misconfigured
 
-LOCAL_ONLY = {"py-rattler", "rich", "typer", "uv"}
+LOCAL_ONLY = {"py-rattler", "pyyaml", "rich", "typer", "uv"}
 LAMBDA_LIMIT_BYTES = 250 * 1024 * 1024
 MANIFEST = "threadkeep-build.json"
 _MACHINES = {"x86_64": "x86_64", "arm64": "aarch64"}

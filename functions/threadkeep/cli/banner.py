@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from threadkeep.cli.options import DEFAULT_DATA_DIR, DEFAULT_USER
 from threadkeep.local.environment import LocalEnvironment
 from threadkeep.local.tokens import mint, uses_identity_provider
+from threadkeep.models.names import OPENAI, split_name
 from threadkeep.storage.address import conninfo
 
 
@@ -53,6 +54,8 @@ def banner(local: LocalEnvironment, graph_ids: list[str]) -> str:
 
 
 def _model(local: LocalEnvironment) -> str:
+    if split_name(local.settings.model)[0] != OPENAI:
+        return local.settings.model
     if local.demo_model:
         return "DEMO, a few fixed rules. Set OPENAI_API_KEY or OPENAI_BASE_URL for a real model."
     return f"{local.settings.model} at {_host(local.settings.openai_base_url) or 'OpenAI'}"

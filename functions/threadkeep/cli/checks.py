@@ -6,11 +6,15 @@ from contextlib import closing, contextmanager, suppress
 from email.utils import parseaddr
 
 import openai
+from langchain_core.language_models import BaseChatModel
 
 from threadkeep.aws import account
+from threadkeep.cli import retiring_models
 from threadkeep.errors import Misconfigured, Unavailable
-from threadkeep.models.chat import chat_model
+from threadkeep.models.chat import chat_model, memory_model
 from threadkeep.models.embeddings import Embedder
+from threadkeep.models.names import OPENAI, split_name
+from threadkeep.models.openai_chat import OpenAIChat
 from threadkeep.settings import PREFIX, Settings
 from threadkeep.storage.database import Database, Row
 from threadkeep.storage.schema import migration_files
@@ -88,9 +92,11 @@ def _calling(setting: str) -> Iterator[None]:
         raise Misconfigured(
             f"No answer came from {address}. Check OPENAI_BASE_URL and the network."
         ) from None
+    except TimeoutError as error:
+        raise Misconfigured(f"{error} Check the provider's status.") from None
     except openai.APIStatusError as error:
         advice = {
-            400: f"Check that {PREFIX}{setting} names a model of the right kind; a chat model must take tools.",
+            400: f"Check {PREFIX}{setting} and its options. A chat model must take tools.",
             401: "Check OPENAI_API_KEY.",
             403: f"Check that OPENAI_API_KEY may use {PREFIX}{setting}.",
             404: f"Check {PREFIX}{setting}, and that OPENAI_BASE_URL has its whole path, such as /v1.",
@@ -107,12 +113,36 @@ def _require_model_service(settings: Settings) -> None:
 
 
 def check_model(settings: Settings) -> str:
-    _require_model_service(settings)
-    models = {settings.memory_model or settings.model: "MEMORY_MODEL", settings.model: "MODEL"}
-    for name, setting in models.items():
-        with _calling(setting):
-            chat_model(settings, name).bind_tools([_PING]).invoke("Say OK.")
-    return f"{' and '.join(models)} answered"
+    models: dict[str, tuple[str, Callable[[Settings], BaseChatModel]]] = {
+        "MODEL": (settings.model, chat_model)
+    }
+    if settings.memory_model not in ("", settings.model) or settings.memory_model_options is not None:
+        models["MEMORY_MODEL"] = (settings.memory_model or settings.model, memory_model)
+    warnings = []
+    for setting, (name, make) in models.items():
+        try:
+            if split_name(name)[0] == OPENAI:
+                _require_model_service(settings)
+            with _calling(setting):
+                model = make(settings)
+                # The memory model is given no tools, so it need not take any.
+                (model.bind_tools([_PING]) if setting == "MODEL" else model).invoke("Say OK.")
+        except Misconfigured as error:
+            causes = [error.detail, *retiring_models.warnings({setting: name})]
+            raise Misconfigured("\n".join(causes)) from None
+        warnings.append(retiring_models.warning(setting, name, _shutdown_date(model)))
+    if any(warnings):
+        raise Caution("\n".join(filter(None, warnings)))
+    return f"{' and '.join(dict.fromkeys(name for name, _ in models.values()))} answered"
+
+
+def _shutdown_date(model: BaseChatModel) -> str | None:
+    """OpenAI's own word, which is newer than any list of ours. Most other servers give none."""
+    if isinstance(model, OpenAIChat):
+        with suppress(openai.OpenAIError, ValueError):
+            found = model.root_client.models.retrieve(model.model_name, timeout=10)
+            return getattr(found, "shutdown_date", None)
+    return None
 
 
 def check_embeddings(settings: Settings) -> str:

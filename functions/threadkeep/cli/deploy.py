@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -53,10 +54,8 @@ def deploy(
     _check_settings()
     for name in stack_parameters.unused_settings(os.environ):
         print(f"Warning: {name} is not deployed. To use it, add it under Globals in {TEMPLATE}.")
-    if not (parameters.get("OpenaiApiKeySecret") or parameters.get("OpenaiBaseUrl")):
-        print(
-            "Warning: neither OPENAI_API_KEY nor OPENAI_BASE_URL is set, and there is no demo model on AWS."
-        )
+    for warning in _model_warnings(parameters, given):
+        print(f"Warning: {warning}")
     if "ApiConcurrency" not in given and parameters.get("ApiConcurrency", "0") == "0":
         unreserved = account.unreserved_concurrency()
         if stack_parameters.room_to_reserve(parameters, unreserved):
@@ -73,6 +72,23 @@ def deploy(
     given["DeployId"] = datetime.now(UTC).isoformat()
     sam.deploy_stack(Path(TEMPLATE), stack, region, given, confirm=confirm)
     print(f"\nCheck it with: threadkeep doctor --stack {stack}")
+
+
+def _model_warnings(parameters: dict[str, str], given: dict[str, str]) -> Iterator[str]:
+    from threadkeep.cli import retiring_models, stack_parameters
+    from threadkeep.models.names import OPENAI, split_name
+
+    defaults = stack_parameters.template_defaults(Path(TEMPLATE))
+    for variable, parameter in stack_parameters.PLAIN.items():
+        if defaults and parameter in given and parameter not in defaults:
+            yield f"{variable} is not deployed, since {TEMPLATE} has no parameter {parameter}."
+    has = (defaults | parameters).get
+    has_service = has("OpenaiApiKeySecret") or has("OpenaiBaseUrl")
+    if not has_service and split_name(has("Model", ""))[0] == OPENAI:
+        yield "neither OPENAI_API_KEY nor OPENAI_BASE_URL is set, and there is no demo model on AWS."
+    models = {"MODEL": has("Model", ""), "MEMORY_MODEL": has("MemoryModel", "")}
+    for warning in retiring_models.warnings(models):
+        yield f"{warning} A stack keeps its model until {ENV_FILE} names another."
 
 
 def _check_settings() -> None:

@@ -1,7 +1,12 @@
 """Turns settings into the parameters of template.yaml. A parameter that is not given keeps its deployed value."""
 
+import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
+import yaml
 from psycopg.conninfo import conninfo_to_dict
 
 from threadkeep.aws import account
@@ -18,7 +23,8 @@ SECRETS = {
     f"{PREFIX}ENVIRONMENT_SECRET": "EnvironmentSecret",
 }
 _PLAIN = """
-MODEL MEMORY_MODEL EMBEDDING_MODEL EMBEDDING_DIMS CONTEXT_TOKENS JWT_ISSUER JWT_AUDIENCE TENANT_CLAIM GROUPS_CLAIM
+MODEL MODEL_OPTIONS MEMORY_MODEL MEMORY_MODEL_OPTIONS MODEL_TIMEOUT_SECONDS
+EMBEDDING_MODEL EMBEDDING_DIMS CONTEXT_TOKENS JWT_ISSUER JWT_AUDIENCE TENANT_CLAIM GROUPS_CLAIM
 OPERATOR_ROLE MAIL_FROM MAIL_LANGUAGE PUBLIC_URL WEBHOOK_URL TRANSFER_URL APPROVAL_TTL_SECONDS MEMORY_IDLE_SECONDS
 RUNS_PER_MINUTE RETENTION_DAYS KEEP_AUDIT DATABASE_STACK SUBNET_IDS SECURITY_GROUP_IDS CORS_ORIGINS STREAMING
 ARCHITECTURE API_CONCURRENCY WORKER_CONCURRENCY REQUESTS_PER_SECOND SCHEDULE LOG_RETENTION_DAYS ALARM_EMAIL
@@ -27,6 +33,8 @@ PLAIN = {
     "OPENAI_BASE_URL": "OpenaiBaseUrl",
     **{PREFIX + name: name.title().replace("_", "") for name in _PLAIN.split()},
 }
+_OPTIONS = {"ModelOptions": "MODEL_OPTIONS", "MemoryModelOptions": "MEMORY_MODEL_OPTIONS"}
+_CREDENTIAL = re.compile(r'(api[_-]?key|secret_access_key|authorization)":', re.IGNORECASE)
 _FOR_COMMANDS = {PREFIX + name for name in ("CONFIG", "DATA_DIR", "DEBUG", "STACK")}
 
 API_CONCURRENCY = 40
@@ -48,7 +56,26 @@ def given_parameters(env: Mapping[str, str]) -> dict[str, str]:
             "no": "false",
             "off": "false",
         }.get(word, word)
+    for options in _OPTIONS.keys() & given.keys():
+        # Checking the settings says what is wrong with anything that is not JSON.
+        with suppress(ValueError):
+            given[options] = _json_for_sam(json.loads(given[options]))
     return given
+
+
+def _json_for_sam(value: object) -> str:
+    """On one line, and with no escaped quote or backslash: SAM would take either for its own escape."""
+    text = json.dumps(value, separators=(",", ":"))
+    return re.sub(r'\\(["\\])', lambda escape: f"\\u{ord(escape[1]):04x}", text)
+
+
+def template_defaults(template: Path) -> dict[str, str]:
+    """Each parameter of the project's own template, which may come from an earlier `init`."""
+    try:
+        declared = yaml.load(template.read_bytes(), yaml.BaseLoader)["Parameters"]
+        return {name: parameter.get("Default", "") for name, parameter in declared.items()}
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+        return {}  # SAM says what is wrong with it.
 
 
 def unused_settings(env: Mapping[str, str]) -> list[str]:
@@ -78,6 +105,12 @@ def check(parameters: Mapping[str, str]) -> None:
             raise Misconfigured(f"{PREFIX}{first} needs {PREFIX}{second}.")
     if (variables := has("EnvironmentSecret")) and not _is_an_arn(variables):
         graph_variables(variables)
+    for options, setting in _OPTIONS.items():
+        if _CREDENTIAL.search(has(options, "")):
+            raise Misconfigured(
+                f"{PREFIX}{setting} holds a key, and a stack's parameters are not secret. "
+                f"Use OPENAI_API_KEY, or {PREFIX}ENVIRONMENT_SECRET for another provider's variables."
+            )
     if has("Architecture", "x86_64") not in ("x86_64", "arm64"):
         raise Misconfigured(f"{PREFIX}ARCHITECTURE must be x86_64 or arm64.")
 
