@@ -102,6 +102,12 @@ def test_the_cap_has_openais_own_name_behind_a_gateway(read, model, name, reques
     assert model.requests[-1]["max_completion_tokens"] == MAX_OUTPUT_TOKENS
 
 
+def test_a_limit_that_the_client_filled_in_is_capped_too(read, model):
+    model.script(FOUND)
+    read(model_options={"max_tokens": 64000, "profile": {"max_output_tokens": 64000}})
+    assert model.requests[0]["max_tokens"] == MAX_OUTPUT_TOKENS
+
+
 def test_another_providers_own_structured_output_is_used():
     class ToolCalling(GenericFakeChatModel):
         def bind_tools(self, tools, **options):

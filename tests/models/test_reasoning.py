@@ -1,6 +1,8 @@
 """What a provider needs back is sent back, and nobody else is shown it."""
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
 
 from tests.memory.conversations import findings, run_task
@@ -26,6 +28,21 @@ def test_it_goes_back_after_a_pause_and_an_edit(serve, model, payments, ask, pro
     assert alice.ask("thanks")["answer"] == "You said: thanks"
     assert (model.refusals, payments.paid) == ([], [("A", "4"), ("B", "5")])
     assert not any(word in str(alice.history()) for word in ("ponder", "signature"))
+
+
+@providers
+def test_it_goes_back_after_langchains_own_middleware_has_edited_the_call(serve, model, ask, provider):
+    model.provider = provider()
+
+    def transfer(to: str, amount: int) -> str:
+        """Pays."""
+        return f"Paid {amount}."
+
+    guard = HumanInTheLoopMiddleware({"transfer": True})
+    graph = create_agent(chat_model(Settings(openai_base_url=model.url)), [transfer], middleware=[guard])
+    alice = serve({"agent": graph}).client()
+    [card] = ask(alice, "Transfer 5 to B")
+    assert "Paid 4." in alice.decide(card, "edit", args={"to": "B", "amount": 4})["answer"]
 
 
 @providers

@@ -37,8 +37,13 @@ def ask_for(
 
 
 def _limited(model: BaseChatModel, tokens: int) -> BaseChatModel:
-    fields = [each for each in _LIMITS if each in type(model).model_fields]
-    return model.model_copy(update={each: max(getattr(model, each) or 0, tokens) for each in fields[:1]})
+    field = next((each for each in _LIMITS if each in type(model).model_fields), None)
+    if field is None:
+        return model
+    own = getattr(model, field) or 0
+    # Some classes fill in the most that the model can give, which nobody chose.
+    chosen = 0 if own == (model.profile or {}).get("max_output_tokens") else own
+    return model.model_copy(update={field: max(chosen, tokens)})
 
 
 def _in_the_best_format(
