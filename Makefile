@@ -4,6 +4,7 @@
 #   make test ARGS="-k approval"     every check; ARGS go to pytest
 #   make deploy ARGS=--aurora        to AWS, with the settings in .env.deploy
 #   make bench                       compare with the stock stack
+#   make real-model                  the main job on a small open model, or on OPENAI_BASE_URL
 #   make constraints ARGS=--upgrade  pin versions again; without ARGS, only what changed
 
 PYTHON ?= python3
@@ -15,7 +16,7 @@ PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-head
 
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: deploy dev test lint bench sam constraints
+.PHONY: deploy dev test lint bench real-model sam constraints
 .NOTPARALLEL:
 
 dev: .venv/.has-threadkeep
@@ -32,6 +33,9 @@ lint: .venv/.has-test-tools
 
 bench: .venv/.has-test-tools
 	$(BIN)/python -m tests.benchmarks.compare $(ARGS)
+
+real-model: .venv/.has-model-tools
+	$(BIN)/python -m tests.real_model $(ARGS)
 
 deploy: .venv/.has-threadkeep sam
 	$(BIN)/threadkeep deploy $(ARGS)
@@ -60,6 +64,10 @@ constraints: | .venv/.has-uv
 .venv/.has-test-tools: pyproject.toml $(PINS) | .venv/.has-uv
 	$(INSTALL) --python .venv --constraints $(PINS) --build-constraints $(PINS) --editable '.[test]'
 	@touch $@ .venv/.has-threadkeep
+
+.venv/.has-model-tools: .venv/.has-test-tools
+	$(INSTALL) --python .venv --constraints $(PINS) --build-constraints $(PINS) --editable '.[real-model]'
+	@touch $@
 
 # The SAM CLI pins its own dependencies, so it gets an environment of its own.
 .venv/.has-sam: $(SAM_PINS) | .venv/.has-uv

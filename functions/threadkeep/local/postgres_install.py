@@ -6,12 +6,14 @@ import os
 import shutil
 import stat
 import sys
+from functools import partial
 from pathlib import Path
 
 from threadkeep.errors import ThreadkeepError
+from threadkeep.local import conda
 
 MAJOR_VERSION = 18
-_PACKAGES = (f"postgresql {MAJOR_VERSION}.*", "pgvector >=0.8")
+_download = partial(conda.install, (f"postgresql {MAJOR_VERSION}.*", "pgvector >=0.8"))
 
 
 def default_cache() -> Path:
@@ -67,22 +69,6 @@ def _install(prefix: Path, downloads: Path, channel: str) -> None:
     shutil.rmtree(downloads, ignore_errors=True)
     _let_everyone_read(prefix)
     _tell("Postgres is installed.")
-
-
-async def _download(prefix: Path, downloads: Path, channel: str) -> None:
-    import rattler
-
-    client = rattler.Client.default_client(timeout=300)
-    records = await rattler.solve(
-        [channel],
-        _PACKAGES,
-        gateway=rattler.Gateway(cache_dir=downloads / "index", client=client),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    _tell(f"Downloading {len(records)} packages, {sum(each.size or 0 for each in records) / 1e6:.0f} MB...")
-    await rattler.install(
-        records, prefix, cache_dir=downloads / "packages", client=client, show_progress=sys.stderr.isatty()
-    )
 
 
 def _let_everyone_read(prefix: Path) -> None:
