@@ -10,8 +10,9 @@ from openai import AuthenticationError, LengthFinishReasonError
 from pydantic import ValidationError
 
 from tests.memory.conversations import add, facts, findings, run_task
-from tests.support.model import http_error, say
+from tests.support.model import hold, http_error, say
 from tests.support.providers import DeepSeek, OpenAI
+from tests.support.waiting import in_background
 from threadkeep.memory.extraction import MAX_OUTPUT_TOKENS, extract
 from threadkeep.memory.lines import Line
 from threadkeep.models.chat import memory_model
@@ -43,6 +44,18 @@ def test_the_job_works_where_a_schema_is_refused(serve, model):
     model.script(f"<think>Say {{}}?</think>\nHere you go:\n```json\n{FOUND}\n```")
     run_task(app)
     assert (facts(app.client()), formats(model)) == (["Is vegan"], [None, "json_schema", "json_object"])
+
+
+def test_the_jobs_claim_outlasts_the_longest_call(serve, model):
+    app = serve(memory_idle_seconds=0, model_timeout_seconds=800)
+    app.client().ask("I am vegan")
+    model.script(held := hold(FOUND))
+    reading = in_background(run_task, app)
+    held.wait_until_reached()
+    claim = app.db.row("SELECT not_before > now() + interval '800 seconds' AS outlasts FROM threadkeep.jobs")
+    held.release()
+    reading.result(60)
+    assert (claim["outlasts"], facts(app.client())) == (True, ["Is vegan"])
 
 
 @pytest.mark.parametrize("status", [400, 422])

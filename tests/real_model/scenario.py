@@ -113,6 +113,9 @@ class Scenario:
         trying = "SELECT FROM threadkeep.jobs WHERE kind = 'memories' AND attempt < 3"
         with closing(Database(self._stack.env["DATABASE_URL"])) as db:
             eventually(lambda: not db.rows(trying), timeout=PATIENCE, interval=0.5)
+            # After two failures, further tries would only keep the model from the last stage.
+            if db.rows("DELETE FROM threadkeep.jobs WHERE kind = 'memories' RETURNING 1"):
+                self._stack.worker.kill_all()
         kept = self._ana.get("/memories").json()["memories"]
         found = [each for each in kept if each["source"]["via"] == "schedule"]
         told = "; ".join(f"{each['kind']} {_short(each['content'])}" for each in found)

@@ -45,7 +45,9 @@ WHERE thread_key = %(key)s
 
 def read_thread(engine: Engine, job: Job) -> None:
     """Takes no lease and writes no checkpoint, so the thread can go on meanwhile."""
-    if not schedule.begin_reading(engine.db, job):
+    # If the claim ran out during a slow call, another worker would repeat the call and this one's would be wasted.
+    longest = CLAIM_SECONDS / 2 + engine.settings.model_timeout_seconds
+    if not schedule.begin_reading(engine.db, job, longest):
         schedule.step_aside(engine.db, job)
         engine.waker.wake({"job": job.job_id}, WAIT_SECONDS)
         return

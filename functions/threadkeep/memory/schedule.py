@@ -41,7 +41,9 @@ ORDER BY owner, created_at
 """
 _MINE = "job_id = %(job_id)s AND claim_token = %(token)s"
 _BEGIN = f"""
-UPDATE threadkeep.jobs SET payload = '{{"reading": true}}' WHERE {_MINE} AND NOT {_OWNER_IS_BUSY} RETURNING 1
+UPDATE threadkeep.jobs
+SET payload = '{{"reading": true}}', not_before = greatest(not_before, now() + make_interval(secs => %(seconds)s))
+WHERE {_MINE} AND NOT {_OWNER_IS_BUSY} RETURNING 1
 """
 _END = f"UPDATE threadkeep.jobs SET payload = '{{}}' WHERE {_MINE}"
 _STEP_ASIDE = f"""
@@ -67,10 +69,10 @@ def wake_next(backend: Backend, owner: str | None) -> None:
         backend.waker.wake({"job": row["job_id"]})
 
 
-def begin_reading(db: Database, job: Job) -> bool:
-    """False if another of the user's threads is being read."""
+def begin_reading(db: Database, job: Job, seconds: float = 0) -> bool:
+    """False if another of the user's threads is being read. Otherwise the claim holds for at least `seconds`."""
     turn = Statement("SELECT pg_advisory_xact_lock(hashtextextended(%(owner)s, 0))", vars(job))
-    return bool(db.batch(turn, Statement(_BEGIN, vars(job)))[-1])
+    return bool(db.batch(turn, Statement(_BEGIN, {**vars(job), "seconds": seconds}))[-1])
 
 
 def end_reading(backend: Backend, job: Job) -> None:
