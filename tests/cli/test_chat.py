@@ -7,7 +7,7 @@ from tests.support.environment import NOWHERE
 from tests.support.loopback import LoopbackServer, Response
 from tests.support.model import hold, http_error, say
 from tests.support.tokens import token
-from threadkeep import Approver, gate
+from threadkeep import Approver, gate, once
 from threadkeep.cli.main import app as cli
 from threadkeep.cli.terminal import exact, plain
 from threadkeep.errors import ThreadkeepError
@@ -176,3 +176,13 @@ def test_a_wrong_address_or_token_is_named_at_once(app):
         chat(app.url, bearer=token("alice", exp=1))
     with pytest.raises(ThreadkeepError, match="not a web address"):
         chat("http://127.0.0.1:port")
+
+
+def test_a_run_that_fails_after_paying_says_that_it_paid(serve):
+    def pay(state):
+        if gate("pay", {"amount": 5}):
+            once("pay", lambda: None, key="A-1")
+        raise ValueError("No receipt")
+
+    output = chat(serve(one_node(pay)).url, "go", "a").output
+    assert 'Before it stopped: pay {"amount": 5} went through.' in output

@@ -8,6 +8,7 @@ from threadkeep.cli.approval_prompt import CHECK, LATER, WITHDRAW
 from threadkeep.cli.terminal import Terminal, exact
 
 RECENT_MESSAGES = 6
+_EFFECTS = {"done": "went through", "failed": "failed", "unknown": "may or may not have gone through"}
 
 
 class ChatSession:
@@ -68,6 +69,9 @@ class ChatSession:
             self._terminal.say(_labelled("agent", turn["answer"]))
             for memory in turn["memories_used"]:
                 self._terminal.say(f"       (recalled: {exact(memory['content'])})", "dim")
+        for effect in turn.get("effects", ()):
+            call = f"{exact(effect['name'])[1:-1]} {exact(effect['args'] or {})}"
+            self._terminal.say(f"Before it stopped: {call} {_EFFECTS[effect['state']]}.", "yellow")
         if turn["status"] == "error":
             self._fail(f"The run failed: {turn['error']['detail']}")
         elif turn["status"] == "cancelled":
