@@ -74,3 +74,10 @@ def test_a_node_that_went_during_a_long_pause_is_not_waited_for(deployment, db):
     db.rows("""UPDATE checkpoints SET checkpoint = checkpoint || '{"ts": "2020-01-01T00:00:00+00:00"}'""")
     assert deployment("charge").client().decide(turn, "approve")["error"]["code"] == "node_removed"
     assert db.rows("SELECT DISTINCT attempt FROM threadkeep.runs") == [{"attempt": 1}]
+
+
+def test_nor_is_one_where_no_newer_code_can_be_serving(deployment, db):
+    turn, only = deployment("pay").client().ask("go", graph="edge"), deployment("charge")
+    only.engine.graphs.may_be_outdated = False
+    assert only.client().decide(turn, "approve")["error"]["code"] == "node_removed"
+    assert db.rows("SELECT DISTINCT attempt FROM threadkeep.runs") == [{"attempt": 1}]

@@ -55,10 +55,8 @@ class Attempt:
         try:
             return await self._outcome_unless_failed()
         except (CodeMissing, NotFound) as error:
-            run = self._run
-            if error.code in deploys.CODES and await asyncio.to_thread(
-                deploys.may_be_under_way, run.db, run.claim
-            ):
+            lacking = self._graphs.may_be_outdated and error.code in deploys.CODES
+            if lacking and await asyncio.to_thread(deploys.may_be_under_way, self._run.db, self._claim):
                 return replace(failure(error), status="retry")
             raise
 

@@ -49,6 +49,8 @@ class Graphs:
         `classes` may be rebuilt from a checkpoint, beside those that a graph's state declares.
         """
         self._classes = classes
+        # False where no other process can be serving a newer version of them.
+        self.may_be_outdated = True
         self.descriptions = descriptions or {}
         self._graphs: dict[str, Graph | _Factory] = {}
         for graph_id, source in sources.items():

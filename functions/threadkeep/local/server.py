@@ -36,6 +36,7 @@ def serving(local: LocalEnvironment) -> Iterator[Engine]:
     migrate(settings)
     waker = None if settings.queue_url else LocalWaker()
     engine = Engine(settings, waker=waker, mailer=local.mailbox.deliver if local.mailbox else None)
+    engine.graphs.may_be_outdated = False
     app = local_app(engine, local)
     with ExitStack() as stack:
         stack.enter_context(_answering(app, local.listener))
