@@ -34,7 +34,12 @@ PLAIN = {
     **{PREFIX + name: name.title().replace("_", "") for name in _PLAIN.split()},
 }
 _OPTIONS = {"ModelOptions": "MODEL_OPTIONS", "MemoryModelOptions": "MEMORY_MODEL_OPTIONS"}
-_CREDENTIAL = re.compile(r'(api[_-]?key|secret_access_key|authorization)":', re.IGNORECASE)
+# Not every key or token: `prompt_cache_key` and `eos_token` are ordinary options.
+_CREDENTIAL = re.compile(
+    r'(("|api|auth|access|session|secret|private|subscription|bearer|refresh|_ad|hf)[_-]?(key|token)'
+    r'|-(key|token)|secret|password|authorization)":',
+    re.IGNORECASE,
+)
 _FOR_COMMANDS = {PREFIX + name for name in ("CONFIG", "DATA_DIR", "DEBUG", "STACK")}
 
 API_CONCURRENCY = 40
