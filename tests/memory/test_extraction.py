@@ -70,6 +70,8 @@ def test_where_every_format_is_refused_the_prompt_alone_gives_the_schema(read, m
     [
         f"<think>\nA draft:\n```json\n{findings()}\n```\n</think>\nHere it is:\n```json\n{FOUND}\n```\nBye {{now}}.",
         f"A draft is {findings()}\n</think>\n{FOUND}",
+        f"With nothing new I would say {findings()}. But:\n```json\n{FOUND}\n```",
+        f'You said {{"role": "user"}}, so: {FOUND}',
         f"1 fact, in the form {{summary, changes}}:\n```JSON\n{FOUND}\n```",
         f"Here it is: {FOUND} Anything else?",
         findings(add("Is vegan", "I am vegan", kind=None, pinned=None), summary="Of ``` and <think>."),
@@ -81,7 +83,7 @@ def test_the_json_is_found_among_thoughts_and_prose(read, model, reply):
     assert read() == ["Is vegan"]
 
 
-@pytest.mark.parametrize("reply", ["I found nothing.", FOUND[: FOUND.index("gan")], f"<think>{FOUND}"])
+@pytest.mark.parametrize("reply", ["I found nothing.", FOUND[: FOUND.index("gan")], f"<think>\n{FOUND}"])
 def test_a_reply_without_whole_json_teaches_nothing(read, model, reply):
     model.script(reply)
     with pytest.raises(ValidationError):
@@ -99,11 +101,27 @@ def test_other_failures_are_not_taken_for_a_refused_format(read, model, reply, e
     assert len(model.requests) == 1
 
 
-@pytest.mark.parametrize(("own", "cap"), [(None, MAX_OUTPUT_TOKENS), (50, MAX_OUTPUT_TOKENS), (9000, 9000)])
-def test_its_output_is_capped(read, model, own, cap):
+@pytest.mark.parametrize(
+    ("settings", "cap"),
+    [
+        ({}, MAX_OUTPUT_TOKENS),
+        ({"model_options": {"max_tokens": 50}}, MAX_OUTPUT_TOKENS),
+        ({"memory_model_options": {"max_tokens": 500}}, 500),
+        ({"memory_model_options": {"max_tokens": 9000}}, 9000),
+    ],
+)
+def test_its_output_is_capped(read, model, settings, cap):
     model.script(FOUND)
-    read(model_options={"max_tokens": own})
+    read(**settings)
     assert model.requests[0]["max_tokens"] == cap
+
+
+@pytest.mark.parametrize(
+    "refusal", ["'max_tokens' is too large: 4096.", "This model's maximum context length is 4096 tokens."]
+)
+def test_a_server_with_no_room_for_the_cap_is_asked_without_it(read, model, refusal):
+    model.rule = lambda request: http_error(400, refusal) if "max_tokens" in request else FOUND
+    assert (read(), formats(model)[-1]) == (["Is vegan"], "json_schema")
 
 
 @pytest.mark.parametrize(("name", "requests"), [("gpt-6-luna", 1), ("an-alias", 2)])
@@ -117,7 +135,7 @@ def test_the_cap_has_openais_own_name_behind_a_gateway(read, model, name, reques
 
 def test_a_limit_that_the_client_filled_in_is_capped_too(read, model):
     model.script(FOUND)
-    read(model_options={"max_tokens": 64000, "profile": {"max_output_tokens": 64000}})
+    read(memory_model_options={"max_tokens": 64000, "profile": {"max_output_tokens": 64000}})
     assert model.requests[0]["max_tokens"] == MAX_OUTPUT_TOKENS
 
 

@@ -8,8 +8,8 @@ from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 
 from tests.support.graphs import chain
-from tests.support.model import NO_ID, call, calls
-from tests.support.providers import Lenient, OneIndex
+from tests.support.model import NO_ID, call, calls, malformed_call
+from tests.support.providers import Lenient, NamesAgain, OneIndex
 from threadkeep import ApprovalMiddleware
 from threadkeep.models.call_ids import give_ids
 
@@ -49,8 +49,18 @@ def transfers(recipients, call_id):
         ("", OneIndex()),
         ("same", OneIndex()),
         (NO_ID, OneIndex(None)),
+        (None, NamesAgain()),
+        ("same", NamesAgain(index=0)),
     ],
-    ids=["no id", "one id", "empty id and one index", "one id and one index", "no id and no index"],
+    ids=[
+        "no id",
+        "one id",
+        "empty id and one index",
+        "one id and one index",
+        "no id and no index",
+        "named again",
+        "named again, one id and one index",
+    ],
 )
 def test_two_equal_transfers_are_two_approvals_and_two_payments(shop, model, ask, call_id, provider):
     alice, paid = shop
@@ -89,6 +99,26 @@ def test_a_node_that_adds_up_a_stream_itself_gets_the_ids_too(serve, model):
     alice = serve({"g": chain(node)}).client()
     alice.ask("go")
     assert len({each["id"] for each in alice.history()[-1]["tool_calls"]} - {None, ""}) == 2
+
+
+CUT_OFF = malformed_call("transfer", '{"to": "B", "amount": 3')
+
+
+@pytest.mark.parametrize("ask", [True], indirect=True)
+def test_a_streamed_call_that_was_cut_off_is_asked_for_again(shop, model, ask):
+    alice, _ = shop
+    model.script(CUT_OFF, call("transfer", to="B", amount=300))
+    [card] = ask(alice, "pay")
+    assert card["action"]["args"]["amount"] == 300
+
+
+def test_a_node_that_adds_up_a_stream_itself_never_gets_a_call_that_was_cut_off(serve, model):
+    def node(state):
+        first, *rest = ChatOpenAI(model="any", base_url=model.url, api_key="key").stream("pay")
+        return {"messages": [AIMessage(str(sum(rest, first).tool_calls[0]["args"]["amount"]))]}
+
+    model.script(CUT_OFF, call("transfer", to="B", amount=300))
+    assert serve({"g": chain(node)}).client().ask("go")["answer"] == "300"
 
 
 def test_blocks_that_repeat_a_call_follow_its_new_id():

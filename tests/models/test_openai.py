@@ -1,5 +1,7 @@
 """The default model, on OpenAI's own API and through other servers."""
 
+import asyncio
+
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
@@ -88,6 +90,43 @@ def test_a_thread_moves_between_the_two_apis(serve, model, payments, monkeypatch
         assert alice.decide(alice.ask("Transfer 5 to B"), "approve")["status"] == "success"
     assert [each.api for each in model.requests[::2]] == ["chat", "responses", "chat"]
     assert b"secret_" not in str(dict(model.requests[-1])).encode()
+
+
+def test_a_thread_moves_to_another_server_of_the_responses_api(at_openai, model):
+    client = chat_model(Settings(openai_base_url=model.url))
+    other = chat_model(
+        Settings(
+            openai_base_url=model.url.replace("127.0.0.1", "localhost"),
+            model_options={"use_responses_api": True},
+        )
+    )
+    other.invoke(["one", client.invoke("one"), "two"])
+    assert [each["type"] for each in model.requests[-1]["input"]] == ["message"] * 3
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_content_is_a_string_unless_blocks_are_asked_for(at_openai, model, streaming):
+    def client(**options):
+        return chat_model(
+            Settings(openai_base_url=model.url, model_options={"streaming": streaming, **options})
+        )
+
+    assert client().invoke("hi").content == "You said: hi"
+    assert asyncio.run(client().ainvoke("hi")).content == "You said: hi"
+    assert "".join(chunk.content for chunk in client().stream("hi")) == "You said: hi"
+    blocks = client(output_version="responses/v1").invoke("hi").content
+    assert [each["type"] for each in blocks] == ["reasoning", "text"]
+
+
+def test_the_model_is_shown_a_reply_as_it_was_edited(at_openai, model):
+    client = chat_model(Settings(openai_base_url=model.url))
+    model.script(calls(call("transfer", amount=300), text="Paying 300."))
+    reply = client.invoke("pay")
+    reply.content, reply.tool_calls[0]["args"] = "Paying 30.", {"amount": 30}
+    client.invoke(["pay", reply, ToolMessage("paid", tool_call_id=reply.tool_calls[0]["id"])])
+    _, thought, said, called, _ = model.requests[-1]["input"]
+    assert (thought["type"], said["content"][0]["text"]) == ("reasoning", "Paying 30.")
+    assert (called["id"][:3], called["arguments"]) == ("fc_", '{"amount": 30}')
 
 
 def test_ids_that_another_server_reused_are_sent_only_once(at_openai, model):

@@ -24,6 +24,14 @@ def test_options_reach_the_request_however_it_is_made(model, monkeypatch):
     assert not any("extra_body" in each for each in model.requests)
 
 
+def test_a_limit_keeps_the_name_that_it_was_given(model):
+    client = chat_model(
+        Settings(openai_base_url=model.url, model="qwen", model_options={"max_completion_tokens": 9})
+    )
+    client.invoke("hi")
+    assert (client.max_tokens, model.requests[0]["max_completion_tokens"]) == (9, 9)
+
+
 @pytest.mark.parametrize(("own", "temperature"), [("", 0.5), ("{}", None), ('{"temperature": 0}', 0)])
 def test_the_memory_model_has_the_same_options_unless_given_its_own(own, temperature):
     settings = Settings(memory_model="small", model_options={"temperature": 0.5}, memory_model_options=own)

@@ -6,7 +6,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
 
 from tests.memory.conversations import findings, run_task
-from tests.support.model import NO_ID, call, calls
+from tests.support.model import NO_ID, call, calls, say
 from tests.support.providers import DeepSeek, Gemini
 from threadkeep.agent.transfer import transfer_tool
 from threadkeep.models.chat import chat_model
@@ -107,7 +107,14 @@ def test_it_is_not_sent_to_another_server(model):
         ("First.\n<think>Hmm.</think>\nSecond.", "First.\nSecond."),
         ("<think>Try ```a``` or ```b</think>Yes.", "Yes."),
         ("Hmm, the prompt opened the tag.\n</think>\n\nYes.", "Yes."),
-        ("<think>Cut off in mid", ""),
+        ("Hmm, so yes.</think>Yes.", "Yes."),
+        ("<think>\nNever closed", ""),
+        ("<think> is a tag that some models write.", None),
+        ("It ends with **</think>** or (</think>).", None),
+        ("结束标签是</think>，然后是回答。", None),
+        ("The closing tag is </think>\nand the answer follows.", None),
+        ("Open with\n<think>\nand then write.", None),
+        ("<step>\n  <thought>Look.</thought>\n</step>", None),
         ([{"type": "reasoning", "reasoning": "Hmm."}, {"type": "text", "text": "Yes."}], "Yes."),
         ([{"type": "thinking", "thinking": "Hmm."}, {"type": "text", "text": "Yes."}], "Yes."),
         ("Models write <think> and </think> around it.", None),
@@ -141,5 +148,5 @@ def test_thoughts_stay_out_of_answers_history_summaries_and_memory(serve, model)
 
 
 def test_a_reply_that_is_only_reasoning_is_asked_for_again(app, model):
-    model.script("<think>Hmm, and so", "Yes.")
+    model.script(say("<think>Hmm, and so", finish_reason="length"), "Yes.")
     assert app.client().ask("hi")["answer"] == "Yes."

@@ -41,6 +41,22 @@ class OneIndex(Lenient):
             yield {"tool_calls": [{**tool_call, **self._index}]}
 
 
+class NamesAgain(Lenient):
+    """Ends each streamed call with a piece that repeats its id and name. `index` puts all under one."""
+
+    def __init__(self, index=None):
+        self._index = index
+
+    def deltas(self, message):
+        yield {"role": "assistant", "content": message["content"]}
+        for place, tool_call in enumerate(message.get("tool_calls", [])):
+            index, function = place if self._index is None else self._index, tool_call["function"]
+            head = {**tool_call, "index": index, "function": {**function, "arguments": ""}}
+            yield {"tool_calls": [head]}
+            yield {"tool_calls": [{"index": index, "function": {"arguments": function["arguments"]}}]}
+            yield {"tool_calls": [head]}
+
+
 class Gemini(OneIndex):
     """Signs the first call of each reply, and checks the signatures of the current turn."""
 

@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
 from threadkeep.errors import Unavailable
-from threadkeep.models.replies import visible_text
+from threadkeep.models.replies import is_cut_off, visible_text
 from threadkeep.text import scrub
 
 MAX_MODEL_CALLS = 25
@@ -64,9 +64,7 @@ def _without_patterns(schema: Any) -> Any:
 
 def _make_storable(reply: AIMessage) -> None:
     """Raises for a reply of no use, so that the step is tried again and nothing of it is stored."""
-    # LangChain completes a streamed call that was cut off, so an amount of 300 could come out as 3.
-    cut_off = reply.response_metadata.get("normalized_finish_reason") == "length"
-    if reply.invalid_tool_calls or (reply.tool_calls and cut_off):
+    if reply.invalid_tool_calls or (reply.tool_calls and is_cut_off(reply)):
         raise Unavailable("The model's tool call was malformed.", code="model_bad_reply")
     if not reply.tool_calls and not visible_text(reply).strip():
         reply.content = _refusal(reply)

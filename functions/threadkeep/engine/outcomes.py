@@ -13,6 +13,8 @@ from threadkeep.approvals.pauses import Pause
 from threadkeep.errors import ThreadkeepError, Unavailable
 
 MAX_RETRY_AFTER_SECONDS = 600
+# LangChain's classes for these let errors of the provider's own package through.
+_MODEL_CLIENTS = ("openai", "anthropic", "ollama", "groq", "cohere")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def failure(error: BaseException) -> Outcome:
     status = getattr(error, "status_code", None)
     if isinstance(error, ThreadkeepError):
         passing, code, detail = isinstance(error, Unavailable), error.code, error.detail
-    elif isinstance(error, ModelError) or type(error).__module__.partition(".")[0] in ("openai", "anthropic"):
+    elif isinstance(error, ModelError) or type(error).__module__.partition(".")[0] in _MODEL_CLIENTS:
         # A provider's message can quote the API key, so the client gets only the class and the status.
         if status is not None:
             passing = status in (408, 409, 429) or status >= 500

@@ -14,6 +14,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
 from langchain_core.outputs import LLMResult
 
+from threadkeep.errors import Unavailable
+
 # Content blocks that repeat a call, and the key of its id there.
 _ID_KEYS = {
     "function_call": "call_id",
@@ -62,18 +64,30 @@ class _Call:
     id: str
     index: int
     given_id: str | None
+    name: str | None
     arguments: str = ""
+    named_again: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        try:
+            return isinstance(json.JSONDecoder(strict=False).raw_decode(self.arguments.lstrip())[0], dict)
+        except ValueError:
+            return False
+
+    def settle_name(self, piece: ToolCallChunk) -> None:
+        """The same name and id again may start the next call or close this one. Only more arguments tell."""
+        if (piece["args"] or "").strip():
+            if self.named_again and not piece["name"]:
+                piece["name"], piece["id"] = self.name, self.given_id
+        elif piece["name"] == self.name and (not piece["id"] or piece["id"] == self.given_id):
+            piece["name"], self.named_again = None, self.is_whole
 
     def ends_before(self, piece: ToolCallChunk) -> bool:
         """Some servers give every call the same index, or none."""
         if not piece["name"]:
             return False
-        if piece["id"] and self.given_id and piece["id"] != self.given_id:
-            return True
-        try:
-            return isinstance(json.loads(self.arguments), dict)
-        except ValueError:
-            return False
+        return bool(piece["id"] and self.given_id and piece["id"] != self.given_id) or self.is_whole
 
 
 class StreamedCalls:
@@ -81,6 +95,7 @@ class StreamedCalls:
 
     def __init__(self) -> None:
         self._open: dict[int | None, _Call] = {}
+        self._all: list[_Call] = []
         self._ids: set[str] = set()
         self._indexes: set[int] = set()
 
@@ -93,13 +108,20 @@ class StreamedCalls:
             chunk.tool_calls, chunk.invalid_tool_calls = parsed.tool_calls, parsed.invalid_tool_calls
         return ids
 
+    def cut_off(self) -> set[str]:
+        """The ids of calls whose arguments began and did not end."""
+        return {call.id for call in self._all if call.arguments.strip() and not call.is_whole}
+
     def _mend(self, piece: ToolCallChunk, blocks: list[dict[str, Any]]) -> str:
-        index, given = piece.get("index"), piece.get("id")
-        known = self._open.get(index)
+        index = piece.get("index")
+        if known := self._open.get(index):
+            known.settle_name(piece)
+        given = piece.get("id")
         if known is None or known.ends_before(piece):
             place = max(self._indexes, default=-1) + 1 if index is None or index in self._indexes else index
             self._indexes.add(place)
-            known = self._open[index] = _Call(own_id(given, self._ids), place, given)
+            known = self._open[index] = _Call(own_id(given, self._ids), place, given, piece["name"])
+            self._all.append(known)
             piece["id"] = known.id
             _rename_first(blocks, given, known.id)
         elif given and given != known.id:
@@ -112,7 +134,7 @@ class StreamedCalls:
 class CallIds(BaseCallbackHandler):
     """Mends the replies of any model in a run, before the graph or a streaming client sees them."""
 
-    run_inline = True
+    run_inline = raise_error = True
     ignore_chain = ignore_agent = ignore_retriever = ignore_chat_model = True
 
     def __init__(self) -> None:
@@ -124,8 +146,12 @@ class CallIds(BaseCallbackHandler):
             self._streams.setdefault(run_id, StreamedCalls()).mend(message)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
-        self._streams.pop(run_id, None)
+        stream = self._streams.pop(run_id, None)
+        cut_off = stream.cut_off() if stream else set()
         for choices in response.generations:
             for choice in choices:
                 if isinstance(reply := getattr(choice, "message", None), AIMessage):
+                    # LangChain completes such a call, so an amount of 300 could come out as 3.
+                    if any(call["id"] in cut_off for call in reply.tool_calls):
+                        raise Unavailable("The model's tool call was cut off.", code="model_bad_reply")
                     give_ids(reply)

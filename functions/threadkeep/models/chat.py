@@ -8,13 +8,16 @@ from typing import Any
 
 from langchain_core.exceptions import ModelTimeoutError
 from langchain_core.language_models import BaseChatModel
+from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import SecretStr, ValidationError
 
 from threadkeep.aws.secrets import export_for_graphs, reveal
 from threadkeep.errors import Misconfigured
 from threadkeep.models.deadline import Deadline, WithDeadline
+from threadkeep.models.keeps_reasoning import KeepsReasoning
 from threadkeep.models.names import OPENAI, split_name
 from threadkeep.models.openai_chat import OpenAIChat
+from threadkeep.models.structured import LIMITS
 from threadkeep.settings import PREFIX, Settings
 
 
@@ -30,7 +33,9 @@ def memory_model(settings: Settings) -> BaseChatModel:
         return _model(settings, name, settings.memory_model_options, "MEMORY_MODEL_OPTIONS")
     # One provider's options mean nothing to another.
     alike = split_name(name)[0] == split_name(settings.model)[0]
-    return _model(settings, name, settings.model_options if alike else {}, "MODEL_OPTIONS")
+    # A limit that suits the chat's answers may cut the job's JSON short.
+    shared = {key: value for key, value in settings.model_options.items() if alike and key not in LIMITS}
+    return _model(settings, name, shared, "MODEL_OPTIONS")
 
 
 def _model(settings: Settings, model: str, given: dict[str, Any], setting: str) -> BaseChatModel:
@@ -50,6 +55,7 @@ def _model(settings: Settings, model: str, given: dict[str, Any], setting: str) 
         client = OpenAIChat.create(
             model=name, deadline_seconds=settings.model_timeout_seconds, **(usual | options)
         )
+    _leave_timing_to_the_deadline(client, options)
     if given and (unknown := _unknown_options(client)):
         api = "the Responses API" if client.use_responses_api else "Chat Completions"
         raise Misconfigured(
@@ -57,6 +63,12 @@ def _model(settings: Settings, model: str, given: dict[str, Any], setting: str) 
             'Put options that only your server knows under "extra_body".'
         )
     return client
+
+
+def _leave_timing_to_the_deadline(model: BaseChatModel, options: dict[str, Any]) -> None:
+    """LangChain times each chunk with `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation."""
+    if isinstance(model, BaseChatOpenAI) and "stream_chunk_timeout" not in options:
+        model.stream_chunk_timeout = None
 
 
 def _unknown_options(model: OpenAIChat) -> list[str]:
@@ -70,6 +82,7 @@ def _of_provider(provider: str, name: str, options: dict[str, Any], seconds: flo
 
     model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
     stock = type(model)
+    _leave_timing_to_the_deadline(model, options)
     if stock._stream is BaseChatModel._stream and stock._astream is BaseChatModel._astream:
         model.disable_streaming = True
 
@@ -78,7 +91,8 @@ def _of_provider(provider: str, name: str, options: dict[str, Any], seconds: flo
 
     # A subclass, not a wrapper: LangChain's middleware tells providers apart by their class.
     members = {"_deadline": deadline, "__module__": stock.__module__}
-    object.__setattr__(model, "__class__", type(stock.__name__, (WithDeadline, stock), members))
+    added = (WithDeadline, KeepsReasoning) if isinstance(model, BaseChatOpenAI) else (WithDeadline,)
+    object.__setattr__(model, "__class__", type(stock.__name__, (*added, stock), members))
     return model
 
 

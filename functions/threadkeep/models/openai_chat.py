@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any, Self, cast
 
 import httpx
-import openai
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
@@ -18,8 +17,11 @@ from langchain_openai.chat_models.base import OpenAITimeoutError
 from pydantic import PrivateAttr
 
 from threadkeep.errors import Unavailable
-from threadkeep.models import reasoning
+from threadkeep.models import response_items
+from threadkeep.models.call_ids import give_ids
 from threadkeep.models.deadline import Deadline, WithDeadline, allow_hanging_up
+from threadkeep.models.keeps_reasoning import KeepsReasoning
+from threadkeep.models.reasoning import SERVER
 from threadkeep.storage.database import to_json
 from threadkeep.text import digest
 
@@ -68,7 +70,7 @@ class _QuickChat(ChatOpenAI):
         return self._create_chat_result(reply)
 
 
-class OpenAIChat(WithDeadline, _QuickChat):
+class OpenAIChat(WithDeadline, KeepsReasoning, _QuickChat):
     """Speaks the Responses API to OpenAI, and Chat Completions to other servers, unless told which."""
 
     deadline_seconds: float
@@ -93,11 +95,6 @@ class OpenAIChat(WithDeadline, _QuickChat):
         )
         return model
 
-    @property
-    def _server(self) -> str:
-        """A digest, since a thread's owner can read its messages' metadata."""
-        return digest(self.root_client.base_url.host)[:8]
-
     def _deadline(self) -> Deadline:
         request = httpx.Request("POST", str(self.root_client.base_url))
         return Deadline(self.deadline_seconds, OpenAITimeoutError(cast(Any, request)))
@@ -105,11 +102,11 @@ class OpenAIChat(WithDeadline, _QuickChat):
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **options: Any
     ) -> dict[str, Any]:
-        messages = self._convert_input(input_).to_messages()
         if self.use_responses_api:
-            return super()._get_request_payload(_without_repeated_ids(messages), stop=stop, **options)
-        payload = super()._get_request_payload(messages, stop=stop, **options)
-        reasoning.send_back(messages, payload["messages"], self._server)
+            server, messages = self._server, _without_repeated_ids(self._convert_input(input_).to_messages())
+            whole = [response_items.put_back(each, server) for each in messages]
+            return super()._get_request_payload(whole, stop=stop, **options)
+        payload = super()._get_request_payload(input_, stop=stop, **options)
         if self.plain_max_tokens and "max_completion_tokens" in payload:
             payload["max_tokens"] = payload.pop("max_completion_tokens")
         efforts = (self.profile or {}).get("reasoning_effort_levels", ())
@@ -118,49 +115,41 @@ class OpenAIChat(WithDeadline, _QuickChat):
             payload.setdefault("reasoning_effort", "none")
         return payload
 
-    def _create_chat_result(
-        self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
-    ) -> ChatResult:
-        typed = isinstance(response, openai.BaseModel)
-        reply: Any = cast(Any, response).model_dump(warnings=False) if typed else response
-        # Some gateways report an overloaded provider with status 200.
-        if not (isinstance(reply, dict) and reply.get("choices")):
-            raise Unavailable("The model's reply was not a chat completion.", code="model_bad_reply")
-        for choice in reply["choices"]:
-            choice["message"] = reasoning.with_call_ids(choice["message"])
-        result = super()._create_chat_result(reply, generation_info)
-        for choice, generation in zip(reply["choices"], result.generations, strict=True):
-            reasoning.keep(choice["message"], generation.message, self._server)
-        if typed and hasattr(first := cast(Any, response).choices[0].message, "parsed"):
-            result.generations[0].message.additional_kwargs["parsed"] = first.parsed
-        return result
+    def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
+        return self._as_text(super()._generate(messages, stop, run_manager, **options))
 
-    def _convert_chunk_to_generation_chunk(
-        self, chunk: dict[str, Any], default_chunk_class: type, base_generation_info: dict[str, Any] | None
-    ) -> ChatGenerationChunk | None:
-        choices = chunk.get("choices") or chunk.get("chunk", {}).get("choices")
-        delta = (choices[0].get("delta") if choices else None) or {}
-        for piece in delta.get("tool_calls") or []:
-            # A signature may come in a piece of its own.
-            piece["function"] = piece.get("function") or {}
-        made = super()._convert_chunk_to_generation_chunk(chunk, default_chunk_class, base_generation_info)
-        if made:
-            reasoning.keep_from_delta(delta, made.message)
-        return made
+    async def _agenerate(
+        self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any
+    ) -> Any:
+        return self._as_text(await super()._agenerate(messages, stop, run_manager, **options))
 
     def _stream(self, *arguments: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
-        stream = reasoning.Stream(self._server)
         with _rate_limits_pass():
-            for chunk in super()._stream(*arguments, **options):
-                stream.mend(chunk.message)
+            for place, chunk in enumerate(super()._stream(*arguments, **options)):
+                self._set_items_aside(chunk.message, first=place == 0)
                 yield chunk
 
     async def _astream(self, *arguments: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
-        stream = reasoning.Stream(self._server)
+        first = True
         with _rate_limits_pass():
             async for chunk in super()._astream(*arguments, **options):
-                stream.mend(chunk.message)
+                self._set_items_aside(chunk.message, first=first)
+                first = False
                 yield chunk
+
+    def _as_text(self, result: ChatResult) -> ChatResult:
+        for generation in result.generations:
+            if self.use_responses_api and isinstance(generation.message, AIMessage):
+                give_ids(generation.message)
+                self._set_items_aside(generation.message, first=True)
+        return result
+
+    def _set_items_aside(self, reply: BaseMessage, *, first: bool) -> None:
+        """With an `output_version`, the caller has asked for LangChain's content blocks."""
+        if self.use_responses_api and not self.output_version:
+            response_items.set_aside(reply)
+            if first:
+                reply.response_metadata[SERVER] = self._server
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
-from threadkeep.models.call_ids import StreamedCalls, own_id
+from threadkeep.models.call_ids import StreamedCalls
 from threadkeep.models.tokens import estimate
 
 _REASONING, _EXTRA = "reasoning_content", "extra_content"
@@ -17,23 +17,18 @@ _REASONING, _EXTRA = "reasoning_content", "extra_content"
 _CALL_EXTRAS = "tool_call_extra_content"
 _PIECE_EXTRAS = "_piece_extra_content"
 # Another server may refuse these fields, so they go back only to the one that gave them.
-_SERVER = "reasoning_server"
-
-
-def with_call_ids(raw: dict[str, Any]) -> dict[str, Any]:
-    """A reply's message, with an id for each call to keep its `extra_content` under."""
-    taken: set[str] = set()
-    calls = [{**call, "id": own_id(call.get("id"), taken)} for call in raw.get("tool_calls") or []]
-    return {**raw, "tool_calls": calls}
+SERVER = "reasoning_server"
+# What the Responses API wants back: see `response_items`.
+ITEMS = "response_items"
 
 
 def keep(raw: dict[str, Any], reply: BaseMessage, server: str) -> None:
     kept = _fields(raw)
-    if extras := {call["id"]: call[_EXTRA] for call in raw["tool_calls"] if call.get(_EXTRA)}:
+    if extras := {call["id"]: call[_EXTRA] for call in raw.get("tool_calls") or [] if call.get(_EXTRA)}:
         kept[_CALL_EXTRAS] = extras
     if kept:
         reply.additional_kwargs.update(kept)
-        reply.response_metadata[_SERVER] = server
+        reply.response_metadata[SERVER] = server
 
 
 def keep_from_delta(delta: dict[str, Any], chunk: BaseMessage) -> None:
@@ -63,8 +58,8 @@ class Stream:
             kept[_CALL_EXTRAS] = extras
         if _EXTRA in kept and not self._is_new(_EXTRA):
             del kept[_EXTRA]
-        if kept.keys() & {_REASONING, _EXTRA, _CALL_EXTRAS} and self._is_new(_SERVER):
-            chunk.response_metadata[_SERVER] = self._server
+        if kept.keys() & {_REASONING, _EXTRA, _CALL_EXTRAS} and self._is_new(SERVER):
+            chunk.response_metadata[SERVER] = self._server
 
     def _is_new(self, name: str) -> bool:
         new = name not in self._said
@@ -76,7 +71,7 @@ def send_back(messages: Sequence[BaseMessage], sent: Sequence[dict[str, Any]], s
     """`sent` is `messages` as the request has them."""
     replies = [pair for pair in zip(messages, sent, strict=True) if isinstance(pair[0], AIMessage)]
     for reply, raw in replies:
-        if reply.response_metadata.get(_SERVER, server) == server:
+        if reply.response_metadata.get(SERVER, server) == server:
             raw.update(_fields(reply.additional_kwargs))
             extras = reply.additional_kwargs.get(_CALL_EXTRAS) or {}
             for call in raw.get("tool_calls") or []:
@@ -92,7 +87,7 @@ def reasoning_tokens(message: BaseMessage) -> int:
     """What a reply's reasoning adds to later prompts. Of an encrypted block, only its usage tells the size."""
     if not isinstance(message, AIMessage):
         return 0
-    if reasoning_blocks(message) and message.usage_metadata:
+    if (ITEMS in message.additional_kwargs or reasoning_blocks(message)) and message.usage_metadata:
         return message.usage_metadata.get("output_token_details", {}).get("reasoning") or 0
     return estimate(_fields(message.additional_kwargs).get(_REASONING, ""))
 

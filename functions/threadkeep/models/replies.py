@@ -10,15 +10,17 @@ from threadkeep.models.call_ids import CallIds
 from threadkeep.models.meter import TokenMeter
 
 _TAG = "think|thinking|thought"
-# A tag within a line, or in a code fence, is one that the answer is talking about.
-_THOUGHT = re.compile(rf"(?ms)(?P<code>```.*?```)|^[ \t]*(?:<(?P<tag>{_TAG})>.*?(?:</(?P=tag)>|\Z)\s*)+")
-# Some chat templates open the tag in the prompt, so the reply only closes it.
-_ONLY_CLOSED = re.compile(r"""(?s)\A(?:(?!<think>|```).)*?(?:(?<![ `'"])</think>|</think>(?=\n))\s*""")
+_CLOSED = rf"<(?P<tag>{_TAG})>.*?</(?P=tag)>\s*"
+# A tag that is indented, within a line or in a code fence is one that the answer is talking about.
+_THOUGHTS = re.compile(rf"(?ms)(?P<code>```.*?```)|(?:\A\s*|^)(?:{_CLOSED})+")
+_NEVER_CLOSED = re.compile(rf"\s*<(?:{_TAG})>(?P<newline>[ \t]*(?:\n|\Z))?")
+# Some chat templates open the tag in the prompt, so the reply only closes it: after a line or a sentence.
+_ONLY_CLOSED = re.compile(r"(?s)\A(?:(?!<think>|```).)*?(?<![^\n.!?。！？])</think>\s*")
 
 
 def callbacks(tokens: Counter[str]) -> list[BaseCallbackHandler]:
     """For a run's config. `tokens` gets the counts that the model reports."""
-    return [CallIds(), TokenMeter(tokens)]
+    return [TokenMeter(tokens), CallIds()]
 
 
 def visible_text(message: BaseMessage) -> str:
@@ -26,5 +28,12 @@ def visible_text(message: BaseMessage) -> str:
     text = str(message.text)
     if not isinstance(message, AIMessage) or "<th" not in text.replace("</", "<"):
         return text
-    shown = _THOUGHT.sub(lambda found: found["code"] or "", _ONLY_CLOSED.sub("", text))
+    shown = _THOUGHTS.sub(lambda found: found["code"] or "", _ONLY_CLOSED.sub("", text))
+    if (opened := _NEVER_CLOSED.match(shown)) and (opened["newline"] is not None or is_cut_off(message)):
+        return ""
     return text if shown == text else shown.strip()
+
+
+def is_cut_off(reply: AIMessage) -> bool:
+    """Whether the reply ended at its limit of tokens."""
+    return reply.response_metadata.get("normalized_finish_reason") == "length"

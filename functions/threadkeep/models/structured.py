@@ -1,13 +1,13 @@
 """Gets an object of a given shape from any chat model, whatever its server can enforce."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from langchain_core.exceptions import ContextOverflowError
+from langchain_core.exceptions import ContextOverflowError, OutputParserException
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.utils.json import parse_json_markdown
 from pydantic import BaseModel, ValidationError
 
 from threadkeep.models.replies import visible_text
@@ -15,7 +15,7 @@ from threadkeep.models.replies import visible_text
 Shape = TypeVar("Shape", bound=BaseModel)
 
 # What each provider's class calls the limit on a reply's tokens.
-_LIMITS = ("max_tokens", "max_output_tokens", "num_predict")
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 # How servers refuse a `response_format`.
 _REFUSALS = (400, 404, 415, 422, 501)
 
@@ -23,27 +23,47 @@ _REFUSALS = (400, 404, 415, 422, 501)
 def ask_for(
     shape: type[Shape], name: str, model: BaseChatModel, instructions: str, text: str, *, max_tokens: int
 ) -> Shape:
-    """Raises `ValidationError` if the reply does not fit `shape`. A model with a larger `max_tokens` keeps it."""
+    """Raises `ValidationError` if the reply does not fit `shape`. A model with a limit of its own keeps it."""
     schema = _strict(shape.model_json_schema())
     # Also in words: many servers ignore the format, or enforce it without showing it to the model.
     told = f"{instructions}\n\nReply with one JSON object that follows this schema:\n{json.dumps(schema)}"
-    messages, model = [("system", told), ("user", text)], _limited(model, max_tokens)
-    reply: AIMessage
-    if hasattr(model, "use_responses_api"):
-        reply = _in_the_best_format(model, messages, {"name": name, "strict": True, "schema": schema})
-    else:
-        reply = model.with_structured_output(shape, include_raw=True).invoke(messages)["raw"]  # type: ignore[index]
-    return _parsed(shape, reply)
+    messages = [("system", told), ("user", text)]
+
+    def reply_of(model: BaseChatModel) -> AIMessage:
+        if hasattr(model, "use_responses_api"):
+            return _in_the_best_format(model, messages, {"name": name, "strict": True, "schema": schema})
+        try:
+            return model.with_structured_output(shape, include_raw=True).invoke(messages)["raw"]  # type: ignore[index,no-any-return]
+        except OutputParserException:
+            # A model that thinks first cannot be made to call a tool, and may answer in text.
+            return model.invoke(messages)
+
+    capped = _capped(model, max_tokens)
+    try:
+        return _parsed(shape, reply_of(capped))
+    except Exception as error:
+        if capped is model or not _has_no_room(error):
+            raise
+    # The server's own window is smaller than the cap, and bounds the reply.
+    return _parsed(shape, reply_of(model))
 
 
-def _limited(model: BaseChatModel, tokens: int) -> BaseChatModel:
-    field = next((each for each in _LIMITS if each in type(model).model_fields), None)
+def _capped(model: BaseChatModel, tokens: int) -> BaseChatModel:
+    field = next((each for each in LIMITS if each in type(model).model_fields), None)
     if field is None:
         return model
+    # Anthropic refuses a limit that is not above the budget for thinking.
+    thinking = (getattr(model, "thinking", None) or {}).get("budget_tokens", 0)
     own = getattr(model, field) or 0
     # Some classes fill in the most that the model can give, which nobody chose.
-    chosen = 0 if own == (model.profile or {}).get("max_output_tokens") else own
-    return model.model_copy(update={field: max(chosen, tokens)})
+    if own > thinking and own != (model.profile or {}).get("max_output_tokens"):
+        return model
+    return model.model_copy(update={field: tokens + thinking})
+
+
+def _has_no_room(error: Exception) -> bool:
+    named = any(word in str(error) for word in (*LIMITS, "context"))
+    return named and getattr(error, "status_code", 0) in _REFUSALS
 
 
 def _in_the_best_format(
@@ -70,17 +90,24 @@ def _parsed(shape: type[Shape], reply: AIMessage) -> Shape:
         # Bare JSON is taken as it is, whatever tags its strings hold.
         return shape.model_validate_json(reply.text)
     text = visible_text(reply)
-    with suppress(json.JSONDecodeError):
-        text = json.dumps(parse_json_markdown(text, parser=_first_object))
+    # What stands in a code fence comes before what the prose around it quotes.
+    for part in (text.partition("```")[2], text):
+        for found in _objects(part):
+            with suppress(ValidationError):
+                return shape.model_validate(found)
     return shape.model_validate_json(text)
 
 
-def _first_object(text: str) -> Any:
+def _objects(text: str) -> Iterator[Any]:
     """LangChain's own parser completes JSON that was cut off, and "allergic to pea" is not "to peanuts"."""
-    found, _ = json.JSONDecoder(strict=False).raw_decode(text, max(text.find("{"), 0))
-    if not (found and isinstance(found, dict)):
-        raise json.JSONDecodeError("Not an object", text, 0)
-    return found
+    decoder, end = json.JSONDecoder(strict=False), 0
+    while (start := text.find("{", end)) >= 0:
+        try:
+            found, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError:
+            end = start + 1
+        else:
+            yield found
 
 
 def _strict(schema: Any) -> Any:
