@@ -1,11 +1,16 @@
 """Fixtures for all tests. The modules of `tests/support` explain what each one gives."""
 
+import json
+import os
+import sys
 import tempfile
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 
 import threadkeep  # noqa: F401  Turns on strict deserialization, which LangGraph reads when first imported.
+from tests.http.protocol import graphs as protocol_graphs
 from tests.support.app import ServedApp
 from tests.support.aws import Aws, running_moto
 from tests.support.browser import running_browser
@@ -15,9 +20,13 @@ from tests.support.environment import confine_to_loopback
 from tests.support.model import ScriptedModel
 from tests.support.payments import Payments
 from tests.support.pgbouncer import running_pgbouncer
+from tests.support.sdk import Steps
 from tests.support.wire import Wire
 from threadkeep.aws import clients
+from threadkeep.http.protocol import run_responses
+from threadkeep.identity import Caller
 from threadkeep.local.postgres import running_postgres
+from threadkeep.memory.editing import Memories
 from threadkeep.settings import Settings, get_settings
 from threadkeep.storage.database import Database
 from threadkeep.storage.schema import migrate
@@ -146,3 +155,70 @@ def serve(database_url, model, payments):
 def app(serve):
     """The shipped agent, with default settings."""
     return serve()
+
+
+@pytest.fixture
+def host(serve):
+    """`host(more_graphs, **settings)` serves the graphs of `http/protocol/graphs.py`, with no rate limit."""
+
+    def make(more=None, **settings):
+        usual = {
+            name: getattr(protocol_graphs, name)
+            for name in ("counter", "review", "guarded", "trip", "ticker")
+        }
+        return serve({**usual, **(more or {})}, **{"runs_per_minute": 0, **settings})
+
+    return make
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """`project(config, files)` writes them and gives the config's path. What they import is forgotten afterwards."""
+
+    def write(config, files):
+        files = {"langgraph.json": config if isinstance(config, str) else json.dumps(config), **files}
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / "langgraph.json"
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    known = set(sys.modules)
+    with mock.patch.dict(os.environ):
+        yield write
+    written = [
+        name
+        for name in sys.modules.keys() - known
+        if str(tmp_path) in str(vars(sys.modules[name]).get("__spec__"))
+    ]
+    for name in written:
+        del sys.modules[name]
+
+
+@pytest.fixture
+def buffered(monkeypatch):
+    """Replies as they are sent behind API Gateway, without the cost of a Lambda process."""
+    monkeypatch.setattr(run_responses, "is_buffered", lambda request: True)
+
+
+@pytest.fixture
+def steps():
+    with Steps() as server:
+        yield server
+
+
+@pytest.fixture
+def memories(db):
+    """One user's memories, searched by keywords."""
+    return Memories(db, Settings(), Caller("ana").owner)
+
+
+@pytest.fixture
+def embedded(db, database_url, model):
+    """The same, with vectors from the scripted model."""
+    model.embedding_dims = 256
+    settings = Settings(
+        database_url=database_url, openai_base_url=model.url, embedding_model="bag", embedding_dims=256
+    )
+    migrate(settings)
+    return Memories(db, settings, Caller("ana").owner)

@@ -66,3 +66,7 @@ class Unavailable(ThreadkeepError):
 
 class LeaseLost(BaseException):
     """Another process owns the thread now. Not an Exception, so that graph code cannot swallow it."""
+
+
+class Stopped(BaseException):
+    """The attempt is over, so no new effect may start. Not an Exception, so that graph code cannot swallow it."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from threadkeep.errors import Forbidden
 from threadkeep.text import digest
 
 
@@ -47,3 +48,7 @@ class Approver:
         if self.email is not None:
             return {"email": self.email.strip().lower()}
         return {"user": self.user} if self.user is not None else {"group": str(self.group)}
+
+
+def needs_operator(role: str, action: str) -> Forbidden:
+    return Forbidden(f"{action} needs `{role}` in the token's scope or groups.", code="operator_required")

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.memory.conversations import remember
+from tests.support.conversations import remember
 from tests.support.model import call, calls, http_error, text_of
 from threadkeep.agent.window import HEADING
 

@@ -69,7 +69,7 @@ def test_a_cancel_lets_a_payment_under_way_finish_and_tells_the_next_turn(app, p
     deciding = in_background(alice.decide, turn, "approve")
     held.wait_until_reached()
     cancelling = in_background(alice.post, f"/chat/runs/{turn['run_id']}/cancel")
-    eventually(lambda: any(each._cancel for each in app.engine._executions))
+    eventually(lambda: any(each._cancel for each in app.engine._supervisors))
     held.release()
     assert cancelling.result().json()["status"] == deciding.result()["status"] == "cancelled"
     alice.ask("did it go?")

@@ -16,7 +16,8 @@ from tests.support.model import call
 from tests.support.sandbox import Sandbox
 from tests.support.tokens import JWT_SECRET, auth
 from tests.support.wire import Wire
-from threadkeep.approvals import links, records
+from threadkeep.approvals import records
+from threadkeep.channels import links
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Database
 from threadkeep.storage.schema import migrate

@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send
 
-from threadkeep.engine import execution, settling
+from threadkeep.engine import settling, supervisor
 
 RUN = {"assistant_id": "g", "input": {}, "if_not_exists": "create"}
 
@@ -16,7 +16,7 @@ class State(TypedDict, total=False):
 
 
 def test_a_node_starts_only_after_the_step_before_it_is_stored(serve, monkeypatch):
-    monkeypatch.setattr(execution, "FLUSH_SECONDS", 30)
+    monkeypatch.setattr(supervisor, "FLUSH_SECONDS", 30)
 
     def node(name, goto=()):
         def run(state, config):

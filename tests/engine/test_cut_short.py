@@ -6,10 +6,10 @@ import pytest
 from langgraph.func import entrypoint
 from langgraph.types import interrupt
 
-from tests.protocol.clients import run, sdk
-from tests.protocol.clients import says as asks
 from tests.support.graphs import chain, says
 from tests.support.model import hold
+from tests.support.sdk import run, sdk
+from tests.support.sdk import says as asks
 from tests.support.waiting import eventually, in_background
 from threadkeep import Approver, gate, once
 
@@ -23,8 +23,8 @@ def cancel_while_paying(app, turn, reached, release, **options):
     reached()
     [resumed] = app.db.rows("SELECT run_id::text FROM threadkeep.runs WHERE status = 'running'")
     alice.post(f"/threads/t/runs/{resumed['run_id']}/cancel", params=options)
-    [execution] = app.engine._executions
-    eventually(lambda: execution._run._stopped)
+    [supervisor] = app.engine._supervisors
+    eventually(lambda: supervisor._run._stopped)
     release()
     return deciding.result()
 

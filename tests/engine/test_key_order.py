@@ -6,8 +6,8 @@ import pytest
 from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 
-from tests.protocol.clients import sdk
 from tests.support.graphs import chain
+from tests.support.sdk import sdk
 from threadkeep import gate
 
 SENT = {"zebra": 1, "a": [{"张": 1e20, "bb": -0.0, "c": 2}]}

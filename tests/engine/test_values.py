@@ -18,8 +18,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Send, interrupt
 from pydantic import BaseModel
 
-from tests.protocol.clients import refused, resume, run, sdk
 from tests.support.graphs import chain
+from tests.support.sdk import refused, resume, run, sdk
 from threadkeep import aonce, gate, once, storable
 
 

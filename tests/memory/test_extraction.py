@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 from openai import AuthenticationError, LengthFinishReasonError
 from pydantic import ValidationError
 
-from tests.memory.conversations import add, facts, findings, run_task
+from tests.support.conversations import add, facts, findings, run_task
 from tests.support.model import hold, http_error, say
 from tests.support.providers import DeepSeek, OpenAI
 from tests.support.waiting import in_background

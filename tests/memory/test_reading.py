@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 from pydantic import ValidationError
 
-from tests.memory.conversations import add, findings
+from tests.support.conversations import add, findings
 from tests.support.model import hold
 from threadkeep.memory.facts import Memory, Origin, now
 from threadkeep.memory.lines import Line

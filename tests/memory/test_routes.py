@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.memory.conversations import facts, listed, remember
+from tests.support.conversations import facts, listed, remember
 
 
 def test_a_memory_can_be_added_corrected_and_deleted(app):

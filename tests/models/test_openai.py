@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from tests.memory.conversations import add, facts, findings, run_task
+from tests.support.conversations import add, facts, findings, run_task
 from tests.support.model import Say, call, calls
 from tests.support.providers import LlamaCpp, OpenAI
 from tests.support.responses_api import event_stream

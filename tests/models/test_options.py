@@ -6,7 +6,7 @@ import os
 import pytest
 from langchain_openai import AzureChatOpenAI
 
-from tests.memory.conversations import add, facts, findings, run_task
+from tests.support.conversations import add, facts, findings, run_task
 from threadkeep.errors import Misconfigured
 from threadkeep.models.chat import chat_model, memory_model
 from threadkeep.settings import Settings, get_settings

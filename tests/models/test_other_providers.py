@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.memory.conversations import add, facts, findings, run_task
+from tests.support.conversations import add, facts, findings, run_task
 from tests.support.loopback import LoopbackServer, Response
 from tests.support.providers import DeepSeek, Gemini
 

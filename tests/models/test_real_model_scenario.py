@@ -3,8 +3,8 @@
 import httpx
 import pytest
 
-from tests.memory.conversations import keeps_what_users_say
 from tests.real_model.scenario import SETTINGS, Broken, Scenario
+from tests.support.conversations import keeps_what_users_say
 from tests.support.model import http_error
 
 

@@ -5,7 +5,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
 
-from tests.memory.conversations import findings, run_task
+from tests.support.conversations import findings, run_task
 from tests.support.model import NO_ID, call, calls, say
 from tests.support.providers import DeepSeek, Gemini
 from threadkeep.agent.transfer import transfer_tool

@@ -10,9 +10,9 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.graph import MessagesState
 from pydantic import BaseModel
 
-from tests.protocol.clients import run, sdk
-from tests.protocol.clients import says as asks
 from tests.support.graphs import chain, says
+from tests.support.sdk import run, sdk
+from tests.support.sdk import says as asks
 from threadkeep.agent.graph import build
 from threadkeep.errors import LeaseLost
 from threadkeep.identity import Caller

@@ -11,13 +11,14 @@ import tempfile
 from pathlib import Path
 
 import threadkeep  # noqa: F401  Turns on strict deserialization, which LangGraph reads when first imported.
-from tests.protocol.clients import sdk
 from tests.stored import other_graphs
 from tests.support.app import ServedApp
 from tests.support.environment import confine_to_loopback
 from tests.support.model import ScriptedModel
 from tests.support.payments import Payments
-from threadkeep.approvals import links, records
+from tests.support.sdk import sdk
+from threadkeep.approvals import records
+from threadkeep.channels import links
 from threadkeep.local.postgres import running_postgres
 from threadkeep.local.postgres_install import installed_postgres
 from threadkeep.settings import Settings

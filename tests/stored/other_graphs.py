@@ -8,8 +8,8 @@ from langgraph.func import entrypoint, task
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
-from tests.protocol.clients import resume, run
 from tests.support.graphs import chain
+from tests.support.sdk import resume, run
 from threadkeep import gate, once
 
 PAID = []

@@ -6,10 +6,11 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.protocol.clients import resume, sdk
 from tests.stored import other_graphs
 from tests.stored.make import QUESTIONS
-from threadkeep.approvals import decisions, links
+from tests.support.sdk import resume, sdk
+from threadkeep.approvals import decisions
+from threadkeep.channels import links
 from threadkeep.settings import Settings
 from threadkeep.storage.schema import migrate
 

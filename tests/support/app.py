@@ -24,10 +24,10 @@ import uvicorn
 from tests.support.environment import NOWHERE
 from tests.support.tokens import JWT_SECRET, auth
 from tests.support.waiting import eventually, in_background
-from threadkeep.engine import dispatch
 from threadkeep.engine.engine import Engine
 from threadkeep.http.app import create_app
 from threadkeep.settings import Settings
+from threadkeep.worker import dispatch
 
 QUICK = {"jwt_secret": JWT_SECRET, "retry_seconds": 0.02, "geocoding_url": NOWHERE, "forecast_url": NOWHERE}
 

@@ -1,4 +1,4 @@
-"""A `ServedApp` that mails through moto, with its link pages on loopback. `tests/approvals` has a `site` fixture.
+"""A `ServedApp` that mails through moto, with its link pages on loopback. `tests/channels` has a `site` fixture.
 
 shop = site({"shop": graph}, mail_language="zh")     # takes what `serve` takes
 turn = shop.alice.ask("go")                          # she has a verified address
@@ -11,7 +11,7 @@ import html
 import re
 
 from tests.support.loopback import LoopbackServer, Response
-from threadkeep.approvals import link_pages
+from threadkeep.channels import link_pages
 
 
 def words_of(markup):

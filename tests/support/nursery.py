@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 _MESSAGE_BYTES = 1 << 16
 _PRELOADED = (
     "threadkeep.agent.graph",
-    "threadkeep.engine.dispatch",
+    "threadkeep.worker.dispatch",
     "threadkeep.http.app",
     "aws_lambda_powertools.utilities.batch",
     "mangum",

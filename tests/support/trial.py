@@ -1,6 +1,6 @@
-"""A deployment to break things in. The `trial` fixture of `tests/lambda` makes one, with `deploy`'s arguments.
+"""A deployment to break things in. The `trial` fixture of `tests/handlers` makes one, with `deploy`'s arguments.
 
-Its sandboxes are forked, reach Postgres through `wire`, and serve the graphs of `tests/lambda/probes` beside
+Its sandboxes are forked, reach Postgres through `wire`, and serve the graphs of `tests/handlers/probes` beside
 the shipped agent. The test fails if any of them writes to a thread without holding its lease.
 
 What it reads, it reads from the database: a request would itself rescue a dead run.

@@ -14,8 +14,8 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.types import Command
 
 from threadkeep import MemoryMiddleware
-from threadkeep.agent.fitting import calls_text, clip, fair_share, fit, message_tokens
 from threadkeep.agent.state import Earlier
+from threadkeep.agent.truncation import calls_text, clip, fair_share, fit, message_tokens
 from threadkeep.aws.telemetry import log_failure
 from threadkeep.models.reasoning import reasoning_tokens
 from threadkeep.models.replies import visible_text

@@ -1,1 +1,1 @@
-"""Pauses, decisions, the effect ledger, links and notices."""
+"""Pauses, who may decide them, decisions, and the effect ledger."""

@@ -7,14 +7,14 @@ from uuid import uuid4
 
 from psycopg.errors import UniqueViolation
 
-from threadkeep.approvals import notices, records, validation
+from threadkeep.approvals import records, validation
 from threadkeep.approvals.records import Approval, Status
 from threadkeep.aws.telemetry import emit_metrics, logger
 from threadkeep.errors import Conflict, Forbidden, Gone
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import threads
-from threadkeep.runs.outlook import Outlook
+from threadkeep.runs import notices, threads
+from threadkeep.runs.pending_work import PendingWork
 from threadkeep.runs.requests import NOT_INHERITED, Idempotency, RunRequest, texts_of
 from threadkeep.storage.database import Refused, Statement, exact_json, to_json
 from threadkeep.text import scrub
@@ -149,16 +149,16 @@ def _close(
             ),
             Statement(_RESUME, resume),
             *notices.staged(backend.settings, first.thread_key, first.turn_id),
-            Outlook.query(first.thread_key),
+            PendingWork.query(first.thread_key),
         )
-        outlook = Outlook.from_rows(rows[-1])
+        outlook = PendingWork.from_rows(rows[-1])
     except Refused:
         # Our own batch, sent again after its reply was lost, is refused like anyone else's.
         if not records.select(
             backend.db, "id = %(id)s AND resumed_run_id = %(run_id)s", id=first.id, run_id=run_id
         ):
             return None
-        outlook = Outlook.read(backend, first.thread_key)
+        outlook = PendingWork.read(backend, first.thread_key)
     logger.info("Approval closed", approval_id=first.id, status=status, via=via, run_id=run_id)
     emit_metrics(**{f"Approvals{status.title()}": len(answers)})
     outlook.wake_run(backend.waker, at_least=backend.settings.lease_seconds if follows else 0)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from threadkeep.approvals import delivery, records
+from threadkeep.approvals import records, resume_plan
 from threadkeep.approvals.pauses import Pause
-from threadkeep.approvals.plain_data import plain
 from threadkeep.identity import Caller
-from threadkeep.runs import families
+from threadkeep.runs import lineage
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Database, Statement, to_json
+from threadkeep.storage.serialization.plain_data import plain
 from threadkeep.text import digest, scrub
 
 State = Literal["started", "unknown", "done", "failed"]
@@ -60,20 +60,20 @@ FROM (
     SELECT rewound_at, request ->> 'input' IS NULL OR runs.created_at < copied_at AS shared
     FROM threadkeep.runs JOIN threadkeep.threads USING (thread_key) WHERE run_id = %(turn_id)s
 ) turn
-WHERE {families.IN_FAMILY} AND name = coalesce(%(name)s, name)
-    AND ((started_at < rewound_at AND {families.WITH_ORIGINALS}) OR (shared AND NOT own))
+WHERE {lineage.IN_FAMILY} AND name = coalesce(%(name)s, name)
+    AND ((started_at < rewound_at AND {lineage.WITH_ORIGINALS}) OR (shared AND NOT own))
 ORDER BY started_at DESC LIMIT 20
 """
 _NO_PAST = f"SELECT threadkeep.require(NOT EXISTS ({_PAST}), 'already_ran')"
 
 _FORGOTTEN = f"""
-SELECT EXISTS (SELECT FROM threadkeep.inherited_calls WHERE {families.WITH_ORIGINALS} AND state <> 'failed')
+SELECT EXISTS (SELECT FROM threadkeep.inherited_calls WHERE {lineage.WITH_ORIGINALS} AND state <> 'failed')
     AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE run_id = %(run_id)s) AS forgotten
 """
 
-_SINCE_TURN = f"""{families.IN_FAMILY} AND (
+_SINCE_TURN = f"""{lineage.IN_FAMILY} AND (
     turn_id = (SELECT turn_id FROM threadkeep.runs WHERE run_id = %(run_id)s)
-    OR started_at >= {delivery.TURN_BEGAN}
+    OR started_at >= {resume_plan.TURN_BEGAN}
     AND CASE WHEN %(ids)s::text[] IS NULL THEN thread_key = %(thread_key)s ELSE tool_call_id = ANY(%(ids)s) END
 )"""
 
@@ -129,7 +129,7 @@ class Effect:
         return self.calls - len(self.failures)
 
     @property
-    def doubt_id(self) -> str:
+    def unknown_outcome_id(self) -> str:
         """The interrupt id of the question about its latest call. An answer covers that call alone."""
         return digest("doubt", self.key, self.calls)
 
@@ -192,7 +192,7 @@ def start(
     read = _read("effect_key = %(key)s", key=intent.key)
     checks = [claim.fence.check()]
     if unless_already_ran:
-        checks += [families.lock(claim.fence.thread_key), Statement(_NO_PAST, params)]
+        checks += [lineage.lock(claim.fence.thread_key), Statement(_NO_PAST, params)]
     return Effect(**db.batch(*checks, Statement(_START, params), read, patience=patience)[-1][0])
 
 
@@ -215,7 +215,7 @@ def already_ran(db: Database, claim: Claim, name: str | None = None) -> list[dic
     return [plain(row) for row in rows]
 
 
-def doubt(db: Database, effect: Effect, owner: Caller) -> Pause:
+def ask_about_outcome(db: Database, effect: Effect, owner: Caller) -> Pause:
     """Asks whoever approved the call, or else the operators, whether it took effect."""
     approver: dict[str, Any] | None = records.OPERATORS
     args = effect.args or {}
@@ -230,7 +230,7 @@ def doubt(db: Database, effect: Effect, owner: Caller) -> Pause:
             approver = None if approver in records.names_of(owner) else approver
     action = {"name": effect.name, "args": args}
     return Pause(
-        effect.doubt_id,
+        effect.unknown_outcome_id,
         "unknown_outcome",
         "ledger",
         ("approve", "reject", "respond"),
@@ -241,7 +241,7 @@ def doubt(db: Database, effect: Effect, owner: Caller) -> Pause:
     )
 
 
-def unasked_doubts(db: Database, claim: Claim) -> list[Pause]:
+def unasked_unknown_outcomes(db: Database, claim: Claim) -> list[Pause]:
     """Calls of this turn with no known outcome that nobody has been asked about yet."""
     where = "thread_key = %(key)s AND turn_id = %(turn_id)s AND state IN ('started', 'unknown')"
     open_effects, asked = db.batch(
@@ -252,7 +252,7 @@ def unasked_doubts(db: Database, claim: Claim) -> list[Pause]:
     )
     known = {row["interrupt_id"] for row in asked}
     return [
-        doubt(db, effect, claim.caller)
+        ask_about_outcome(db, effect, claim.caller)
         for row in open_effects
-        if (effect := Effect(**row)).doubt_id not in known
+        if (effect := Effect(**row)).unknown_outcome_id not in known
     ]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 from uuid import uuid4
 
-from threadkeep.approvals.plain_data import plain
 from threadkeep.approvals.records import DecisionType, Kind, Origin, in_order
 from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement, to_json
+from threadkeep.storage.serialization.plain_data import plain
 from threadkeep.text import scrub
 
 Schema = dict[str, Any]

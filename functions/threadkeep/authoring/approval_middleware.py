@@ -12,16 +12,16 @@ from langchain_core.tools import ToolException
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from threadkeep.approvals.delivery import as_text
 from threadkeep.approvals.pauses import ALL_DECISIONS
 from threadkeep.approvals.records import DecisionType
+from threadkeep.approvals.resume_plan import as_text
 from threadkeep.authoring import gate
-from threadkeep.authoring.clearance import Clearance
-from threadkeep.authoring.context import GATES, TOOL_CALL, Passage, Place, task_path
+from threadkeep.authoring.approved_call import ApprovedCall
+from threadkeep.authoring.context import GATES, TOOL_CALL, CallScope, GateCall, task_path
 from threadkeep.authoring.gate import ApproverRule
 from threadkeep.authoring.once import Entry
 from threadkeep.authoring.tool_arguments import arguments_schema, check_arguments
-from threadkeep.authoring.tool_watch import refusal
+from threadkeep.authoring.tool_callback import refusal
 
 Result = ToolMessage | Command[Any]
 
@@ -64,7 +64,7 @@ class ApprovalMiddleware(AgentMiddleware):
             return handler(request)
 
         def run_tool() -> Result:
-            with call.cleared(repeatable=request.tool_call["name"] in self._idempotent):
+            with call.as_approved(repeatable=request.tool_call["name"] in self._idempotent):
                 return handler(call.request)
 
         with _Call(request).current() as call:
@@ -78,7 +78,7 @@ class ApprovalMiddleware(AgentMiddleware):
             return await handler(request)
 
         async def run_tool() -> Result:
-            with call.cleared(repeatable=request.tool_call["name"] in self._idempotent):
+            with call.as_approved(repeatable=request.tool_call["name"] in self._idempotent):
                 return await handler(call.request)
 
         with _Call(request).current() as call:
@@ -95,8 +95,8 @@ class ApprovalMiddleware(AgentMiddleware):
         # Nobody should be asked to approve a call that cannot run, or be shown an argument that it would drop.
         call.check_arguments()
         args = call.request.tool_call["args"]
-        call.passage = call.place.reach_gate(name)
-        decision = gate.ask(call.passage, "middleware", args, self.rules[name], self._allowed, call.schema)
+        call.gate_call = call.scope.reach_gate(name)
+        decision = gate.ask(call.gate_call, "middleware", args, self.rules[name], self._allowed, call.schema)
         if decision.type == "reject":
             raise ToolException(refusal(name, decision.message))
         if decision.type == "respond":
@@ -105,7 +105,7 @@ class ApprovalMiddleware(AgentMiddleware):
             )
         if decision.args != args:
             call.edit(decision.args)
-        return Entry(call.place, name, None, name in self._idempotent)
+        return Entry(call.scope, name, None, name in self._idempotent)
 
 
 class _Answered(Exception):
@@ -115,11 +115,11 @@ class _Answered(Exception):
 class _Call:
     """One gated call, from the model's request to the message that answers it."""
 
-    passage: Passage
+    gate_call: GateCall
 
     def __init__(self, request: ToolCallRequest) -> None:
         self.request = request
-        self.place = Place(request.tool_call["id"] or "", request.tool_call["args"])
+        self.scope = CallScope(request.tool_call["id"] or "", request.tool_call["args"])
         self.result: Any = None
         self.schema = arguments_schema(request.tool) if request.tool else None
         self._declared = (self.schema or {}).get("properties", ())
@@ -127,7 +127,7 @@ class _Call:
 
     @contextmanager
     def current(self) -> Iterator["_Call"]:
-        token = TOOL_CALL.set((task_path(), self.place))
+        token = TOOL_CALL.set((task_path(), self.scope))
         try:
             yield self
         except ToolException as failure:
@@ -138,16 +138,19 @@ class _Call:
             TOOL_CALL.reset(token)
 
     @contextmanager
-    def cleared(self, *, repeatable: bool) -> Iterator[None]:
+    def as_approved(self, *, repeatable: bool) -> Iterator[None]:
         """Each execution counts from the same start, so a `gate` in a repeated tool finds its own decision."""
         call = self.request.tool_call
-        clearance = Clearance(call["name"], call["args"], self._declared, repeatable=repeatable)
-        place = replace(self.place, clearance=clearance, seen=self.place.seen.copy())
-        called, gates = TOOL_CALL.set((task_path(), place)), GATES.set((replace(self.passage, place=place),))
+        approved_call = ApprovedCall(call["name"], call["args"], self._declared, repeatable=repeatable)
+        scope = replace(self.scope, approved_call=approved_call, seen=self.scope.seen.copy())
+        called, gates = (
+            TOOL_CALL.set((task_path(), scope)),
+            GATES.set((replace(self.gate_call, scope=scope),)),
+        )
         try:
             yield
             # A retrying middleware has made a result of the failure. The first try's outcome is still unknown.
-            clearance.refuse_repeat()
+            approved_call.refuse_repeat()
         finally:
             TOOL_CALL.reset(called)
             GATES.reset(gates)

@@ -14,7 +14,8 @@ from langgraph.types import Interrupt
 
 from threadkeep.approvals.pauses import Pause
 from threadkeep.approvals.records import Approval
-from threadkeep.authoring.clearance import Clearance
+from threadkeep.authoring.approved_call import ApprovedCall
+from threadkeep.errors import Stopped
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs.leases import Claim
@@ -23,38 +24,33 @@ from threadkeep.storage.database import Database
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.serialization.serializer import Serializer
 
-
-class Stopped(BaseException):
-    """The attempt is over, so no new effect may start. Not an Exception, so that graph code cannot swallow it."""
-
-
 _COUNTING = threading.Lock()
 
 
 @dataclass(eq=False)
-class Place:
+class CallScope:
     """One execution of a tool call or, with no `tool_call_id`, of a node."""
 
     tool_call_id: str | None = None
     args: dict[str, Any] | None = None
     # Set once ApprovalMiddleware has let this call through.
-    clearance: Clearance | None = None
+    approved_call: ApprovedCall | None = None
     seen: Counter[str] = field(default_factory=Counter)
 
     def count(self, what: str) -> int:
-        """Tells two identical calls in one place apart, in the same way on every attempt."""
+        """Tells two identical calls in one scope apart, in the same way on every attempt."""
         with _COUNTING:
             self.seen[what] += 1
             return self.seen[what]
 
-    def reach_gate(self, name: str) -> "Passage":
-        passage = Passage(self, name)
-        GATES.set((*GATES.get(), passage))
-        return passage
+    def reach_gate(self, name: str) -> "GateCall":
+        gate_call = GateCall(self, name)
+        GATES.set((*GATES.get(), gate_call))
+        return gate_call
 
-    def consent_for(self, name: str) -> "Passage | None":
+    def consent_for(self, name: str) -> "GateCall | None":
         """The word on which a `once` acts: the first unspent approval of its name, or else the latest gate's."""
-        reached = [each for each in GATES.get() if each.place is self]
+        reached = [each for each in GATES.get() if each.scope is self]
         with _COUNTING:
             for each in reached:
                 if each.name == name and each.approval and not each.spent:
@@ -64,10 +60,10 @@ class Place:
 
 
 @dataclass
-class Passage:
+class GateCall:
     """One call of `gate`. It has an approval, and the approved arguments, once the gate has been passed."""
 
-    place: Place
+    scope: CallScope
     name: str
     approval: Approval | None = None
     args: dict[str, Any] | None = None
@@ -96,7 +92,7 @@ class RunContext:
     fault: Exception | None = None
     _stopped: bool = False
     _lock: threading.Lock = field(default_factory=threading.Lock)
-    _nodes: dict[tuple[str, int], Place] = field(default_factory=dict)
+    _nodes: dict[tuple[str, int], CallScope] = field(default_factory=dict)
 
     @property
     def db(self) -> Database:
@@ -123,11 +119,11 @@ class RunContext:
         self.pauses[pause.interrupt_id] = replace(pause, task=task_path())
         raise GraphInterrupt((Interrupt(pause.value, id=pause.interrupt_id),))
 
-    def place(self) -> Place:
+    def scope(self) -> CallScope:
         if (tool := TOOL_CALL.get()) and tool[0] == task_path():
             return tool[1]
         info = get_runtime().execution_info
-        return self._nodes.setdefault((task_path(), info.node_attempt if info else 1), Place())
+        return self._nodes.setdefault((task_path(), info.node_attempt if info else 1), CallScope())
 
     def fail(self, fault: Exception) -> NoReturn:
         """Ends the run from inside a node. One that could catch the fault might take it for a failed payment."""
@@ -156,11 +152,11 @@ class RunContext:
 
 RUN: ContextVar[RunContext] = ContextVar("threadkeep_run")
 # With its task's path, since the nodes of a graph that a tool calls inherit the variable.
-TOOL_CALL: ContextVar[tuple[str, Place] | None] = ContextVar("threadkeep_tool_call", default=None)
-# Not kept in the Place, since a node's parallel coroutines must not see each other's gates and keys.
-GATES: ContextVar[tuple[Passage, ...]] = ContextVar("threadkeep_gates", default=())
+TOOL_CALL: ContextVar[tuple[str, CallScope] | None] = ContextVar("threadkeep_tool_call", default=None)
+# Not kept in the CallScope, since a node's parallel coroutines must not see each other's gates and keys.
+GATES: ContextVar[tuple[GateCall, ...]] = ContextVar("threadkeep_gates", default=())
 # The effect under way: its task's path, its key, and what this call of it has counted.
-EFFECT: ContextVar[tuple[str, str, Place] | None] = ContextVar("threadkeep_effect", default=None)
+EFFECT: ContextVar[tuple[str, str, CallScope] | None] = ContextVar("threadkeep_effect", default=None)
 
 
 def task_path() -> str:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from threadkeep.approvals import delivery
+from threadkeep.approvals import resume_plan
 from threadkeep.approvals.pauses import ALL_DECISIONS, Pause, Schema
-from threadkeep.approvals.plain_data import plain, plain_as_first_released
 from threadkeep.approvals.records import DecisionType, Origin
-from threadkeep.authoring.context import Passage, current_run, task_path
+from threadkeep.authoring.context import GateCall, current_run, task_path
 from threadkeep.identity import Approver
+from threadkeep.storage.serialization.plain_data import plain, plain_as_first_released
 from threadkeep.text import digest, scrub
 
 # None means the thread's owner. A function is given the arguments, and is asked again after an edit.
@@ -57,8 +57,8 @@ def gate(
     The node runs again from its start after the pause, and must reach the gate with the same arguments.
     `args_schema` is the JSON Schema that an edit must fit.
     """
-    passage = current_run().place().reach_gate(name)
-    return ask(passage, "gate", args, approver, allowed_decisions, args_schema)
+    gate_call = current_run().scope().reach_gate(name)
+    return ask(gate_call, "gate", args, approver, allowed_decisions, args_schema)
 
 
 def agate(
@@ -71,12 +71,12 @@ def agate(
 ) -> Coroutine[Any, Any, Decision]:
     """`gate`, for async code."""
     # Not `async def`: this must happen in the caller's own context, even if `gather` awaits the rest.
-    passage = current_run().place().reach_gate(name)
-    return asyncio.to_thread(ask, passage, "gate", args, approver, allowed_decisions, args_schema)
+    gate_call = current_run().scope().reach_gate(name)
+    return asyncio.to_thread(ask, gate_call, "gate", args, approver, allowed_decisions, args_schema)
 
 
 def ask(
-    passage: Passage,
+    gate_call: GateCall,
     origin: Origin,
     args: dict[str, Any],
     rule: ApproverRule,
@@ -87,18 +87,22 @@ def ask(
         raise TypeError(f"gate() takes its arguments as a dict, not {type(args).__name__}")
     if not allowed or not set(allowed) <= set(ALL_DECISIONS):
         raise ValueError(f"allowed_decisions must be some of {', '.join(ALL_DECISIONS)}")
-    run, place, name = current_run(), passage.place, passage.name
+    run, scope, name = current_run(), gate_call.scope, gate_call.name
     link = ""
     while True:
         action = {"name": name, "args": plain(scrub(args))}
         approver = _approver(rule, args)
         # Only identical gates are numbered, since parallel ones are reached in another order each time.
-        link = link or digest(task_path(), place.tool_call_id, place.count(digest("gate", action, approver)))
+        link = link or digest(task_path(), scope.tool_call_id, scope.count(digest("gate", action, approver)))
         # The id covers all that the person is shown. If a deployment changes any of it, they are asked again.
         older = digest(link, {"name": name, "args": plain_as_first_released(scrub(args))}, approver)
         link = digest(link, action, approver)
-        approval = delivery.answered(run.db, run.claim, link)
-        if approval is None and older != link and (approval := delivery.answered(run.db, run.claim, older)):
+        approval = resume_plan.answered(run.db, run.claim, link)
+        if (
+            approval is None
+            and older != link
+            and (approval := resume_plan.answered(run.db, run.claim, older))
+        ):
             link = older
         if approval is None:
             card = {
@@ -114,13 +118,13 @@ def ask(
                     card,
                     action,
                     0,
-                    place.tool_call_id,
+                    scope.tool_call_id,
                     schema,
                     approver,
                 )
             )
         run.answers_read.add(approval.id)
-        verdict = delivery.verdict(approval)
+        verdict = resume_plan.verdict(approval)
         args = verdict.get("args", args)
         if verdict["type"] == "edit" and _approver(rule, args) != approver:
             continue
@@ -133,7 +137,7 @@ def ask(
             approval.id,
         )
         if decision:
-            passage.approval, passage.args = approval, plain(scrub(args))
+            gate_call.approval, gate_call.args = approval, plain(scrub(args))
         return decision
 
 

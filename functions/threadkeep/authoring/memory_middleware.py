@@ -9,12 +9,12 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import StructuredTool, ToolException
 
-from threadkeep.authoring import recalling
+from threadkeep.authoring import recall_cache
 from threadkeep.authoring.context import current_run
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import Origin
-from threadkeep.memory.hearing import heard, vouched_for
+from threadkeep.memory.grounding import grounded_memory, vouched_for
 from threadkeep.memory.lines import Line, lines_of
 from threadkeep.memory.recall import Recollection
 from threadkeep.memory.screening import without_secrets
@@ -31,7 +31,7 @@ def remember(
 ) -> str:
     """Keep something that the user said about themselves, for later conversations. Never a secret."""
     with _editing(runtime) as (memories, lines, origin):
-        memory = heard(lines, content, kind, pinned=pinned, scope=scope, expires_on=expires_on)
+        memory = grounded_memory(lines, content, kind, pinned=pinned, scope=scope, expires_on=expires_on)
         if memories.tombstones().forbid(content, vouched_for(_last_exchange(lines)), origin.message_id):
             raise Invalid("The user deleted this memory. Keep it only if they tell you again.")
         kept = memories.learn(memory, origin, replaces=replaces)
@@ -54,7 +54,7 @@ def forget(runtime: ToolRuntime[Any, Any], id: Annotated[str, "The id of the mem
 def _last_exchange(lines: list[Line]) -> list[Line]:
     """The user's latest message, and the answer that it replies to."""
     spoken = [line for line in lines if line.role != "tool" and line.text]
-    latest = max((place for place, line in enumerate(spoken) if line.role == "user"), default=-1)
+    latest = max((index for index, line in enumerate(spoken) if line.role == "user"), default=-1)
     return spoken[max(latest - 1, 0) : latest + 1]
 
 
@@ -68,7 +68,7 @@ def _editing(runtime: ToolRuntime[Any, Any]) -> Iterator[tuple[Memories, list[Li
     except (Invalid, NotFound, Conflict) as refusal:
         raise ToolException(f"Nothing was changed. {refusal.detail}") from None
     finally:
-        recalling.discard(run)
+        recall_cache.discard(run)
 
 
 class MemoryMiddleware(AgentMiddleware):
@@ -87,7 +87,7 @@ class MemoryMiddleware(AgentMiddleware):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        found = recalling.for_question(current_run(), _question(request), self._tokens)
+        found = recall_cache.for_question(current_run(), _question(request), self._tokens)
         return handler(_informed(request, found))
 
     async def awrap_model_call(
@@ -95,7 +95,7 @@ class MemoryMiddleware(AgentMiddleware):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        found = await recalling.afor_question(current_run(), _question(request), self._tokens)
+        found = await recall_cache.afor_question(current_run(), _question(request), self._tokens)
         return await handler(_informed(request, found))
 
     def without_secrets(self, summary: str) -> str:
@@ -104,7 +104,7 @@ class MemoryMiddleware(AgentMiddleware):
 
     def without_forgotten(self, summary: str) -> str:
         """Drops each sentence that repeats a deleted memory. Call it from a middleware listed after this one."""
-        found = recalling.first(current_run())
+        found = recall_cache.first(current_run())
         return found.tombstones.without(summary) if found else summary
 
 

@@ -15,19 +15,19 @@ from langchain_core.tools import ToolException
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
-from threadkeep.approvals import delivery, ledger
+from threadkeep.approvals import ledger, resume_plan
 from threadkeep.approvals.ledger import Effect, Intent, State
-from threadkeep.approvals.plain_data import plain
 from threadkeep.authoring import gate
 from threadkeep.authoring.call_site import ignores_result
-from threadkeep.authoring.context import EFFECT, GATES, Place, current_run, task_path
-from threadkeep.authoring.tool_watch import NotRun, outcome_of
+from threadkeep.authoring.context import EFFECT, GATES, CallScope, current_run, task_path
+from threadkeep.authoring.tool_callback import NotRun, outcome_of
 from threadkeep.aws.telemetry import log_failure
 from threadkeep.errors import Conflict
 from threadkeep.runs import leases
 from threadkeep.storage.database import Refused
 from threadkeep.storage.serialization.classes import name_of
 from threadkeep.storage.serialization.encoding import NotStorable
+from threadkeep.storage.serialization.plain_data import plain
 from threadkeep.text import digest, scrub
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ def once(name: str, call: Callable[..., T], key: str | None = None, idempotent: 
     If a person declines to repeat the call, a tool ends with an error result and a node gets None.
     """
     unused = partial(ignores_result, sys._getframe(1), awaited=False)
-    entry = Entry(current_run().place(), name, key, idempotent, unused)
+    entry = Entry(current_run().scope(), name, key, idempotent, unused)
     return cast(T, entry.make(lambda: _invoke(call, entry.intent.key)))
 
 
@@ -56,7 +56,7 @@ async def aonce(
 ) -> T:
     """`once`, for an async `call`."""
     unused = partial(ignores_result, sys._getframe(1), awaited=True)
-    entry = Entry(current_run().place(), name, key, idempotent, unused)
+    entry = Entry(current_run().scope(), name, key, idempotent, unused)
     return cast(T, await entry.amake(lambda: _invoke(call, entry.intent.key)))
 
 
@@ -93,22 +93,22 @@ class Entry:
 
     def __init__(
         self,
-        place: Place,
+        scope: CallScope,
         name: str,
         key: str | None,
         idempotent: bool,
         ignores_result: Callable[[], bool] = lambda: False,
     ) -> None:
         """If `ignores_result()`, it is no fault that a recorded result cannot be rebuilt."""
-        if key is None and place.tool_call_id is None:
+        if key is None and scope.tool_call_id is None:
             raise ValueError(f"once({name!r}) needs a key outside a tool, such as the id of the order")
         if key == "":
             raise ValueError(f"once({name!r}) was given an empty key")
-        self._run, self._place, self._idempotent = current_run(), place, idempotent
+        self._run, self._scope, self._idempotent = current_run(), scope, idempotent
         self._run.used_ledger = True
         self._token, self._ignores_result = "", ignores_result
         self.result: Any = None
-        self._consent = consent = place.consent_for(name)
+        self._consent = consent = scope.consent_for(name)
         approval_id = consent.approval.id if consent and consent.approval else None
         if key is not None:
             effect_key = digest("effect", self._run.caller.tenant_key, name, str(key))
@@ -118,15 +118,15 @@ class Entry:
             what, outer = digest("once", name, approval_id), EFFECT.get()
             # Inside another effect it is numbered there, whether that is repeated or gives its recorded result.
             number = (
-                (outer[1], outer[2].count(what)) if outer and outer[0] == task_path() else place.count(what)
+                (outer[1], outer[2].count(what)) if outer and outer[0] == task_path() else scope.count(what)
             )
-            where = (self._run.claim.turn_id, step, place.tool_call_id, number)
-            effect_key = digest("effect", *where, name, approval_id, plain(scrub(place.args)))
-        args = consent.args if consent else plain(scrub(place.args))
+            where = (self._run.claim.turn_id, step, scope.tool_call_id, number)
+            effect_key = digest("effect", *where, name, approval_id, plain(scrub(scope.args)))
+        args = consent.args if consent else plain(scrub(scope.args))
         site = effect_key
         if key is not None:
-            site = digest(self._run.claim.turn_id, task_path(), place.tool_call_id, place.count(effect_key))
-        self.intent = Intent(effect_key, name, args, place.tool_call_id, approval_id, key is not None, site)
+            site = digest(self._run.claim.turn_id, task_path(), scope.tool_call_id, scope.count(effect_key))
+        self.intent = Intent(effect_key, name, args, scope.tool_call_id, approval_id, key is not None, site)
 
     def make(self, call: Callable[[], Any]) -> Any:
         while effect := self._begin():
@@ -163,7 +163,7 @@ class Entry:
     @contextmanager
     def keyed(self) -> Iterator[None]:
         """Each call starts from the same state, so a `once` inside a repeated one finds its own result."""
-        effect = EFFECT.set((task_path(), self.intent.key, Place()))
+        effect = EFFECT.set((task_path(), self.intent.key, CallScope()))
         gates = GATES.set(tuple(dataclasses.replace(each) for each in GATES.get()))
         try:
             yield
@@ -262,11 +262,11 @@ class Entry:
         for answer in run.answers:
             # The gate that raised this is gone from the code, but its answer still holds.
             unread = answer.origin == "gate" and answer.id not in run.answers_read
-            if unread and answer.task == task_path() and delivery.verdict(answer)["type"] != "approve":
+            if unread and answer.task == task_path() and resume_plan.verdict(answer)["type"] != "approve":
                 return self._decline(outcome_of(answer))
         if not (run.rewound and ledger.already_ran(run.db, run.claim, intent.name)):
             return True
-        asking = Place(tool_call_id=intent.key).reach_gate(intent.name)
+        asking = CallScope(tool_call_id=intent.key).reach_gate(intent.name)
         decision = gate.ask(asking, "ledger", intent.args or {}, None, ("approve", "reject"))
         self.intent = dataclasses.replace(intent, approval_id=decision.approval_id)
         return decision.approved or self._decline(f"A person declined to run `{intent.name}` again.")
@@ -276,10 +276,10 @@ class Entry:
         if self._idempotent and effect.tries < IDEMPOTENT_CALLS:
             time.sleep(run.settings.retry_seconds * (effect.tries - 1))
             return True
-        approval = delivery.answered(run.db, run.claim, effect.doubt_id)
+        approval = resume_plan.answered(run.db, run.claim, effect.unknown_outcome_id)
         if approval is None:
-            run.pause(ledger.doubt(run.db, effect, run.caller))
-        verdict = delivery.verdict(approval)
+            run.pause(ledger.ask_about_outcome(run.db, effect, run.caller))
+        verdict = resume_plan.verdict(approval)
         if verdict["type"] == "respond":
             self.result = verdict["value"]
             self._end(effect, "done", self.result)
@@ -287,7 +287,7 @@ class Entry:
         return verdict["type"] == "approve" or self._decline(LEFT_UNKNOWN)
 
     def _decline(self, why: str) -> bool:
-        if self._place.tool_call_id is not None:
+        if self._scope.tool_call_id is not None:
             raise NotRun(why)
         return False
 

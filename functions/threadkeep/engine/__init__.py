@@ -1,1 +1,1 @@
-"""Loads graphs and takes runs from accepted to settled."""
+"""One attempt at one run, from its claim until it has settled."""

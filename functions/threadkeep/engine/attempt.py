@@ -13,30 +13,22 @@ from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
-from threadkeep.approvals import delivery, ledger, pauses
-from threadkeep.approvals.delivery import Delivery
+from threadkeep.approvals import ledger, pauses, resume_plan
 from threadkeep.approvals.pauses import Pause, Schema
-from threadkeep.authoring import recalling
+from threadkeep.approvals.resume_plan import ResumePlan
+from threadkeep.authoring import recall_cache
 from threadkeep.authoring.context import RUN, RunContext
 from threadkeep.authoring.tool_arguments import arguments_schema
-from threadkeep.authoring.tool_watch import ToolWatch
-from threadkeep.engine import (
-    breakpoints,
-    deploys,
-    inputs,
-    loose_ends,
-    schemas,
-    steering,
-    step_limit,
-    stranding,
-    streaming,
-    unseen_values,
-)
-from threadkeep.engine.call_results import Past
-from threadkeep.engine.graphs import Graph, Graphs
+from threadkeep.authoring.tool_callback import ToolCallback
+from threadkeep.engine import breakpoints, open_tool_calls, rolling_deploys, step_limit, streaming
+from threadkeep.engine.call_results import CallHistory
 from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.engine.run_config import as_command, config_for, context_for
 from threadkeep.errors import CodeMissing, NotFound
+from threadkeep.graphs import lenient_schemas, removed_nodes, unused_values
+from threadkeep.graphs.factories import Graph
+from threadkeep.graphs.messages import check_ids, messages_in
+from threadkeep.graphs.registry import Graphs
 from threadkeep.models import replies
 from threadkeep.runs import threads
 from threadkeep.storage.saver import ThreadSaver
@@ -55,8 +47,10 @@ class Attempt:
         try:
             return await self._outcome_unless_failed()
         except (CodeMissing, NotFound) as error:
-            lacking = self._graphs.may_be_outdated and error.code in deploys.CODES
-            if lacking and await asyncio.to_thread(deploys.may_be_under_way, self._run.db, self._claim):
+            lacking = self._graphs.may_be_outdated and error.code in rolling_deploys.CODES
+            if lacking and await asyncio.to_thread(
+                rolling_deploys.may_be_under_way, self._run.db, self._claim
+            ):
                 return replace(failure(error), status="retry")
             raise
 
@@ -71,7 +65,7 @@ class Attempt:
     async def _outcome(self) -> Outcome:
         run, claim = self._run, self._claim
         RUN.set(run)
-        answers = await asyncio.to_thread(delivery.plan, run.db, claim) if claim.resumes else Delivery()
+        answers = await asyncio.to_thread(resume_plan.plan, run.db, claim) if claim.resumes else ResumePlan()
         if answers.course != "resume":
             return Outcome("interrupted" if answers.course == "wait" else "cancelled")
         run.answers = answers.approvals
@@ -85,20 +79,20 @@ class Attempt:
         ) as graph:
             run.serde = cast(ThreadSaver, graph.checkpointer).serde
             self._saver.expect_steps_on(name for node in graph.nodes.values() for name in node.triggers)
-            self._saver.overlook(unseen_values.in_run(graph, claim.request))
+            self._saver.ignore_unused(unused_values.in_run(graph, claim.request))
             self._saver.on_refusal(run.fail)
             if claim.attempt > 1 and (stop := await breakpoints.reached(graph, self._head, claim)):
-                return Outcome("interrupted", pauses=stop, delivery=answers)
+                return Outcome("interrupted", pauses=stop, plan=answers)
             # LangGraph has held the first attempt to its limit itself.
             if claim.attempt > 2:
                 await asyncio.to_thread(step_limit.check, run.db, claim, graph, self._head)
             given, config = await self._start(graph, answers)
-            recalling.begin(run, given)
-            self._saver.on_load(partial(loose_ends.close_in_subgraph, self._past))
+            recall_cache.begin(run, given)
+            self._saver.on_load(partial(open_tool_calls.close_in_subgraph, self._history))
             if given is None or claim.resumes:
-                self._saver.on_load(partial(stranding.check, graph))
+                self._saver.on_load(partial(removed_nodes.check, graph))
             try:
-                return replace(await self._drive(graph, given, config), delivery=answers)
+                return replace(await self._drive(graph, given, config), plan=answers)
             except GraphDrained:
                 return Outcome("handed_over")
             except Exception as error:
@@ -106,17 +100,17 @@ class Attempt:
                 if not (is_invalid_resume(error) and questions):
                     raise
                 # A validator that JSON Schema cannot express refused the answer. Nothing was stored, so ask again.
-                self._saver.unsaved.drop_held()
+                self._saver.buffer.drop_held()
                 again = [
                     pauses.question(each.interrupt_id, each.value, each.answer_schema) for each in questions
                 ]
-                return Outcome("interrupted", pauses=again, delivery=replace(answers, approvals=questions))
+                return Outcome("interrupted", pauses=again, plan=replace(answers, approvals=questions))
 
     @property
-    def _past(self) -> Past:
-        return Past(self._run.db, self._run.fence.thread_key, self._run.serde)
+    def _history(self) -> CallHistory:
+        return CallHistory(self._run.db, self._run.fence.thread_key, self._run.serde)
 
-    async def _start(self, graph: Graph, answers: Delivery) -> tuple[Any, RunnableConfig]:
+    async def _start(self, graph: Graph, answers: ResumePlan) -> tuple[Any, RunnableConfig]:
         """The input and config. What an earlier attempt has entered is not entered again."""
         run, claim, config = self._run, self._claim, self._head
         if claim.resumes:
@@ -124,30 +118,30 @@ class Attempt:
         if claim.attempt > 1:
             head = await cast(ThreadSaver, graph.checkpointer).aget_tuple(config)
             if head is not None and head.metadata.get("run_id") == claim.run_id:
-                self._saver.overlook(unseen_values.in_run(graph, {}))
+                self._saver.ignore_unused(unused_values.in_run(graph, {}))
                 return None, config
         given, checkpoint = claim.request.get("input"), claim.request.get("checkpoint")
         if given is not None:
             # The first step only enters the input, which may be what puts the state right.
-            schemas.relax(graph, lambda: not self._saver.unsaved.steps_saved)
+            lenient_schemas.relax(graph, lambda: not self._saver.buffer.steps_saved)
         if checkpoint:
             config = {**config, "configurable": {**config["configurable"], **checkpoint}}
         if checkpoint or (given is None and "command" not in claim.request):
             await self._require_checkpoint(config)
         if command := claim.request.get("command"):
-            burial = await loose_ends.check_command(graph, config, command.get("update"))
-            update = await loose_ends.closed_in_update(self._past, burial, command.get("update"))
+            orphaned = await open_tool_calls.check_command(graph, config, command.get("update"))
+            update = await open_tool_calls.closed_in_update(self._history, orphaned, command.get("update"))
             given = as_command({**command, "update": update})
-            stranding.require_nodes(graph, inputs.targets(command.get("goto", [])))
+            removed_nodes.require_nodes(graph, removed_nodes.goto_targets(command.get("goto", [])))
         elif not claim.caller.operator and "assistant_id" in claim.request:
             # Checked when it was accepted, too. The runs ahead of it have added messages since.
-            await steering.check_ids(run.settings, graph, config, given)
+            await check_ids(run.settings.operator_role, graph, config, given)
         if checkpoint or given is None or command:
             # Steps that an earlier turn ran may now run again.
             await asyncio.to_thread(self._saver.commit, threads.mark_rewound(claim.fence.thread_key))
             run.rewound = True
         if claim.loose_ends or checkpoint:
-            given = await loose_ends.closed_first(self._past, graph, config, given)
+            given = await open_tool_calls.closed_in_input(self._history, graph, config, given)
         return given, config
 
     async def _require_checkpoint(self, config: RunnableConfig) -> None:
@@ -164,10 +158,10 @@ class Attempt:
         request = self._claim.request
         async for mode, chunk in streaming.stream(
             run,
-            self._saver.unsaved,
+            self._saver.buffer,
             graph,
             given,
-            {**config, "callbacks": [ToolWatch(run), *replies.callbacks(run.tokens)]},
+            {**config, "callbacks": [ToolCallback(run), *replies.callbacks(run.tokens)]},
             context=context_for(run.caller, request, graph.context_schema),
             interrupt_before=request.get("interrupt_before"),
             interrupt_after=request.get("interrupt_after"),
@@ -178,11 +172,11 @@ class Attempt:
                 values = chunk
             elif "__interrupt__" in chunk:
                 paused = True
-        messages = loose_ends.messages_in(values)
+        messages = messages_in(values)
         answered = messages and isinstance(messages[-1], AIMessage)
         answer = (replies.visible_text(messages[-1]) or None) if answered else None
-        if not (paused or self._saver.unsaved.interrupts()):
-            return Outcome("success", answer, loose_ends=bool(loose_ends.open_calls(messages)))
+        if not (paused or self._saver.buffer.interrupts()):
+            return Outcome("success", answer, loose_ends=bool(open_tool_calls.open_calls(messages)))
         waiting = self._interrupts(graph) + await breakpoints.reached(graph, self._head, self._claim)
         if run.rewound:
             past = await asyncio.to_thread(ledger.already_ran, run.db, run.claim)
@@ -192,7 +186,7 @@ class Attempt:
 
     def _interrupts(self, graph: Graph) -> list[Pause]:
         found = []
-        for raised in self._saver.unsaved.interrupts():
+        for raised in self._saver.buffer.interrupts():
             if ours := self._run.pauses.get(raised.id):
                 found.append(ours)
             else:

@@ -7,7 +7,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
 from threadkeep.approvals.pauses import Pause
-from threadkeep.engine.graphs import Graph
+from threadkeep.graphs.factories import Graph
 from threadkeep.runs.leases import Claim
 from threadkeep.text import digest
 

@@ -8,11 +8,11 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
-from threadkeep.approvals import delivery, ledger
-from threadkeep.approvals.delivery import as_text
-from threadkeep.approvals.plain_data import plain
+from threadkeep.approvals import ledger, resume_plan
 from threadkeep.approvals.records import Approval
+from threadkeep.approvals.resume_plan import as_text
 from threadkeep.storage.database import Database
+from threadkeep.storage.serialization.plain_data import plain
 from threadkeep.storage.serialization.serializer import Serializer
 
 CANCELLED = "This call was cancelled before it had a result. Do not retry it unless the user asks."
@@ -34,7 +34,7 @@ SELECT metadata ->> 'run_id' AS run_id FROM walk WHERE metadata ->> 'source' = '
 
 
 @dataclass(frozen=True)
-class Past:
+class CallHistory:
     """Where to look up what a thread's calls did."""
 
     db: Database
@@ -50,44 +50,44 @@ class Past:
 
 
 def for_calls(
-    past: Past, calls: list[ToolCall], messages: list[BaseMessage], place: RunnableConfig
+    history: CallHistory, calls: list[ToolCall], messages: list[BaseMessage], place: RunnableConfig
 ) -> list[ToolMessage]:
     """`messages` include what the unfinished step had written."""
     last_call = max(index for index, message in enumerate(messages) if isinstance(message, AIMessage))
     finished = {each.tool_call_id: each for each in messages[last_call:] if isinstance(each, ToolMessage)}
-    run_id = past.last_step_by(place)
+    run_id = history.last_step_by(place)
     effects, last_acts = ledger.since_turn(
-        past.db, past.thread_key, run_id, [str(call["id"]) for call in calls]
+        history.db, history.thread_key, run_id, [str(call["id"]) for call in calls]
     )
     # What a sub-agent did, or a tool before its next gate, has no message of its own.
     unfinished = {str(call["id"]) for call in calls} - finished.keys()
     told = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)} - unfinished
     own = [last_acts.get(call_id) for call_id in unfinished]
     untold = "".join(
-        _aside(past, each) for each in effects if each.tool_call_id not in told and each not in own
+        _aside(history, each) for each in effects if each.tool_call_id not in told and each not in own
     )
-    approved = delivery.let_through(past.db, past.thread_key, run_id)
-    forgotten = ledger.is_forgotten(past.db, past.thread_key, run_id)
+    approved = resume_plan.let_through(history.db, history.thread_key, run_id)
+    forgotten = ledger.is_forgotten(history.db, history.thread_key, run_id)
     results = []
     for call in calls:
         if (result := finished.get(str(call["id"]))) is None:
-            result = _result(past, call, last_acts.get(str(call["id"])), approved, forgotten)
+            result = _result(history, call, last_acts.get(str(call["id"])), approved, forgotten)
             result.content, untold = result.text + untold, ""
         results.append(result)
     return results
 
 
-def made_any(past: Past, place: RunnableConfig) -> bool:
-    return bool(ledger.since_turn(past.db, past.thread_key, past.last_step_by(place))[0])
+def made_any(history: CallHistory, place: RunnableConfig) -> bool:
+    return bool(ledger.since_turn(history.db, history.thread_key, history.last_step_by(place))[0])
 
 
-def for_nodes(past: Past, messages: list[BaseMessage], live: StateSnapshot) -> list[AIMessage]:
+def for_nodes(history: CallHistory, messages: list[BaseMessage], live: StateSnapshot) -> list[AIMessage]:
     """A node leaves no message when it is cut short, though it, or a sub-agent in it, may have paid."""
     told = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
-    effects, _ = ledger.since_turn(past.db, past.thread_key, past.last_step_by(live.config))
+    effects, _ = ledger.since_turn(history.db, history.thread_key, history.last_step_by(live.config))
     step_began = datetime.fromisoformat(str(live.created_at))
     untold = "".join(
-        _aside(past, each)
+        _aside(history, each)
         for each in effects
         if each.tool_call_id not in told
         # A node that finished has said what it wanted to of its own calls. A person's approval is always answered.
@@ -97,14 +97,18 @@ def for_nodes(past: Past, messages: list[BaseMessage], live: StateSnapshot) -> l
 
 
 def _result(
-    past: Past, call: ToolCall, effect: ledger.Effect | None, approved: list[Approval], forgotten: bool
+    history: CallHistory,
+    call: ToolCall,
+    effect: ledger.Effect | None,
+    approved: list[Approval],
+    forgotten: bool,
 ) -> ToolMessage:
     content, status = UNKNOWN, "error"
     if effect is None:
         unrecorded = FORGOTTEN if forgotten else CANCELLED
         content = APPROVED if any(_is_about(each, call) for each in approved) else unrecorded
     elif effect.state in ("done", "failed"):
-        content = _outcome(past, effect)
+        content = _outcome(history, effect)
         if effect.state == "done":
             content, status = f"This call ran with {as_text(effect.args)}. Its result: {content}", "success"
     return ToolMessage(content, tool_call_id=call["id"], name=call["name"], status=status)
@@ -114,26 +118,26 @@ def _is_about(approval: Approval, call: ToolCall) -> bool:
     """A batched interrupt does not give the ids of its calls."""
     if approval.tool_call_id:
         return approval.tool_call_id == call["id"]
-    action, edited = approval.action or {}, delivery.verdict(approval).get("args")
+    action, edited = approval.action or {}, resume_plan.verdict(approval).get("args")
     return action.get("name") == call["name"] and call["args"] in (action.get("args"), edited)
 
 
-def _aside(past: Past, effect: ledger.Effect) -> str:
+def _aside(history: CallHistory, effect: ledger.Effect) -> str:
     if effect.state == "failed":
         return ""
     call = f"\nEarlier in that turn, `{effect.name}` was called with {as_text(effect.args or {})}."
     if effect.state == "done":
         # What a node's own call returns was never meant for the model or the user.
         return (
-            f"{call} Its result: {_outcome(past, effect)}"
+            f"{call} Its result: {_outcome(history, effect)}"
             if effect.tool_call_id
             else f"{call} It went through."
         )
     return f"{call} It is not known whether it took effect."
 
 
-def _outcome(past: Past, effect: ledger.Effect) -> str:
-    return result_text(effect.outcome(past.serde.lenient.loads_typed))
+def _outcome(history: CallHistory, effect: ledger.Effect) -> str:
+    return result_text(effect.outcome(history.serde.lenient.loads_typed))
 
 
 def result_text(result: Any) -> str:

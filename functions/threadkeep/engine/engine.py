@@ -2,18 +2,19 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from threadkeep.aws.mail import Mailer
-from threadkeep.engine.execution import Execution
-from threadkeep.engine.graphs import Graphs
-from threadkeep.engine.loop import graph_loop
+from threadkeep.engine.supervisor import Supervisor
+from threadkeep.graphs.event_loop import graph_loop
+from threadkeep.graphs.registry import Graphs
 from threadkeep.jobs.backend import Backend
-from threadkeep.jobs.waking import Waker
+from threadkeep.jobs.wakeups import Waker
 from threadkeep.models.embeddings import embedder
 from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
+from threadkeep.storage.database import Statement
 from threadkeep.storage.store import ScopedStore
 
 
@@ -32,7 +33,7 @@ class Engine:
         self.graphs = Graphs.load(settings) if graphs is None else Graphs(graphs)
         self.embedder = embedder(settings)
         self.deadline = self._last_step_at = math.inf
-        self._executions: set[Execution] = set()
+        self._supervisors: set[Supervisor] = set()
         graph_loop()
 
     def begin_invocation(self, seconds_left: float) -> None:
@@ -44,18 +45,21 @@ class Engine:
     def may_start_steps(self) -> bool:
         return time.monotonic() < self._last_step_at
 
-    def start(self, claim: Claim, *, unattended: bool = False) -> Execution:
-        """`unattended`: no caller is waiting, who would retry if this process died."""
+    def start(self, claim: Claim, *, unattended: bool = False, read: Sequence[Statement] = ()) -> Supervisor:
+        """`unattended`: no caller is waiting, who would retry if this process died.
+
+        `read` is sent with the batch that settles the attempt, which saves its caller a round trip.
+        """
         store = ScopedStore(self.db, claim.caller, fence=claim.fence, embedder=self.embedder, shared=True)
-        execution = Execution(self.backend, self.graphs, store, claim, self._last_step_at)
-        self._executions.add(execution)
-        execution.start(unattended=unattended, on_end=self._executions.discard)
-        return execution
+        supervisor = Supervisor(self.backend, self.graphs, store, claim, self._last_step_at)
+        self._supervisors.add(supervisor)
+        supervisor.start(unattended=unattended, read=read, on_end=self._supervisors.discard)
+        return supervisor
 
     def finish_steps(self) -> None:
         """Hands every run over, and waits for the steps in flight. The process may then freeze or exit."""
-        executions = list(self._executions)
-        for execution in executions:
-            execution.hand_over(self._last_step_at)
-        for execution in executions:
-            execution.wait()
+        supervisors = list(self._supervisors)
+        for supervisor in supervisors:
+            supervisor.hand_over(self._last_step_at)
+        for supervisor in supervisors:
+            supervisor.wait()

@@ -1,15 +1,16 @@
 """Records how an attempt ended, in one batch: its writes, its approvals and their mails, and the lease's release."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 
-from threadkeep.approvals import ledger, notices, pauses
+from threadkeep.approvals import ledger, pauses
 from threadkeep.authoring.context import RunContext
 from threadkeep.aws.telemetry import emit_metrics, logger
-from threadkeep.engine import deploys, turns
+from threadkeep.engine import rolling_deploys
 from threadkeep.engine.outcomes import Outcome
-from threadkeep.runs import endings, leases, threads
-from threadkeep.runs.outlook import Outlook
+from threadkeep.runs import leases, lifecycle, notices, threads
+from threadkeep.runs.pending_work import PendingWork
 from threadkeep.storage.database import Refused, Row, Statement
 from threadkeep.storage.saver import ThreadSaver
 
@@ -18,39 +19,53 @@ MAX_FAILURES = 5
 
 
 def settle(
-    run: RunContext, saver: ThreadSaver, outcome: Outcome, cancel: str | None, seconds: float
-) -> list[Row]:
-    """Returns the rows of the turn, and wakes whatever is next on the thread."""
+    run: RunContext,
+    saver: ThreadSaver,
+    outcome: Outcome,
+    cancel: str | None,
+    seconds: float,
+    read: Sequence[Statement],
+) -> list[list[Row]]:
+    """Wakes whatever is next on the thread. `read` goes last in the same batch, and its rows are returned."""
     claim = run.claim
-    failures = 1 + (0 if saver.unsaved.steps_saved else claim.failures)
-    most = deploys.MAX_FAILURES if (outcome.error or {}).get("code") in deploys.CODES else MAX_FAILURES
+    failures = 1 + (0 if saver.buffer.steps_saved else claim.failures)
+    most = (
+        rolling_deploys.MAX_FAILURES
+        if (outcome.error or {}).get("code") in rolling_deploys.CODES
+        else MAX_FAILURES
+    )
     if outcome.status == "retry" and failures >= most:
         outcome = replace(outcome, status="error")
-    doubts = []
+    unknown_outcomes = []
     if outcome.status not in ("handed_over", "retry") and (run.used_ledger or claim.attempt > 1):
-        doubts = ledger.unasked_doubts(run.db, claim)
+        unknown_outcomes = ledger.unasked_unknown_outcomes(run.db, claim)
     if outcome.status in ("success", "interrupted"):
-        saver.unsaved.release_all()
+        saver.buffer.release_all()
     elif outcome.status == "error":
-        saver.unsaved.release_errors()
+        saver.buffer.release_errors()
     while True:
-        final = _overruled(outcome, cancel, doubts)
+        final = _overruled(outcome, cancel, unknown_outcomes)
         try:
-            rows = _commit(run, saver, final, failures, cancel)
+            rows = _commit(run, saver, final, failures, cancel, read)
             break
         except Refused as refusal:
             cancel = refusal.reason
-    *recorded, turn, waiting = rows
+    *rows, waiting = rows
+    recorded, found = rows[: len(rows) - len(read)], rows[len(rows) - len(read) :]
     _report(run, final, [row["kind"] for each in recorded for row in each if "kind" in row], seconds)
-    Outlook.from_rows(waiting).wake_all(run.backend.waker)
-    return turn
+    PendingWork.from_rows(waiting).wake_all(run.backend.waker)
+    return found
 
 
-def _overruled(outcome: Outcome, cancel: str | None, doubts: list[pauses.Pause]) -> Outcome:
-    if doubts:
+def _overruled(outcome: Outcome, cancel: str | None, unknown_outcomes: list[pauses.Pause]) -> Outcome:
+    if unknown_outcomes:
         # Neither an error nor a cancel may hide a payment that perhaps went out.
         return replace(
-            outcome, status="interrupted", error=None, pauses=[*outcome.pauses, *doubts], loose_ends=True
+            outcome,
+            status="interrupted",
+            error=None,
+            pauses=[*outcome.pauses, *unknown_outcomes],
+            loose_ends=True,
         )
     if cancel in _stopped_by(outcome):
         return Outcome("cancelled")
@@ -67,45 +82,50 @@ def _stopped_by(outcome: Outcome) -> tuple[str, ...]:
 
 
 def _commit(
-    run: RunContext, saver: ThreadSaver, outcome: Outcome, failures: int, cancel: str | None
+    run: RunContext,
+    saver: ThreadSaver,
+    outcome: Outcome,
+    failures: int,
+    cancel: str | None,
+    read: Sequence[Statement],
 ) -> list[list[Row]]:
     claim, settings, key = run.claim, run.settings, run.fence.thread_key
     memories = run.memories_used
     statements: list[Statement] = []
     if modes := [mode for mode in _stopped_by(outcome) if mode != cancel]:
-        statements.append(endings.unless_cancelled(claim.run_id, modes))
+        statements.append(lifecycle.unless_cancelled(claim.run_id, modes))
     if outcome.status == "handed_over":
         statements += [
-            endings.postpone(claim.run_id, failures=0, delay=0, memories=memories),
+            lifecycle.postpone(claim.run_id, failures=0, delay=0, memories=memories),
             leases.release(run.fence),
         ]
     elif outcome.status == "retry":
         backoff = settings.retry_seconds * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
         delay = max(backoff, outcome.retry_after)
         statements += [
-            endings.postpone(claim.run_id, failures=failures, delay=delay, memories=memories),
+            lifecycle.postpone(claim.run_id, failures=failures, delay=delay, memories=memories),
             leases.release(run.fence),
         ]
     else:
-        statements += outcome.delivery.mark_delivered()
+        statements += outcome.plan.mark_delivered()
         statements += [pauses.record(settings, claim, pause) for pause in outcome.pauses]
         if outcome.pauses:
             statements.append(pauses.cancel_for_queued_input(key))
         if outcome.status == "cancelled":
             statements.append(pauses.cancel_pending(key, via="run_cancelled", turn_id=claim.turn_id))
             if cancel == "rollback":
-                saver.unsaved.drop_all()
-                statements += [*endings.roll_back(key, claim.run_id), threads.mark_rewound(key)]
+                saver.buffer.drop_all()
+                statements += [*lifecycle.roll_back(key, claim.run_id), threads.mark_rewound(key)]
                 if claim.resumes:
-                    statements.append(endings.unanswer(key))
+                    statements.append(lifecycle.unanswer(key))
         statements += [
-            endings.finish(
+            lifecycle.finish(
                 claim.run_id, outcome.status, answer=outcome.answer, error=outcome.error, memories=memories
             ),
             leases.release(run.fence, loose_ends=outcome.loose_ends),
             *notices.staged(settings, key, claim.turn_id, paused=bool(outcome.pauses)),
         ]
-    return saver.commit(*statements, turns.query(claim.caller, claim.run_id), Outlook.query(key))
+    return saver.commit(*statements, *read, PendingWork.query(key))
 
 
 def _report(run: RunContext, outcome: Outcome, new_approvals: list[str], seconds: float) -> None:

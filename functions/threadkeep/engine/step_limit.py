@@ -7,7 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, ensure_config
 from langgraph.errors import GraphRecursionError
 
-from threadkeep.engine.graphs import Graph
+from threadkeep.graphs.factories import Graph
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Database
 

@@ -10,18 +10,18 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import StreamMode
 
 from threadkeep.authoring.context import RunContext
-from threadkeep.engine.graphs import Graph
-from threadkeep.engine.json_form import as_json, as_text, checkpoint_of
+from threadkeep.graphs.client_json import as_json, as_text, checkpoint_of
+from threadkeep.graphs.factories import Graph
 from threadkeep.runs import events
 from threadkeep.runs.events import Earlier, Event, Outbox
-from threadkeep.storage.unsaved import Unsaved
+from threadkeep.storage.write_buffer import WriteBuffer
 
 # The attempt itself reads these.
 _NEEDED: list[StreamMode] = ["values", "updates"]
 
 
 async def stream(
-    run: RunContext, unsaved: Unsaved, graph: Graph, given: Any, config: RunnableConfig, **options: Any
+    run: RunContext, buffer: WriteBuffer, graph: Graph, given: Any, config: RunnableConfig, **options: Any
 ) -> AsyncIterator[tuple[str, Any]]:
     """The root graph's `values` and `updates`. A run that nobody streams does nothing more."""
     claim = run.claim
@@ -31,7 +31,7 @@ async def stream(
             yield pair
         return
     past = await asyncio.to_thread(events.earlier, run.db, claim) if claim.attempt > 1 else Earlier(0, {}, [])
-    recorder = _Recorder(run, unsaved, wanted["modes"], past)
+    recorder = _Recorder(run, buffer, wanted["modes"], past)
     # A task's update then reaches us before its step is saved, and is stored in the same batch.
     graph.stream_eager = True
     options |= {
@@ -63,11 +63,11 @@ async def _parts(
 class _Recorder:
     """A continued graph announces its state again, and a step that runs again repeats itself. Neither is stored."""
 
-    def __init__(self, run: RunContext, unsaved: Unsaved, modes: list[str], past: Earlier) -> None:
+    def __init__(self, run: RunContext, buffer: WriteBuffer, modes: list[str], past: Earlier) -> None:
         claim = run.claim
         self.modes, self.continues = modes, past.last_id > 0
-        self._unsaved, self._last_states, self._said = unsaved, dict(past.states), Counter[str]()
-        self._outbox = unsaved.rider = Outbox(claim, past.last_id)
+        self._buffer, self._last_states, self._said = buffer, dict(past.states), Counter[str]()
+        self._outbox = buffer.attachment = Outbox(claim, past.last_id)
         if self.continues and (claim.failures or claim.rescued):
             self._said.update(past.custom)
             # Tells a client to drop the unfinished message that it was putting together.
@@ -89,7 +89,7 @@ class _Recorder:
         self._outbox.add(Event(name, text), hold=pauses or (name == "values" and self._outbox.holding))
 
     def _is_repeat(self, name: str, data: Any, text: str) -> bool:
-        if name == "custom" and self._said[text] and not self._unsaved.steps_saved:
+        if name == "custom" and self._said[text] and not self._buffer.steps_saved:
             self._said[text] -= 1
             return True
         if name.startswith("updates") and self.continues and isinstance(data, dict):

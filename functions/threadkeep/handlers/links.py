@@ -8,8 +8,8 @@ from threadkeep.handlers.cold_start import initialising
 with initialising():
     from aws_lambda_powertools.utilities.typing import LambdaContext
 
-    from threadkeep.approvals import link_pages
     from threadkeep.aws.telemetry import logger
+    from threadkeep.channels import link_pages
     from threadkeep.jobs.backend import Backend
     from threadkeep.settings import get_settings
 

@@ -6,11 +6,11 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from threadkeep.aws.telemetry import logger
-from threadkeep.engine.sweep import sweep
 from threadkeep.errors import Invalid
 from threadkeep.jobs.backend import Backend
 from threadkeep.memory.schedule import stage_readings
 from threadkeep.settings import get_settings
+from threadkeep.worker.sweep import sweep
 
 TASKS: dict[str, Callable[[Backend], Any]] = {"sweep": sweep, "memories": stage_readings}
 

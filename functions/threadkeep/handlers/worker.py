@@ -12,11 +12,11 @@ with initialising():
 
     from threadkeep.aws import queue
     from threadkeep.aws.telemetry import log_failure, logger
-    from threadkeep.engine import dispatch
     from threadkeep.engine.engine import Engine
     from threadkeep.errors import Unavailable
-    from threadkeep.jobs.waking import Wake
+    from threadkeep.jobs.wakeups import Wake
     from threadkeep.settings import get_settings
+    from threadkeep.worker import dispatch
 
     engine = Engine(get_settings())
     _processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from threadkeep.engine.engine import Engine
 from threadkeep.http import approvals, chat, problems
 from threadkeep.http.auth import Verifier
-from threadkeep.http.entrance import Entrance
+from threadkeep.http.request_guard import RequestGuard
 
 public = APIRouter(tags=["service"])
 
@@ -72,5 +72,5 @@ def create_app(engine: Engine) -> FastAPI:
     app.include_router(public)
     app.include_private(chat.router, approvals.router)
     problems.install(app)
-    app.add_middleware(Entrance, verifier=Verifier(engine.settings))
+    app.add_middleware(RequestGuard, verifier=Verifier(engine.settings))
     return app

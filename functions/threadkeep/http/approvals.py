@@ -8,8 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from threadkeep.approvals import decisions, records
 from threadkeep.approvals.records import DecisionType, Status
 from threadkeep.approvals.views import ApprovalView, view
-from threadkeep.engine import following
-from threadkeep.engine.accepting import Accepted
 from threadkeep.http.parameters import (
     Began,
     Cursor,
@@ -26,6 +24,8 @@ from threadkeep.http.parameters import (
 from threadkeep.http.problems import documented
 from threadkeep.http.turns import STILL_RUNNING, TurnView, started
 from threadkeep.runs.requests import Idempotency
+from threadkeep.service import follow
+from threadkeep.service.admission import Accepted
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 
@@ -75,7 +75,7 @@ def list_approvals(
 @router.get("/{approval_id}", responses=documented(404))
 def get_approval(approval_id: str, engine: TheEngine, caller: TheCaller) -> ApprovalView:
     approval = records.visible(engine.db, caller, known_id(approval_id, "approval"))
-    following.nudge(engine, approval.thread_key)
+    follow.nudge(engine, approval.thread_key)
     return view(approval, caller)
 
 
@@ -111,7 +111,7 @@ def decide(
     if not own:
         return view(records.load(engine.db, approval.id), caller)
     run = Accepted(run_id, approval.thread_key, approval.thread_id)
-    return started(following.follow(engine, caller, run, following.wait_until(engine, began)), caller)
+    return started(follow.follow(engine, caller, run, follow.wait_until(engine, began)), caller)
 
 
 @router.post("/{approval_id}/cancel", responses=documented(403, 404, 409, 410))

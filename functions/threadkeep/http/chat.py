@@ -7,11 +7,6 @@ from fastapi import APIRouter, Query, Response
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
-from threadkeep.engine import following, transcript, turns
-from threadkeep.engine.accepting import accept
-from threadkeep.engine.cancelling import cancel_turn
-from threadkeep.engine.starting import require_messages
-from threadkeep.engine.transcript import Position
 from threadkeep.errors import Invalid
 from threadkeep.http.parameters import (
     Began,
@@ -32,6 +27,11 @@ from threadkeep.http.turns import STILL_RUNNING, TurnView, started, turn_view
 from threadkeep.models.replies import visible_text
 from threadkeep.runs import threads
 from threadkeep.runs.requests import Idempotency
+from threadkeep.service import follow, transcript, turns
+from threadkeep.service.admission import accept
+from threadkeep.service.cancel import cancel_turn
+from threadkeep.service.submit import require_messages
+from threadkeep.service.transcript import Position
 from threadkeep.text import scrub
 
 MAX_QUESTION = 32_000
@@ -113,7 +113,7 @@ def ask(
             caller, idempotency_key, "ask", body.question, body.thread_id, body.graph, if_pending
         ),
     )
-    return started(following.follow(engine, caller, run, following.wait_until(engine, began)), caller)
+    return started(follow.follow(engine, caller, run, follow.wait_until(engine, began)), caller)
 
 
 @router.get("/ask", response_model=TurnView, responses=_ASK_RESPONSES)
@@ -143,8 +143,8 @@ def get_turn(
     ] = 0,
 ) -> TurnView:
     """The turn that this run belongs to, as it stands after any approvals."""
-    until = following.wait_until(engine, began, wait)
-    return turn_view(following.poll(engine, caller, known_id(run_id, "run"), until), caller)
+    until = follow.wait_until(engine, began, wait)
+    return turn_view(follow.poll(engine, caller, known_id(run_id, "run"), until), caller)
 
 
 @router.post("/runs/{run_id}/cancel", response_model=TurnView, responses={**STILL_RUNNING, **documented(404)})
@@ -152,7 +152,7 @@ def cancel(run_id: str, engine: TheEngine, caller: TheCaller, began: Began) -> R
     """Stops the turn and cancels its approvals. A turn that has ended is left as it is."""
     turn = turns.read(engine.db, caller, known_id(run_id, "run"))
     cancel_turn(engine.backend, turn.thread_key, turn.turn_id)
-    return started(following.poll(engine, caller, turn.run_id, following.wait_until(engine, began)), caller)
+    return started(follow.poll(engine, caller, turn.run_id, follow.wait_until(engine, began)), caller)
 
 
 @router.get("/history", responses=documented(404))
@@ -164,7 +164,7 @@ def history(
         raise Invalid("thread_id: say which thread, as /chat/history?thread_id=...")
     before = Position(*read_cursor(cursor, str, int)) if cursor else None
     thread = threads.find(engine.db, caller, thread_id)
-    following.nudge(engine, thread.key)
+    follow.nudge(engine, thread.key)
     closing = [] if before else transcript.closing_messages(engine, thread)
     messages, older = transcript.page(engine, thread, max(limit - len(closing), 1), before)
     while len(messages) > 1 and sum(len(message.text) for message in messages) > MAX_PAGE_CHARACTERS:

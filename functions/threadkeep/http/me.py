@@ -6,11 +6,11 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from threadkeep.engine import export
-from threadkeep.engine.erasure import erase
 from threadkeep.http.parameters import Cursor, Limit, TheCaller, TheEngine, make_cursor, read_cursor
 from threadkeep.http.problems import documented
 from threadkeep.memory.facts import Memory
+from threadkeep.service import user_export
+from threadkeep.service.user_erasure import erase
 
 router = APIRouter(prefix="/me", tags=["me"])
 
@@ -36,11 +36,15 @@ def export_my_data(
     engine: TheEngine, caller: TheCaller, response: Response, limit: Limit = 50, cursor: Cursor = None
 ) -> Export:
     """A page holds up to `limit` records in all. Follow `next`, and join the lists of the same name."""
-    start = export.Place(*read_cursor(cursor, str, str, str, int)) if cursor else export.Place()
-    records, following = export.page(engine, caller, limit, start)
+    start = (
+        user_export.ExportPosition(*read_cursor(cursor, str, str, str, int))
+        if cursor
+        else user_export.ExportPosition()
+    )
+    records, following = user_export.page(engine, caller, limit, start)
     response.headers["Cache-Control"] = "no-store"
     cursor = make_cursor(*astuple(following)) if following else None
-    return Export.model_validate({**export.profile(engine, caller), **records, "next": cursor})
+    return Export.model_validate({**user_export.profile(engine, caller), **records, "next": cursor})
 
 
 @router.delete("", status_code=204, responses=documented(409))

@@ -10,12 +10,11 @@ from fastapi.security import HTTPBearer
 from pydantic import BeforeValidator
 
 from threadkeep.engine.engine import Engine
-from threadkeep.engine.steering import needs_operator
 from threadkeep.errors import Invalid, NotFound
-from threadkeep.identity import Caller
+from threadkeep.identity import Caller, needs_operator
 from threadkeep.text import normal_thread_id, scrub
 
-# Only describes the scheme in OpenAPI. `http.entrance` has already checked the token.
+# Only describes the scheme in OpenAPI. `http.request_guard` has already checked the token.
 _BEARER = HTTPBearer(auto_error=False, bearerFormat="JWT")
 
 
@@ -62,7 +61,7 @@ ThreadInQuery = Annotated[str | None, Depends(_thread_in_query)]
 
 def require_operator(engine: Engine, caller: Caller, action: str) -> None:
     if not caller.operator:
-        raise needs_operator(engine.settings, action)
+        raise needs_operator(engine.settings.operator_role, action)
 
 
 def known_id(given: str, kind: str) -> str:

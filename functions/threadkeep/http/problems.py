@@ -90,6 +90,6 @@ async def _no_such_route(request: Request, error: Exception) -> JSONResponse:
 
 
 def install(app: FastAPI) -> None:
-    """Our own errors, and unexpected ones, are caught in `http.entrance`."""
+    """Our own errors, and unexpected ones, are caught in `http.request_guard`."""
     app.add_exception_handler(RequestValidationError, _invalid_request)
     app.add_exception_handler(HTTPException, _no_such_route)

@@ -6,8 +6,8 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 from threadkeep.approvals.views import ApprovalView, view
-from threadkeep.engine.turns import Turn, TurnStatus
 from threadkeep.identity import Caller
+from threadkeep.service.turns import Turn, TurnStatus
 
 
 class RunError(BaseModel):

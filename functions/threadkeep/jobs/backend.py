@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from threadkeep.aws import mail
 from threadkeep.aws.mail import Mailer
-from threadkeep.jobs.waking import QueueWaker, Waker
+from threadkeep.jobs.wakeups import QueueWaker, Waker
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Database
 from threadkeep.storage.schema import open_database

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from threadkeep.approvals import link_forms, link_pages
+from threadkeep.channels import link_forms, link_pages
 
 router = APIRouter()
 

@@ -9,7 +9,7 @@ from email import message_from_bytes, policy
 from email.message import EmailMessage
 from pathlib import Path
 
-from threadkeep.approvals import links
+from threadkeep.channels import links
 
 SENDER = "Threadkeep <threadkeep@localhost>"
 KEPT = 200

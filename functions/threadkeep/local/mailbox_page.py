@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import PackageLoader
 
-from threadkeep.approvals import cards, link_pages
+from threadkeep.channels import cards, link_pages
 from threadkeep.local.mailbox import KEPT, Mailbox
 
 _PRIVATE = {**link_pages.HEADERS, "cross-origin-opener-policy": "same-origin"}

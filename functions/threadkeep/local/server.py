@@ -12,15 +12,15 @@ import uvicorn
 from fastapi import FastAPI
 
 from threadkeep.aws.telemetry import log_failure, logger
-from threadkeep.engine import dispatch
 from threadkeep.engine.engine import Engine
-from threadkeep.engine.sweep import sweep
 from threadkeep.errors import ThreadkeepError
 from threadkeep.local.environment import LocalEnvironment
 from threadkeep.local.routes import local_app
 from threadkeep.local.waker import LocalWaker
 from threadkeep.memory.schedule import stage_readings
 from threadkeep.storage.schema import migrate
+from threadkeep.worker import dispatch
+from threadkeep.worker.sweep import sweep
 
 # Wake-ups do not outlive the process, so after a restart it is the sweep that finds unfinished work.
 SWEEP_SECONDS = 5.0

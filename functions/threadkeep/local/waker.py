@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from threadkeep.aws.telemetry import log_failure
-from threadkeep.jobs.waking import Wake
+from threadkeep.jobs.wakeups import Wake
 
 RETRY_SECONDS = 5.0
 MOST_DELIVERIES = 5

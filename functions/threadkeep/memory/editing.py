@@ -10,8 +10,8 @@ from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.memory import revisions
 from threadkeep.memory.facts import FROM_API, Memory, Origin, citing, dropping, now, storing, summary_id
 from threadkeep.memory.recall import pinned_allowance, weight
+from threadkeep.memory.similarity import denies, gist
 from threadkeep.memory.tombstones import Tombstones
-from threadkeep.memory.wording import denies, gist
 from threadkeep.models.embeddings import embedder
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Database, Refused, Row, Statement

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from threadkeep.errors import Invalid
 from threadkeep.memory.screening import screen
-from threadkeep.memory.wording import same_words
+from threadkeep.memory.similarity import same_words
 from threadkeep.storage.database import Statement
 from threadkeep.storage.scoping import memory_prefix
 from threadkeep.storage.store_items import Entry, writing

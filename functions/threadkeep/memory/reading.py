@@ -11,13 +11,13 @@ from threadkeep.errors import Invalid
 from threadkeep.memory.editing import Known, Memories, in_turn
 from threadkeep.memory.extraction import Change, extract
 from threadkeep.memory.facts import MAX_CONTENT, Memory, Origin, dropping, now, summary_id
-from threadkeep.memory.hearing import heard
+from threadkeep.memory.grounding import grounded_memory
 from threadkeep.memory.lines import Line
 from threadkeep.memory.recall import weight
 from threadkeep.memory.screening import redact, without_secrets
 from threadkeep.memory.search import find
+from threadkeep.memory.similarity import bare, is_assent
 from threadkeep.memory.tombstones import Tombstones
-from threadkeep.memory.wording import bare, is_assent
 from threadkeep.models.tokens import estimate
 from threadkeep.storage.database import Statement
 from threadkeep.storage.store_items import writing
@@ -203,7 +203,7 @@ def _quoted(quote: str, lines: Sequence[Line]) -> Line | None:
 def _fact(change: Change, lines: Sequence[Line]) -> Memory | None:
     try:
         options = change.model_dump(include={"pinned", "scope", "expires_on"})
-        return heard(lines, change.content or "", change.kind, **options)
+        return grounded_memory(lines, change.content or "", change.kind, **options)
     except Invalid as refusal:
         logger.info("Left out a fact", code=refusal.code)
         return None

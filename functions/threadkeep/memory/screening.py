@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 
 from threadkeep.errors import Invalid
-from threadkeep.memory.wording import sentences
+from threadkeep.memory.similarity import sentences
 
 WITHHELD = "[withheld]"
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")

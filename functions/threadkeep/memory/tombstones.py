@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import uuid4
 
-from threadkeep.memory.wording import clauses, echoes, gist, is_question, sentences
+from threadkeep.memory.similarity import clauses, echoes, gist, is_question, sentences
 from threadkeep.storage.database import Row, Statement
 from threadkeep.text import digest
 

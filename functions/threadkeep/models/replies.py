@@ -7,7 +7,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 
 from threadkeep.models.call_ids import CallIds
-from threadkeep.models.meter import TokenMeter
+from threadkeep.models.token_usage import TokenMeter
 
 _TAG = "think|thinking|thought"
 _CLOSED = rf"<(?P<tag>{_TAG})>.*?</(?P=tag)>\s*"

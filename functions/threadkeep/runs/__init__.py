@@ -1,1 +1,1 @@
-"""Threads, the life of a run, and leases."""
+"""Threads, the life of a run, leases, and the transaction that changes them."""

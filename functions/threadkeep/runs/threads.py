@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
-from threadkeep.runs import families
+from threadkeep.runs import lineage
 from threadkeep.storage.database import Database, Statement
 from threadkeep.storage.scoping import thread_key
 
@@ -54,7 +54,7 @@ def deletion(keys: Sequence[str], *, keep_audit: bool) -> list[Statement]:
     mine = "thread_key = ANY(%(keys)s)"
     statements = [
         f"SELECT FROM threadkeep.threads WHERE {mine} ORDER BY thread_key FOR UPDATE",
-        families.BEQUEATH,
+        lineage.PASS_ON_CALLS,
         f"DELETE FROM threadkeep.threads WHERE {mine}",
         f"DELETE FROM threadkeep.jobs WHERE {mine}",
         f"DELETE FROM threadkeep.approvals WHERE {mine} AND NOT (%(keep_audit)s AND status = 'decided')",

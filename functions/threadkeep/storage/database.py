@@ -21,8 +21,8 @@ from psycopg.rows import dict_row
 
 from threadkeep.errors import LeaseLost, Unavailable
 from threadkeep.storage.address import conninfo
-from threadkeep.storage.plans import STALE, Plans
-from threadkeep.storage.plans import Statement as Statement
+from threadkeep.storage.prepared_statements import STALE, PreparedStatements
+from threadkeep.storage.prepared_statements import Statement as Statement
 from threadkeep.text import scrub
 
 T = TypeVar("T")
@@ -108,7 +108,7 @@ class Database:
         self._lock = threading.RLock()
         self._connection: Connection | None = None
         self._password_refused = False
-        self._plans = Plans()
+        self._plans = PreparedStatements()
 
     def batch(self, *statements: Statement, patience: float = PATIENCE_SECONDS) -> list[list[Row]]:
         """The rows of each statement, in order."""

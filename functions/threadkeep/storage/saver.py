@@ -31,8 +31,8 @@ from threadkeep.storage import head
 from threadkeep.storage.database import PATIENCE_SECONDS, Database, Row, Statement, to_json
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.serialization.serializer import Serializer
-from threadkeep.storage.unsaved import Unsaved, Write, insert_rows
-from threadkeep.storage.unseen import Unseen
+from threadkeep.storage.unused_values import UnusedValues
+from threadkeep.storage.write_buffer import Write, WriteBuffer, insert_rows
 from threadkeep.text import scrub
 
 # A longer string is stored once as a blob, not copied into every checkpoint. Part of the stored format.
@@ -83,10 +83,10 @@ class ThreadSaver(PostgresSaver):
         self._stamp = {"run_id": run_id} if run_id else {}
         self._patience, self._deferred = patience, deferred
         # LangGraph makes shallow copies of a saver, so what changes lives in objects that the copies share.
-        self.unsaved = Unsaved(run_id)
+        self.buffer = WriteBuffer(run_id)
         self._head_rows = [*head_rows]
         self._triggers: set[str] = set()
-        self._unseen = [Unseen()]
+        self._unused = [UnusedValues()]
         self._hooks: list[Callable[[RunnableConfig, CheckpointTuple], None]] = []
         self._refusal_hooks: list[Callable[[Conflict], None]] = []
         self._newest: dict[str, str] = {}
@@ -96,9 +96,9 @@ class ThreadSaver(PostgresSaver):
         """Names the channels that start the graph's nodes, which lets its last checkpoint wait for `commit`."""
         self._triggers.update(channels, [TASKS])
 
-    def overlook(self, unseen: Unseen) -> None:
+    def ignore_unused(self, unused: UnusedValues) -> None:
         """Takes the place of what an earlier call named."""
-        self._unseen[:] = [unseen]
+        self._unused[:] = [unused]
 
     def on_refusal(self, hook: Callable[[Conflict], None]) -> None:
         """Shows `hook` why a checkpoint cannot be given to the graph or a subgraph, before that is raised."""
@@ -118,7 +118,7 @@ class ThreadSaver(PostgresSaver):
             waiting = self._patience if patience is None else patience
             return self._db.batch(fence.check(), *writes, *statements, patience=waiting)[1 + len(writes) :]
 
-        return cast(list[list[Row]], self.unsaved.send(send))
+        return cast(list[list[Row]], self.buffer.send(send))
 
     def has(self, config: RunnableConfig) -> bool:
         """Whether the checkpoint is stored; with no id, whether any is."""
@@ -141,7 +141,7 @@ class ThreadSaver(PostgresSaver):
             self._newest[ns] = (newest[0][0] if newest else row)["checkpoint_id"]
             _sort_new_ids_after(self._newest[ns])
             if self._stamp and row["metadata"].get("run_id") != self._stamp["run_id"]:
-                self.unsaved.of_other_runs.add((ns, row["checkpoint_id"]))
+                self.buffer.of_other_runs.add((ns, row["checkpoint_id"]))
         self._chains.clear()
         self._chains[ns, row["checkpoint_id"]] = (
             set(row["metadata"].get("counters_since_delta_snapshot", ())),
@@ -219,13 +219,13 @@ class ThreadSaver(PostgresSaver):
             "checkpoint": to_json({**checkpoint, "channel_values": inline}),
             "metadata": to_json({**labels, **self._stamp}),
         }
-        self.unsaved.release_step(ns)
+        self.buffer.release_step(ns)
         statements = [*insert_rows(_BLOBS, blobs), Statement(_CHECKPOINT, params, "save_checkpoint")]
         if self._can_wait(config, checkpoint, metadata):
-            self.unsaved.add_checkpoint(statements)
+            self.buffer.add_checkpoint(statements)
         else:
             self.commit(*statements)
-        self.unsaved.steps_saved += metadata.get("source") == "loop"
+        self.buffer.steps_saved += metadata.get("source") == "loop"
         return {
             "configurable": {
                 "thread_id": place["thread_id"],
@@ -247,7 +247,7 @@ class ThreadSaver(PostgresSaver):
             task_path,
             _storable([*writes]),
         )
-        self.unsaved.add([Write(*row) for row in rows], writes)
+        self.buffer.add([Write(*row) for row in rows], writes)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Two branches reach the same number, and only the random part keeps their blobs apart."""
@@ -310,7 +310,7 @@ class ThreadSaver(PostgresSaver):
         with contextlib.suppress(Conflict):
             return self._load_checkpoint_tuple(row)
         # Raises again if a node could get the value that was not rebuilt.
-        self._load_checkpoint_tuple(self._unseen[-1].left_out_of(row, is_head=is_head))
+        self._load_checkpoint_tuple(self._unused[-1].left_out_of(row, is_head=is_head))
         lenient = copy.copy(self)
         lenient.serde = self.serde.lenient
         return lenient._load_checkpoint_tuple(row)
@@ -324,7 +324,7 @@ class ThreadSaver(PostgresSaver):
         if self._fence and checkpoint_id:
             statements.append(head.find_id(self._thread_key, ns))
         # A node that is retried in this process reads its subgraph's writes back.
-        if self._fence and self.unsaved.older_than(0):
+        if self._fence and self.buffer.older_than(0):
             self.commit()
         return self._db.batch(head.ONE_SNAPSHOT, *statements, patience=self._patience)[1:]
 

@@ -9,16 +9,17 @@ from fastapi import APIRouter, Depends, Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from threadkeep.engine import drawings, states
 from threadkeep.engine.engine import Engine
-from threadkeep.engine.graphs import Graph
-from threadkeep.engine.run_config import admitted, refuse_secrets
+from threadkeep.graphs import describe
+from threadkeep.graphs.factories import Graph
 from threadkeep.http.parameters import TheCaller, TheEngine, require_operator
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Body, Config, Json, Offset, PageSize, selected, unsupported
 from threadkeep.identity import Caller
-from threadkeep.runs.assistants import Assistant, Assistants, Fields, SortBy, of_graph
 from threadkeep.runs.threads import Thread
+from threadkeep.service import state_read
+from threadkeep.service.assistants import Assistant, Assistants, Fields, SortBy, of_graph
+from threadkeep.service.config_policy import admitted, refuse_secrets
 from threadkeep.text import scrub
 
 router = APIRouter(prefix="/assistants", tags=["assistants"], responses=documented(404))
@@ -186,7 +187,7 @@ def _described(engine: Engine, caller: Caller, assistant: Assistant, describe: C
 
     request: Any = {"config": assistant.config, "context": assistant.context}
     nowhere = Thread("", "", assistant.graph_id)
-    return states.inspect(engine, caller, nowhere, look, request=request, access="assistants.read")
+    return state_read.inspect(engine, caller, nowhere, look, request=request, access="assistants.read")
 
 
 @router.get("/{assistant_id}/graph")
@@ -196,13 +197,13 @@ def get_graph(
     caller: TheCaller,
     xray: Annotated[int | bool, Query(description="Draws subgraphs too: all, or this many levels.")] = False,
 ) -> Drawing:
-    return cast(Drawing, _described(engine, caller, assistant, lambda graph: drawings.drawing(graph, xray)))
+    return cast(Drawing, _described(engine, caller, assistant, lambda graph: describe.drawing(graph, xray)))
 
 
 @router.get("/{assistant_id}/schemas")
 def get_schemas(assistant: TheAssistant, engine: TheEngine, caller: TheCaller) -> Schemas:
     """A schema is null where the graph's types have no JSON Schema."""
-    found = _described(engine, caller, assistant, lambda graph: drawings.schemas(graph, assistant.graph_id))
+    found = _described(engine, caller, assistant, lambda graph: describe.schemas(graph, assistant.graph_id))
     return cast(Schemas, found)
 
 
@@ -210,11 +211,11 @@ def get_schemas(assistant: TheAssistant, engine: TheEngine, caller: TheCaller) -
 def get_subgraph(
     assistant: TheAssistant, namespace: str, engine: TheEngine, caller: TheCaller, recurse: bool = False
 ) -> dict[str, Schemas]:
-    def describe(graph: Graph) -> Any:
+    def of_subgraphs(graph: Graph) -> Any:
         parts = graph.get_subgraphs(namespace=namespace or None, recurse=recurse)
-        return {name: drawings.schemas(part, assistant.graph_id) for name, part in parts}
+        return {name: describe.schemas(part, assistant.graph_id) for name, part in parts}
 
-    return cast(dict[str, Schemas], _described(engine, caller, assistant, describe))
+    return cast(dict[str, Schemas], _described(engine, caller, assistant, of_subgraphs))
 
 
 @router.get("/{assistant_id}/subgraphs")

@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar
 from fastapi import Depends, Path
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from threadkeep.engine.run_config import admitted
-from threadkeep.engine.states import Place
 from threadkeep.errors import Invalid
 from threadkeep.http.parameters import TheCaller, TheEngine
 from threadkeep.runs import threads
 from threadkeep.runs.threads import Thread
+from threadkeep.service.config_policy import admitted
+from threadkeep.service.state_read import CheckpointAddress
 from threadkeep.text import normal_thread_id, scrub
 
 MAX_PAGE = 1000
@@ -56,9 +56,9 @@ class CheckpointRef(Body):
     checkpoint_map: Json | None = None
 
 
-def place_of(checkpoint: CheckpointRef | None, checkpoint_id: str | None = None) -> Place:
+def place_of(checkpoint: CheckpointRef | None, checkpoint_id: str | None = None) -> CheckpointAddress:
     checkpoint = checkpoint or CheckpointRef()
-    return Place(checkpoint.checkpoint_id or checkpoint_id or None, checkpoint.checkpoint_ns)
+    return CheckpointAddress(checkpoint.checkpoint_id or checkpoint_id or None, checkpoint.checkpoint_ns)
 
 
 class Config(Body):

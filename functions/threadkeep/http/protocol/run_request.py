@@ -4,11 +4,11 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from threadkeep.engine.run_config import admitted
-from threadkeep.engine.states import Place
 from threadkeep.errors import Invalid
 from threadkeep.http.protocol.bodies import Body, CheckpointRef, Config, Json, place_of, unsupported
 from threadkeep.runs.requests import RunRequest
+from threadkeep.service.config_policy import admitted
+from threadkeep.service.state_read import CheckpointAddress
 
 StreamMode = Literal[
     "values", "updates", "messages-tuple", "custom", "events", "tasks", "checkpoints", "debug", "tools",
@@ -94,7 +94,7 @@ class RunBody(Body):
     strict_resume: Annotated[bool, Field(description="Always true.")] = True
 
     @property
-    def place(self) -> Place:
+    def place(self) -> CheckpointAddress:
         configurable = (self.config and self.config.configurable) or {}
         in_config = configurable.get("checkpoint_id")
         return place_of(

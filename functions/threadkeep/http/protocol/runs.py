@@ -10,22 +10,21 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator
 from typing_extensions import TypedDict
 
-from threadkeep.engine import following
-from threadkeep.engine.accepting import Accepted
-from threadkeep.engine.cancelling import Mode, cancel_turn
 from threadkeep.engine.engine import Engine
-from threadkeep.engine.starting import Order, start
 from threadkeep.errors import Invalid, NotFound
 from threadkeep.http.parameters import IdempotencyKey, TheCaller, TheEngine, known_id
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.assistants import assistants_of
 from threadkeep.http.protocol.bodies import MAX_PAGE, Json, TheThread, ThreadInPath, selected, unsupported
-from threadkeep.http.protocol.replies import EVENT_STREAM, UNREAD, Follower, received_at
 from threadkeep.http.protocol.run_request import RunBody, StreamMode, stream_modes
+from threadkeep.http.protocol.run_responses import EVENT_STREAM, UNREAD, Follower, received_at
 from threadkeep.identity import Caller
-from threadkeep.runs import assistants, summaries
 from threadkeep.runs.requests import Idempotency
-from threadkeep.runs.summaries import Run, RunStatus
+from threadkeep.service import assistants, follow, run_read
+from threadkeep.service.admission import Accepted
+from threadkeep.service.cancel import Mode, cancel_turn
+from threadkeep.service.run_read import Run, RunStatus
+from threadkeep.service.submit import Order, start
 
 router = APIRouter(tags=["runs"], responses=documented(404))
 
@@ -108,7 +107,7 @@ class Starter:
     def create(self, thread_id: str | None, response: Response) -> RunView:
         follower = self._start(thread_id, "create")
         response.headers["Content-Location"] = follower.path
-        return _view(summaries.read(self._engine.db, self._caller, follower.run.run_id))
+        return _view(run_read.read(self._engine.db, self._caller, follower.run.run_id))
 
     async def wait(self, thread_id: str | None) -> Response:
         return await (await to_thread.run_sync(self._start, thread_id, "wait")).result()
@@ -177,7 +176,7 @@ async def stream_stateless_run(starter: Starting) -> Response:
 
 
 def _any_run(run_id: str, engine: TheEngine, caller: TheCaller) -> Run:
-    return summaries.read(engine.db, caller, known_id(run_id, "run"))
+    return run_read.read(engine.db, caller, known_id(run_id, "run"))
 
 
 AnyRun = Annotated[Run, Depends(_any_run)]
@@ -185,7 +184,7 @@ AnyRun = Annotated[Run, Depends(_any_run)]
 
 async def _run(thread_id: ThreadInPath, run: AnyRun) -> Run:
     if run.thread_id != thread_id:
-        raise summaries.missing()
+        raise run_read.missing()
     return run
 
 
@@ -208,16 +207,16 @@ def list_runs(
     select: Annotated[list[RunField] | None, Query()] = None,
 ) -> list[RunView]:
     """Newest first."""
-    runs = summaries.page(engine.db, caller, thread.key, status=status, limit=limit, offset=offset)
+    runs = run_read.page(engine.db, caller, thread.key, status=status, limit=limit, offset=offset)
     return [selected(_view(each), select) for each in runs]
 
 
 @router.get(RUN)
 def get_run(run: TheRun, engine: TheEngine) -> RunView:
     if run.rolled_back:
-        raise summaries.missing()
+        raise run_read.missing()
     if not run.ended:
-        following.nudge(engine, run.thread_key)
+        follow.nudge(engine, run.thread_key)
     return _view(run)
 
 

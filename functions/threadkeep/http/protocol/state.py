@@ -8,12 +8,12 @@ from langgraph.types import StateUpdate
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
-from threadkeep.engine import following, state_changes, states
-from threadkeep.engine.states import State
 from threadkeep.errors import Invalid
 from threadkeep.http.parameters import Began, FreeText, TheCaller, TheEngine, require_operator
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import MAX_PAGE, Body, CheckpointRef, Json, PageSize, TheThread, place_of
+from threadkeep.service import follow, state_read, state_update
+from threadkeep.service.state_read import State
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["state"], responses=documented(404))
 
@@ -107,16 +107,16 @@ def _selecting(select: list[str] | None) -> Callable[[State], State]:
 def get_state(
     thread: TheThread, engine: TheEngine, caller: TheCaller, subgraphs: bool = False, select: Select = None
 ) -> StateView:
-    following.nudge(engine, thread.key)
+    follow.nudge(engine, thread.key)
     return find_state(thread, StateQuery(subgraphs=subgraphs, select=select), engine, caller)
 
 
 @router.post("/state/checkpoint")
 def find_state(thread: TheThread, body: StateQuery, engine: TheEngine, caller: TheCaller) -> StateView:
     place = place_of(body.checkpoint)
-    state = states.read(engine, caller, thread, place, subgraphs=body.subgraphs)
-    if place == states.HEAD:
-        state = states.with_every_pause(engine, thread, state)
+    state = state_read.read(engine, caller, thread, place, subgraphs=body.subgraphs)
+    if place == state_read.HEAD:
+        state = state_read.with_every_pause(engine, thread, state)
     return cast(StateView, _selecting(body.select)(state))
 
 
@@ -140,7 +140,7 @@ def update_state(thread: TheThread, body: StateChange, engine: TheEngine, caller
     """Writes a new checkpoint, which becomes the head. Run with no input to go on from it."""
     require_operator(engine, caller, "Updating a thread's state")
     place = place_of(body.checkpoint, body.checkpoint_id)
-    written = state_changes.update(engine, caller, thread, place, [[StateUpdate(body.values, body.as_node)]])
+    written = state_update.update(engine, caller, thread, place, [[StateUpdate(body.values, body.as_node)]])
     checkpoint = cast(Checkpoint, written)
     return {"checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": written["checkpoint_id"]}
 
@@ -150,7 +150,7 @@ def search_history(
     thread: TheThread, body: HistoryQuery, engine: TheEngine, caller: TheCaller, began: Began
 ) -> list[StateView]:
     """Newest first, across all branches. A page of large states holds fewer than `limit`; the last is empty."""
-    page = states.history(
+    page = state_read.history(
         engine,
         caller,
         thread,
@@ -158,7 +158,7 @@ def search_history(
         before=body.before or None,
         metadata=body.metadata,
         limit=body.limit,
-        until=max(following.wait_until(engine, began), began + 10),
+        until=max(follow.wait_until(engine, began), began + 10),
         trim=_selecting(body.select),
     )
     return cast(list[StateView], page)

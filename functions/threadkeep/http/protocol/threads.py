@@ -10,11 +10,10 @@ from langgraph.types import StateUpdate
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from threadkeep.engine import following, state_changes, states
 from threadkeep.engine.engine import Engine
-from threadkeep.engine.json_form import as_text
-from threadkeep.engine.run_config import as_command, refuse_secrets
+from threadkeep.engine.run_config import as_command
 from threadkeep.errors import Invalid
+from threadkeep.graphs.client_json import as_text
 from threadkeep.http.parameters import TheCaller, TheEngine, ThreadId, require_operator
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import (
@@ -29,11 +28,13 @@ from threadkeep.http.protocol.bodies import (
 )
 from threadkeep.http.protocol.run_request import Command
 from threadkeep.identity import Caller
-from threadkeep.runs import catalogue, threads
-from threadkeep.runs.catalogue import Filter, SortBy, ThreadStatus
-from threadkeep.runs.copying import copy_thread
+from threadkeep.runs import threads
 from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.threads import Thread
+from threadkeep.service import follow, state_read, state_update, thread_search
+from threadkeep.service.config_policy import refuse_secrets
+from threadkeep.service.thread_copy import copy_thread
+from threadkeep.service.thread_search import Filter, SortBy, ThreadStatus
 from threadkeep.storage.database import Row
 
 router = APIRouter(prefix="/threads", tags=["threads"], responses=documented(404))
@@ -109,9 +110,9 @@ def _view(engine: Engine, caller: Caller, row: Row, select: Sequence[str] | None
     thread = Thread(shown.pop("thread_key"), row["thread_id"], shown.pop("graph_id"))
     shown |= {"values": None, "interrupts": {}}
     if thread.graph_id in engine.graphs.ids and (not select or {"values", "interrupts"} & set(select)):
-        state = states.read(engine, caller, thread)
+        state = state_read.read(engine, caller, thread)
         if row["status"] == "interrupted":
-            state = states.with_every_pause(engine, thread, state)
+            state = state_read.with_every_pause(engine, thread, state)
         shown["values"] = state["values"] if state["created_at"] else None
         shown["interrupts"] = {
             task["id"]: task["interrupts"] for task in state["tasks"] if task["interrupts"]
@@ -130,19 +131,19 @@ def create_thread(engine: TheEngine, caller: TheCaller, body: NewThread = NewThr
     thread_id, named = body.thread_id or str(uuid4()), body.metadata.get("graph_id")
     graph_id = named if named in engine.graphs.ids else None
     may_exist = body.if_exists == "do_nothing" or body.thread_id is None
-    row = catalogue.create(
+    row = thread_search.create(
         engine.db, caller, thread_id, body.metadata, graph_id=graph_id, may_exist=may_exist
     )
     if body.supersteps:
         _fill(engine, caller, Thread(row["thread_key"], thread_id, graph_id), body.supersteps)
-        row = catalogue.get(engine.db, caller, thread_id)
+        row = thread_search.get(engine.db, caller, thread_id)
     return _view(engine, caller, row)
 
 
 def _fill(engine: Engine, caller: Caller, thread: Thread, supersteps: list[Superstep]) -> None:
     steps = [[StateUpdate(each.given(), each.as_node) for each in step.updates] for step in supersteps]
     try:
-        state_changes.update(engine, caller, thread, states.HEAD, steps)
+        state_update.update(engine, caller, thread, state_read.HEAD, steps)
     except Invalid:
         engine.db.batch(*threads.deletion([thread.key], keep_audit=engine.settings.keep_audit))
         raise
@@ -151,7 +152,7 @@ def _fill(engine: Engine, caller: Caller, thread: Thread, supersteps: list[Super
 @router.post("/search")
 def search_threads(body: ThreadSearch, engine: TheEngine, caller: TheCaller) -> list[ThreadView]:
     """Leave `values` and `interrupts` out of `select` for a page that loads no state."""
-    rows = catalogue.search(
+    rows = thread_search.search(
         engine.db,
         caller,
         Filter(body.metadata, body.status, body.ids),
@@ -175,7 +176,7 @@ def search_threads(body: ThreadSearch, engine: TheEngine, caller: TheCaller) -> 
 
 @router.post("/count")
 def count_threads(body: ThreadCount, engine: TheEngine, caller: TheCaller) -> int:
-    return catalogue.count(engine.db, caller, Filter(body.metadata, body.status))
+    return thread_search.count(engine.db, caller, Filter(body.metadata, body.status))
 
 
 @router.get("/{thread_id}")
@@ -187,9 +188,9 @@ def get_thread(
 ) -> ThreadView:
     if include:
         raise unsupported("`include`")
-    row = catalogue.get(engine.db, caller, thread_id)
+    row = thread_search.get(engine.db, caller, thread_id)
     if row["status"] in ("busy", "interrupted"):
-        following.nudge(engine, row["thread_key"])
+        follow.nudge(engine, row["thread_key"])
     return _view(engine, caller, row)
 
 
@@ -206,14 +207,16 @@ def update_thread(
     prefer: Annotated[str, Header()] = "",
 ) -> Any:
     refuse_secrets(body.metadata, "metadata")
-    row = catalogue.get(engine.db, caller, thread_id, label=body.metadata)
+    row = thread_search.get(engine.db, caller, thread_id, label=body.metadata)
     return Response(status_code=204) if "return=minimal" in prefer else _view(engine, caller, row)
 
 
 @router.post("/{thread_id}/copy", responses=documented(409))
 def copy(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller) -> ThreadView:
     """A new thread with the same checkpoints. No approval is copied."""
-    return _view(engine, caller, catalogue.get(engine.db, caller, copy_thread(engine.db, caller, thread_id)))
+    return _view(
+        engine, caller, thread_search.get(engine.db, caller, copy_thread(engine.db, caller, thread_id))
+    )
 
 
 @router.delete("/{thread_id}", status_code=204)

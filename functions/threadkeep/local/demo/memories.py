@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from threadkeep.local.demo.conversation import HAN, Call, Conversation, Reply
-from threadkeep.memory.wording import gist, sentences
+from threadkeep.memory.similarity import gist, sentences
 
 _ALLERGY = re.compile(r"\bI(?:'m|’m| am) allergic to (.+)|我对(.+?)过敏", re.IGNORECASE)
 _HOME = re.compile(

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from threadkeep.approvals.delivery import EXPIRED, WITHDRAWN
+from threadkeep.approvals.resume_plan import EXPIRED, WITHDRAWN
 from threadkeep.local.demo.conversation import Call, Conversation
 
 _SKY = {

@@ -3,10 +3,10 @@
 import json
 import re
 
-from threadkeep.local.demo import memories, wishes
+from threadkeep.local.demo import intents, memories
 from threadkeep.local.demo.conversation import Conversation, Reply
 from threadkeep.local.demo.reports import report
-from threadkeep.memory.wording import sentences
+from threadkeep.memory.similarity import sentences
 
 _ASKS_NAME = re.compile(
     r"\bwhat\b.*\bmy name\b|\bwho am i\b|\b(?:know|remember|recall) my name\W*$"
@@ -35,7 +35,7 @@ def reply_to(conversation: Conversation) -> Reply:
 
 
 def _use_tools(conversation: Conversation) -> Reply | None:
-    wanted = wishes.transfers(conversation.question) + wishes.weather(conversation.question)
+    wanted = intents.transfers(conversation.question) + intents.weather(conversation.question)
     if missing := [call.name for call in wanted if call.name not in conversation.tools]:
         return Reply(
             conversation.say(
@@ -70,14 +70,14 @@ def _hint(conversation: Conversation) -> Reply:
     say, question, tools = conversation.say, conversation.question, conversation.tools
     transfer = say('"Transfer 300 to 张三"', "“给张三转300元”")
     weather = say('"What is the weather in Paris?"', "“北京天气怎么样”")
-    if "transfer" in tools and wishes.ABOUT_MONEY.search(question):
+    if "transfer" in tools and intents.ABOUT_MONEY.search(question):
         return Reply(
             say(
                 f"I have not sent anything. Give a payee and an amount in digits: {transfer}.",
                 f"我没有转账。如需转账，请给出收款人和数字金额，例如{transfer}。",
             )
         )
-    if "weather_now" in tools and wishes.ABOUT_WEATHER.search(question):
+    if "weather_now" in tools and intents.ABOUT_WEATHER.search(question):
         return Reply(say(f"Which city? Ask like this: {weather}", f"哪个城市？可以这样问：{weather}"))
     allergy = say(
         '"I am allergic to peanuts", then "Order dinner" in a new thread',

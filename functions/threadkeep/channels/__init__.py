@@ -1,0 +1,1 @@
+"""How people and systems are reached: mail, its link pages, and webhooks."""

@@ -1,0 +1,135 @@
+"""What the mail and the link page both show of an approval, and the templates that they are written with."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from threadkeep.approvals.records import Approval, in_order
+from threadkeep.channels import escaping
+
+templates = Environment(
+    loader=PackageLoader("threadkeep.channels"),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters["marked"] = escaping.marked
+
+Rows = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Block:
+    """An action with its arguments, or a question. `name` and `rows` are literals."""
+
+    label: str = ""
+    name: str = ""
+    text: str = ""
+    rows: Rows = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Card:
+    blocks: list[Block]
+    already_ran: list[Block]
+    facts: Rows
+
+    @property
+    def hides_something(self) -> bool:
+        written = (text for block in self.blocks for row in [(block.name, ""), *block.rows] for text in row)
+        return any(map(escaping.hides_something, written))
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def card(
+    approval: Approval, owner_email: str | None, words: dict[str, str], referral: Approval | None = None
+) -> Card:
+    """`referral` is the approval that an edit led to, which has the last word."""
+    blocks = _asked(approval, words)
+    if approval.action and approval.decision and approval.decision["type"] == "edit":
+        name, asked = approval.action["name"], approval.action["args"]
+        args = in_order(approval.decision["args"], asked)
+        stands = referral is None or referral.status == "pending" or _approved_args(referral) == args
+        edited = _call(words["edited" if stands else "overruled"], name, args, words)
+        blocks = [edited, replace(blocks[0], label=words["unedited"])]
+        if referral and (final := _approved_args(referral)) not in (None, args):
+            blocks.insert(0, _call(words["edited"], name, in_order(final or {}, asked), words))
+    past = [
+        _call(
+            f"{words['past.' + each['state']]} · {moment(datetime.fromisoformat(each['started_at']))}",
+            each["name"],
+            each["args"],
+            words,
+        )
+        for each in approval.already_ran
+        if approval.status == "pending"
+    ]
+    return Card(blocks, past, _facts(approval, owner_email, words))
+
+
+def _approved_args(approval: Approval) -> dict[str, Any] | None:
+    decision = approval.decision or {}
+    approved = decision.get("type") in ("approve", "edit")
+    return decision.get("args", (approval.action or {}).get("args")) if approved else None
+
+
+def _rows(values: dict[str, Any]) -> Rows:
+    return [(escaping.literal(name), escaping.literal(value)) for name, value in values.items()]
+
+
+def _call(label: str, name: str, args: dict[str, Any] | None, words: dict[str, str]) -> Block:
+    """`args` is None where they were not recorded."""
+    return Block(
+        label, escaping.literal(name), words["no_arguments"] if args == {} else "", _rows(args or {})
+    )
+
+
+def _asked(approval: Approval, words: dict[str, str]) -> list[Block]:
+    value = approval.value
+    if approval.action:
+        return [_call(words["action"], approval.action["name"], approval.action["args"], words)]
+    if approval.kind == "breakpoint":
+        steps = [
+            (words[side], escaping.literal(step)) for side in ("after", "before") for step in value[side]
+        ]
+        return [Block(rows=steps)] if steps else []
+    if isinstance(value, dict) and value:
+        return [Block(rows=_rows(value))]
+    if value is None:
+        return []
+    return [Block(text=escaping.prose(value) if isinstance(value, str) else escaping.literal(value))]
+
+
+def _facts(approval: Approval, owner_email: str | None, words: dict[str, str]) -> Rows:
+    facts = []
+    if approval.approver is not None:
+        names = dict.fromkeys(filter(None, [owner_email, approval.requested_by]))
+        facts.append(("requested_by", " · ".join(map(escaping.literal, names))))
+    if approval.kind == "unknown_outcome":
+        facts += [("effect_key", approval.value["idempotency_key"]), ("calls", str(approval.value["calls"]))]
+    facts.append(("requested_at", moment(approval.created_at)))
+    if approval.expires_at and approval.status in ("pending", "expired"):
+        label = "deadline" if approval.status == "pending" else "expired_at"
+        facts.append((label, moment(approval.expires_at)))
+    elif approval.decided_at and approval.decision:
+        facts += [
+            ("decided_at", moment(approval.decided_at)),
+            ("decided_by", escaping.literal(approval.decided_by)),
+            ("decided_via", words["via.link" if approval.decided_via == "link" else "via.app"]),
+        ]
+        given = {"given.message": "message", "given.value": "value"}.items()
+        facts += [
+            (key, escaping.literal(approval.decision[name]))
+            for key, name in given
+            if name in approval.decision
+        ]
+    elif approval.decided_at:
+        facts.append(("cancelled_at", moment(approval.decided_at)))
+    return [(words[key], text) for key, text in facts]

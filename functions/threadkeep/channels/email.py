@@ -1,0 +1,152 @@
+"""Mails a pending approval's link to its approver, and keeps `mail_status` up to date."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email import policy
+from email.message import EmailMessage
+from typing import Literal
+
+from threadkeep.approvals import records
+from threadkeep.approvals.records import Approval
+from threadkeep.aws.telemetry import emit_metrics, logger
+from threadkeep.channels import cards, escaping, links
+from threadkeep.channels.translations import WORDS
+from threadkeep.identity import Caller
+from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.queue import Job
+from threadkeep.settings import Settings
+from threadkeep.storage.database import Database
+
+Unsent = Literal["off", "inbox_only", "no_address", "bad_address", "approver_is_owner", "not_needed"]
+
+# One bare address in ASCII, as SES requires. A list or a display name could bring in a second reader.
+_ADDRESS = re.compile(r"[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*@[\w-]+(\.[\w-]+)*", re.ASCII)
+_SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")
+
+
+@dataclass(frozen=True)
+class _Recipient:
+    address: str
+    holder: str
+    owner: str
+
+
+def send(backend: Backend, job: Job) -> None:
+    """Raises if the mail should be tried again."""
+    db = backend.db
+    found = records.select(db, "id = %(id)s", id=job.payload["id"])
+    if not found or found[0].mail_status == "sent":
+        return
+    try:
+        status = _attempt(backend, found[0])
+    except Exception:
+        emit_metrics(MailFailures=1)
+        _note(db, job, "retrying")
+        raise
+    _note(db, job, "failed" if status == "not_needed" and found[0].mail_status == "retrying" else status)
+    logger.info("Mail job ended", approval_id=found[0].id, mail_status=status)
+
+
+def give_up(backend: Backend, job: Job) -> None:
+    _note(backend.db, job, "failed")
+
+
+def _note(db: Database, job: Job, status: str) -> None:
+    db.rows(
+        "UPDATE threadkeep.approvals SET mail_status = %(status)s WHERE id = %(id)s AND mail_status <> 'sent'",
+        id=job.payload["id"],
+        status=status,
+    )
+
+
+def _attempt(backend: Backend, approval: Approval) -> Literal["sent"] | Unsent:
+    db, settings = backend.db, backend.settings
+    if not settings.mail_from:
+        return "off"
+    run = db.row("SELECT caller FROM threadkeep.runs WHERE run_id = %(id)s", id=approval.run_id)
+    if run is None or approval.status != "pending":
+        return "not_needed"
+    asker = Caller.from_json(run["caller"])
+    recipient = _recipient(db, approval, asker)
+    if not isinstance(recipient, _Recipient):
+        return recipient
+    # A send that seems to fail may still arrive, so its token is stored first and never taken back.
+    token = links.mint(db, approval, holder=recipient.holder, owner=recipient.owner)
+    if token is None:
+        return "not_needed"
+    backend.mailer(_compose(settings, approval, asker, recipient.address, token))
+    emit_metrics(MailsSent=1)
+    return "sent"
+
+
+def _recipient(db: Database, approval: Approval, asker: Caller) -> _Recipient | Unsent:
+    named = approval.approver
+    own = _last_address(db, asker.owner)
+    if named is None:
+        given, holder, owner = own, asker.user, asker.owner
+    elif "email" in named:
+        given, holder, owner = named["email"], named["email"], asker.owner
+    elif "user" in named:
+        holder, owner = named["user"], Caller(named["user"], asker.tenant).owner
+        if owner == asker.owner:
+            return "approver_is_owner"
+        given = _last_address(db, owner)
+    else:
+        return "inbox_only"
+    if not given:
+        return "no_address"
+    if not (address := _deliverable(given)):
+        return "bad_address"
+    if named and address.lower() in [_deliverable(each).lower() for each in (own, asker.email) if each]:
+        return "approver_is_owner"
+    return _Recipient(address, holder, owner)
+
+
+def _last_address(db: Database, owner: str) -> str | None:
+    row = db.row("SELECT email FROM threadkeep.users WHERE owner = %(owner)s", owner=owner)
+    return row["email"] if row else None
+
+
+def _deliverable(given: str) -> str:
+    """The address with its domain in Punycode; empty if SES could not take it."""
+    mailbox, _, domain = given.strip().rpartition("@")
+    try:
+        address = f"{mailbox}@{domain.encode('idna').decode()}"
+    except UnicodeError:
+        return ""
+    # Python's codec turns these into other letters, and so into someone else's domain.
+    altered = set(domain) & set("ßς\u200c\u200d")
+    return address if _ADDRESS.fullmatch(address) and "=?" not in address and not altered else ""
+
+
+def _compose(settings: Settings, approval: Approval, asker: Caller, address: str, token: str) -> EmailMessage:
+    words = WORDS[settings.mail_language]
+    title = words[f"title.{approval.kind}"]
+    subject = title
+    if approval.action:
+        subject += (words["colon"] if approval.kind == "tool" else " ") + escaping.header(
+            approval.action["name"]
+        )
+    context = {
+        "words": words,
+        "title": title,
+        "lead": words[f"lead.{approval.kind}"],
+        "card": cards.card(approval, asker.email, words),
+        "button": words["mail.answer" if approval.kind == "question" else "mail.open"],
+        "link": f"{settings.public_url.rstrip('/')}/links/{token}",
+    }
+    message = EmailMessage(_SEVEN_BIT)
+    message["From"] = settings.mail_from
+    message["To"] = address
+    # With one subject for all, a mail program would fold a new request under an old one.
+    message["Subject"] = f"{subject} (#{approval.id[:8]})"
+    message["Date"] = datetime.now(UTC)
+    # An out-of-office reply could quote the link.
+    message["Auto-Submitted"] = "auto-generated"
+    message["X-Auto-Response-Suppress"] = "All"
+    for subtype, name in (("plain", "mail.txt"), ("html", "mail.html")):
+        content = cards.templates.get_template(name).render(context)
+        add = message.set_content if subtype == "plain" else message.add_alternative
+        add(content, subtype=subtype, cte="base64")
+    return message

@@ -1,0 +1,188 @@
+"""The page behind a mail's link. It knows no web framework: the links function and `dev` both call `respond`."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+from urllib.parse import parse_qs
+
+from markupsafe import Markup
+
+from threadkeep.approvals import decisions
+from threadkeep.approvals.records import Approval
+from threadkeep.aws.telemetry import log_failure
+from threadkeep.channels import cards, escaping, link_forms, links, translations
+from threadkeep.channels.link_forms import BadForm
+from threadkeep.channels.links import Link
+from threadkeep.channels.translations import LANGUAGES, WORDS, Language
+from threadkeep.errors import Conflict, Gone, NotFound, Unavailable
+from threadkeep.jobs.backend import Backend
+
+STYLE = Markup((files("threadkeep.channels") / "templates" / "page.css").read_text("utf-8"))
+_STYLE_HASH = base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
+
+HEADERS = {
+    "content-type": "text/html; charset=utf-8",
+    "content-security-policy": (
+        f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; form-action 'self'; "
+        "base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-frame-options": "DENY",
+    "x-content-type-options": "nosniff",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-store",
+    "x-robots-tag": "noindex, nofollow",
+}
+
+RETRY_SECONDS = 5
+# Until so many seconds after the decision, reload this often. Then stop: a forgotten tab would keep the database awake.
+_RELOADS = ((10, 1), (60, 3), (600, 15))
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    token: str
+    query: str = ""
+    accept_language: str = ""
+    body: bytes = b""
+
+
+@dataclass(frozen=True)
+class Page:
+    status: int
+    headers: dict[str, str]
+    body: str = ""
+
+
+def respond(backend: Backend, request: Request) -> Page:
+    """Never raises: whatever reported the error might log the request, token and all."""
+    chosen = parse_qs(request.query).get("lang", [""])[-1]
+    language = next(
+        (each for each in LANGUAGES if each == chosen), translations.preferred(request.accept_language)
+    )
+    unsure = request.method == "POST"
+    try:
+        page = _serve(backend, request, language)
+    except NotFound:
+        page = _notice(404, language, "unknown")
+    except Unavailable as error:
+        log_failure("A link found the database unavailable", error)
+        page = _notice(503, language, "waking", unsure=unsure, reload=RETRY_SECONDS)
+        page.headers["retry-after"] = str(RETRY_SECONDS)
+    except Exception as error:
+        log_failure("A link failed", error)
+        page = _notice(500, language, "broken", unsure=unsure)
+    return Page(page.status, page.headers) if request.method == "HEAD" else page
+
+
+def _serve(backend: Backend, request: Request, language: Language) -> Page:
+    if request.method not in ("GET", "HEAD", "POST"):
+        page = _notice(405, language, "method")
+        page.headers["allow"] = "GET, HEAD, POST"
+        return page
+    link = _found(backend, request)
+    if request.method != "POST":
+        return _show(link, language)
+    form: link_forms.Form = {}
+    try:
+        form = link_forms.parse(request.body)
+        given = link_forms.decision(link.approval, form)
+        decisions.decide(backend, [(link.approval, given)], by=link.holder, via="link")
+    except BadForm as refusal:
+        if link.approval.status == "pending":
+            return _ask(link, language, refusal, form)
+        return _show(link, language, too_late=True)
+    except (Conflict, Gone):
+        return _show(_found(backend, request), language, too_late=True)
+    # Relative, so that it holds behind any stage, path or domain.
+    return Page(303, {**HEADERS, "location": f"?lang={language}"})
+
+
+def _found(backend: Backend, request: Request) -> Link:
+    if link := links.find(backend.db, request.token):
+        return link
+    raise NotFound("No approval has this link.")
+
+
+def _show(link: Link, language: Language, *, too_late: bool = False) -> Page:
+    approval, words = link.approval, WORDS[language]
+    if approval.status == "pending":
+        return _ask(link, language, None, {})
+    state = "referred" if link.referral else _verdict(approval)
+    referral = link.referral and words[f"referral.{_verdict(link.referral)}"]
+    too_late = too_late and approval.status == "decided"
+    waits = (every for until, every in _RELOADS if link.closed_for < until)
+    return _render(
+        410 if approval.status != "decided" else 409 if too_late else 200,
+        "closed.html",
+        language,
+        title=words.get(f"closed.{state}.{approval.kind}") or words[f"closed.{state}"],
+        lead=words[f"lead.{approval.status}"],
+        card=cards.card(approval, link.owner_email, words, link.referral),
+        outcome=link.outcome,
+        referral=referral,
+        reply=escaping.prose(link.reply or ""),
+        too_late=too_late,
+        # A reload would take the warning away before it is read.
+        reload=next(waits, None) if link.outcome == "working" and not too_late else None,
+    )
+
+
+def _verdict(approval: Approval) -> str:
+    return approval.decision["type"] if approval.decision else approval.status
+
+
+def _ask(link: Link, language: Language, refusal: BadForm | None, form: link_forms.Form) -> Page:
+    approval, words = link.approval, WORDS[language]
+    return _render(
+        422 if refusal else 200,
+        "pending.html",
+        language,
+        title=words[f"title.{approval.kind}"],
+        lead=words[f"lead.{approval.kind}"],
+        card=cards.card(approval, link.owner_email, words),
+        kind=approval.kind,
+        allowed=approval.allowed_decisions,
+        fields=link_forms.answer_fields(approval),
+        schema=escaping.literal(approval.answer_schema),
+        most=link_forms.MAX_TEXT,
+        refused=_explained(refusal, words) if refusal else [],
+        typed={name: text[: link_forms.MAX_TEXT] for name, text in form.items()},
+    )
+
+
+def _explained(refusal: BadForm, words: dict[str, str]) -> list[str]:
+    about = refusal.about
+    if isinstance(about, link_forms.Field):
+        about = (about.label or words["answer"]) + words["colon"] + words[f"hint.{about.type}"]
+    return [words[f"refused.{refusal.reason}"], *([escaping.prose(about)] if about else [])]
+
+
+def _notice(
+    status: int, language: Language, name: str, *, unsure: bool = False, reload: int | None = None
+) -> Page:
+    words = WORDS[language]
+    return _render(
+        status,
+        "notice.html",
+        language,
+        title=words[f"title.{name}"],
+        lead=words[f"lead.{name}"],
+        unsure=unsure,
+        may_retry=status >= 500,
+        reload=reload,
+    )
+
+
+def _render(
+    status: int, template: str, language: Language, reload: int | None = None, **context: Any
+) -> Page:
+    words = WORDS[language]
+    others = {each: WORDS[each] for each in LANGUAGES if each != language}
+    body = cards.templates.get_template(template).render(
+        words=words, language=language, others=others, style=STYLE, reload=reload, **context
+    )
+    return Page(status, {**HEADERS, "content-language": words["tag"]}, body)

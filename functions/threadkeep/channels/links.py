@@ -1,0 +1,68 @@
+"""The token in a mail's link: minting one, and finding its approval and what came of that."""
+
+import hashlib
+import re
+import secrets
+from dataclasses import dataclass
+
+from threadkeep.approvals import decision_outcomes
+from threadkeep.approvals.decision_outcomes import Outcome
+from threadkeep.approvals.records import AS_JSON, Approval
+from threadkeep.runs import threads
+from threadkeep.storage.database import Database, Statement
+
+# Hex, since mail programs leave a final `-` or `_` out of the links that they detect.
+TOKEN = re.compile(r"[0-9a-f]{48}")
+
+_MINT = """
+INSERT INTO threadkeep.links (token_hash, approval_id, thread_key, holder, owner)
+SELECT %(hash)s, id, thread_key, %(holder)s, %(owner)s FROM threadkeep.approvals
+WHERE id = %(id)s AND status = 'pending' AND coalesce(expires_at > clock_timestamp(), true)
+ON CONFLICT (token_hash) DO UPDATE SET holder = EXCLUDED.holder RETURNING approval_id
+"""
+
+_FIND = f"""
+SELECT {AS_JSON} AS approval, holder, {decision_outcomes.COLUMNS},
+    CASE WHEN a.approver IS NULL AND a.status = 'decided' AND run.status = 'success' THEN run.answer END AS reply,
+    (SELECT caller ->> 'email' FROM threadkeep.runs WHERE run_id = a.run_id) AS owner_email,
+    coalesce(extract(epoch FROM clock_timestamp() - a.decided_at), 0)::float AS closed_for
+FROM threadkeep.links JOIN threadkeep.approvals a ON a.id = approval_id {decision_outcomes.JOIN_RUN}
+WHERE token_hash = %(hash)s
+"""
+
+
+@dataclass(frozen=True)
+class Link:
+    """`reply` is the agent's answer to this decision. Only the thread's owner is ever given it."""
+
+    approval: Approval
+    holder: str
+    owner_email: str | None
+    reply: str | None
+    closed_for: float
+    outcome: Outcome | None
+    # If an edit sent the call on to other approvers, the last one's approval. `outcome` is then what came of that.
+    referral: Approval | None
+
+
+def _hash(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()
+
+
+def mint(db: Database, approval: Approval, *, holder: str, owner: str) -> str | None:
+    """A new token, or None if the approval is no longer pending. Earlier tokens stay valid."""
+    token = secrets.token_hex(24)
+    params = {"hash": _hash(token), "id": approval.id, "holder": holder, "owner": owner}
+    return token if db.batch(threads.lock(approval.thread_key), Statement(_MINT, params))[-1] else None
+
+
+def find(db: Database, token: str) -> Link | None:
+    """Changes nothing. A token of the wrong shape does not even wake the database."""
+    row = db.row(_FIND, hash=_hash(token)) if TOKEN.fullmatch(token) else None
+    if row is None:
+        return None
+    approval = Approval.model_validate(row["approval"])
+    outcome, referral = decision_outcomes.of(db, approval, row)
+    return Link(
+        approval, row["holder"], row["owner_email"], row["reply"], row["closed_for"], outcome, referral
+    )

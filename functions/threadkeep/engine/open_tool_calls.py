@@ -1,0 +1,171 @@
+"""Closes the tool calls that a cancelled or failed turn left without a result. Models refuse such a history."""
+
+import asyncio
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_RESUMING, CONFIG_KEY_TASK_ID, NULL_TASK_ID
+from langgraph.channels import LastValue
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.graph import add_messages
+from langgraph.types import StateSnapshot
+
+from threadkeep.engine import call_results
+from threadkeep.engine.call_results import CallHistory
+from threadkeep.errors import Invalid
+from threadkeep.graphs import removed_nodes
+from threadkeep.graphs.factories import Graph
+from threadkeep.graphs.messages import messages_in, takes_messages
+from threadkeep.graphs.snapshots import state_of
+from threadkeep.storage.saver import ThreadSaver
+
+
+def open_calls(messages: list[BaseMessage]) -> list[ToolCall]:
+    answered = set()
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            calls = message.tool_calls if isinstance(message, AIMessage) else []
+            return [call for call in calls if call["id"] not in answered]
+        answered.add(message.tool_call_id)
+    return []
+
+
+async def closed_in_input(history: CallHistory, graph: Graph, config: RunnableConfig, given: Any) -> Any:
+    """`given`, with a truthful result for each open call before its own messages."""
+    if not (isinstance(given, dict) and _appends_messages(graph)):
+        return given
+    live = await state_of(graph, config)
+    new = _listed(given.get("messages"))
+    # A graph that ends on a call may take its result under a key of its own.
+    if live.created_at is None or not (new or live.tasks):
+        return given
+    calls = open_calls(await _stored_messages(graph, live))
+    answered = {message.get("tool_call_id") for message in new if isinstance(message, dict)}
+    messages = messages_in(live.values)
+    results: Sequence[BaseMessage] = []
+    if unanswered := [call for call in calls if call["id"] not in answered]:
+        results = await asyncio.to_thread(call_results.for_calls, history, unanswered, messages, live.config)
+    elif new and live.tasks and not (calls or config["configurable"].get("checkpoint_id")):
+        results = await asyncio.to_thread(call_results.for_nodes, history, messages, live)
+    if not results:
+        return given
+    if takes_messages(graph):
+        return {**given, "messages": [*results, *new]}
+    # A delta channel is rebuilt from stored writes, so it would lose these.
+    if not isinstance(graph.channels["messages"], DeltaChannel):
+        cast(ThreadSaver, graph.checkpointer).on_load(partial(_add_to, live.config, results))
+    return given
+
+
+async def closing_messages(
+    history: CallHistory, graph: Graph, config: RunnableConfig
+) -> Sequence[BaseMessage]:
+    """What the next input will add to the history first, if the turn that it ends made any call in the ledger."""
+    live = await state_of(graph, config)
+    messages = messages_in(live.values)
+    made_calls = await asyncio.to_thread(call_results.made_any, history, live.config)
+    if not (messages and made_calls):
+        return []
+    if calls := open_calls(messages):
+        return await asyncio.to_thread(call_results.for_calls, history, calls, messages, live.config)
+    return await asyncio.to_thread(call_results.for_nodes, history, messages, live) if live.tasks else []
+
+
+def _add_to(
+    place: RunnableConfig, results: Sequence[BaseMessage], _: RunnableConfig, saved: CheckpointTuple
+) -> None:
+    if saved.config["configurable"]["checkpoint_id"] == place["configurable"]["checkpoint_id"]:
+        _write_before_input(saved, results)
+
+
+def _write_before_input(saved: CheckpointTuple, results: Sequence[BaseMessage]) -> None:
+    """LangGraph applies the writes of no task before the input."""
+    if saved.pending_writes is not None:
+        saved.pending_writes.append((NULL_TASK_ID, "messages", results))
+
+
+@dataclass(frozen=True)
+class OrphanedCalls:
+    """The open calls that an update would put a message after, and the state that they are in."""
+
+    calls: list[ToolCall]
+    live: StateSnapshot
+
+
+async def orphaned_by(graph: Graph, config: RunnableConfig, values: Any) -> OrphanedCalls | None:
+    """An update that edits a call, or gives its result, orphans none."""
+    new = _listed(values.get("messages")) if isinstance(values, dict) else []
+    if not (new and _appends_messages(graph)) or config["configurable"].get("checkpoint_ns"):
+        return None
+    live = await state_of(graph, config)
+    stored = await _stored_messages(graph, live) if live.created_at else []
+    calls = _orphaned(stored, new) if open_calls(stored) else []
+    return OrphanedCalls(calls, live) if calls else None
+
+
+async def check_command(graph: Graph, config: RunnableConfig, update: Any) -> OrphanedCalls | None:
+    """A command keeps the waiting step, so its calls may yet run: they cannot be closed, nor left behind."""
+    orphaned = await orphaned_by(graph, config, update)
+    if orphaned and orphaned.live.tasks:
+        raise Invalid(
+            "`command.update` adds a message after a tool call that still waits to run. "
+            "Send the message as `input`, or update the thread's state: either closes the call.",
+            code="invalid_update",
+        )
+    return orphaned
+
+
+async def closed_in_update(history: CallHistory, orphaned: OrphanedCalls | None, values: Any) -> Any:
+    """`values`, with a truthful result for each orphaned call before its own messages."""
+    if orphaned is None:
+        return values
+    messages = messages_in(orphaned.live.values)
+    results = await asyncio.to_thread(
+        call_results.for_calls, history, orphaned.calls, messages, orphaned.live.config
+    )
+    return {**values, "messages": [*results, *_listed(values["messages"])]}
+
+
+async def _stored_messages(graph: Graph, live: StateSnapshot) -> list[BaseMessage]:
+    """New input discards the writes of an unfinished step. Naming the checkpoint leaves them out here too."""
+    return messages_in((await graph.aget_state(live.config)).values)
+
+
+def _orphaned(stored: list[BaseMessage], new: list[Any]) -> list[ToolCall]:
+    """The calls that would be left without a result before the first message that `new` adds."""
+    try:
+        merged = cast(list[BaseMessage], add_messages(cast(Any, stored), copy.deepcopy(new)))
+    except Exception:
+        return []  # The graph's own reducer has the last word.
+    known = {each.id for each in stored}
+    for index, message in enumerate(merged):
+        if message.id not in known and not isinstance(message, ToolMessage):
+            return open_calls(merged[:index])
+    return []
+
+
+def _appends_messages(graph: Graph) -> bool:
+    """With no reducer, the messages that a caller sends replace the history."""
+    return "messages" in graph.channels and not isinstance(graph.channels["messages"], LastValue)
+
+
+def _listed(messages: Any) -> list[Any]:
+    return messages if isinstance(messages, list) else [messages] if messages else []
+
+
+def close_in_subgraph(history: CallHistory, config: RunnableConfig, saved: CheckpointTuple) -> None:
+    """Closes the calls of a subgraph with `checkpointer=True`, as it loads its own history to take new input."""
+    place = config["configurable"]
+    if CONFIG_KEY_TASK_ID not in place or place.get(CONFIG_KEY_RESUMING) or not removed_nodes.awaited(saved):
+        return
+    messages = messages_in(saved.checkpoint["channel_values"])
+    if (calls := open_calls(messages)) and saved.pending_writes is not None:
+        for _, channel, value in saved.pending_writes:
+            messages += messages_in({channel: value if isinstance(value, list) else [value]})
+        _write_before_input(saved, call_results.for_calls(history, calls, messages, saved.config))

@@ -1,0 +1,200 @@
+"""Watches over one attempt at a run, from its claim until it has settled.
+
+The watching has a thread of its own, so it goes on even while a node blocks the event loop.
+"""
+
+import asyncio
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.runtime import RunControl
+from langgraph.store.base import BaseStore
+
+from threadkeep.authoring.context import RunContext
+from threadkeep.aws.telemetry import log_failure, logger
+from threadkeep.engine import settling
+from threadkeep.engine.attempt import Attempt
+from threadkeep.engine.outcomes import Outcome, failure
+from threadkeep.errors import LeaseLost, Stopped, Unavailable
+from threadkeep.graphs.event_loop import graph_loop
+from threadkeep.graphs.registry import Graphs
+from threadkeep.jobs.backend import Backend
+from threadkeep.runs.heartbeat import Heartbeat
+from threadkeep.runs.leases import Claim
+from threadkeep.runs.pending_work import PendingWork
+from threadkeep.storage.database import Row, Statement
+from threadkeep.storage.saver import ThreadSaver
+
+# How long a finished task's writes may wait for the next checkpoint.
+FLUSH_SECONDS = 0.05
+# A run that is over sooner than this costs no queue message.
+MOMENT_SECONDS = 1.0
+# A step that outlasts its function's timeout, or exhausts its memory, would otherwise be rescued for ever.
+MAX_DEATHS = 8
+
+
+class _Drain(RunControl):
+    """Stops the graph between steps, but never before it has made one, and never inside an effect."""
+
+    def __init__(self, run: RunContext, saver: ThreadSaver, last_step_at: float) -> None:
+        super().__init__()
+        self._run, self._buffer, self.last_step_at = run, saver.buffer, last_step_at
+
+    @property
+    def drain_requested(self) -> bool:
+        # Stopping a subgraph means running again the node that called it, so only the deadline does that.
+        in_a_node = var_child_runnable_config.get() is not None
+        wanted = (super().drain_requested and not in_a_node) or time.monotonic() >= self.last_step_at
+        return wanted and self._buffer.steps_saved > 0 and not self._run.calls_in_flight
+
+
+class Supervisor:
+    def __init__(
+        self, backend: Backend, graphs: Graphs, store: BaseStore, claim: Claim, last_step_at: float
+    ) -> None:
+        self.claim = claim
+        # The rows of `read`, as the attempt settled. Empty if this process did not get to settle it.
+        self.rows: list[list[Row]] = []
+        self._backend, self._lease_seconds = backend, backend.settings.lease_seconds
+        self._saver = ThreadSaver(
+            backend.db,
+            claim.fence.thread_key,
+            fence=claim.fence,
+            run_id=claim.run_id,
+            patience=self._lease_seconds,
+            head_rows=claim.head_rows,
+        )
+        self._run = RunContext(backend, claim, self._saver.serde, self._arm_and_wait, rewound=claim.rewound)
+        self._drain = _Drain(self._run, self._saver, last_step_at)
+        self._attempt = Attempt(self._run, graphs, self._saver, store, self._drain)
+        self._cancel = claim.cancel
+        self._heartbeat = Heartbeat(backend.db, claim.fence, self._lease_seconds, claim.run_id)
+        self._started = time.monotonic()
+        self._task: asyncio.Task[None] | None = None
+        self._ended: Outcome | BaseException | None = None
+        self._graph_done, self._done = threading.Event(), threading.Event()
+        self._arming: threading.Thread | None = None
+        self._arming_lock = threading.Lock()
+
+    def start(
+        self, *, unattended: bool, read: Sequence[Statement], on_end: Callable[["Supervisor"], None]
+    ) -> None:
+        threading.Thread(
+            target=self._supervise, args=(unattended, read, on_end), name="supervisor", daemon=True
+        ).start()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        return self._done.wait(seconds)
+
+    def hand_over(self, last_step_at: float = math.inf) -> None:
+        """Lets the step in flight finish, and leaves the rest to the worker. Subgraphs stop at `last_step_at`."""
+        self._drain.last_step_at = min(self._drain.last_step_at, last_step_at)
+        self._drain.request_drain("hand-over")
+
+    def _supervise(
+        self, unattended: bool, read: Sequence[Statement], on_end: Callable[["Supervisor"], None]
+    ) -> None:
+        claim = self.claim
+        ids = {"run_id": claim.run_id, "thread_key": claim.fence.thread_key, "attempt": claim.attempt}
+        try:
+            if unattended or claim.attempt > 1:
+                self._arm()
+            with self._heartbeat:
+                outcome = self._execute()
+                elapsed = time.monotonic() - self._started
+                self.rows = settling.settle(self._run, self._saver, outcome, self._cancel, elapsed, read)
+        except LeaseLost:
+            # Also what our own settling batch meets when it is sent twice, so its wake-ups may still be owed.
+            logger.warning("Lease lost", extra=ids)
+            with contextlib.suppress(Unavailable):
+                PendingWork.read(self._backend, claim.fence.thread_key).wake_all(self._backend.waker)
+        except Exception as error:
+            log_failure("Could not settle the run; it will be rescued", error, **ids)
+            self._arm()
+        finally:
+            self._stop_graph()
+            # Frozen along with its sandbox, a call under way would go out whenever that next thawed.
+            while not self._run.stop():
+                time.sleep(FLUSH_SECONDS)
+            if self._arming:
+                self._arming.join()
+            on_end(self)
+            self._done.set()
+
+    def _execute(self) -> Outcome:
+        if self._cancel:
+            return Outcome("cancelled")
+        if self.claim.deaths >= MAX_DEATHS:
+            detail = (
+                f"The run's process died {MAX_DEATHS} times. A step may need more time or memory than it has."
+            )
+            return Outcome("error", error={"code": "run_kept_dying", "detail": detail, "type": "ProcessDied"})
+        graph_loop().call_soon_threadsafe(self._begin_graph)
+        while not self._graph_done.wait(FLUSH_SECONDS):
+            self._check_in()
+            if self._cancel:
+                self._stop_graph()
+        # An effect runs on to its end even if its task was cancelled, and the lease must last until it is recorded.
+        while not self._run.stop():
+            time.sleep(FLUSH_SECONDS)
+            self._check_in()
+        ended = self._ended
+        if isinstance(ended, Outcome):
+            return ended
+        if isinstance(ended, LeaseLost):
+            raise ended
+        if self._cancel and isinstance(ended, asyncio.CancelledError | Stopped | None):
+            return Outcome("cancelled")
+        assert ended is not None
+        log_failure("The attempt failed", ended, run_id=self.claim.run_id)
+        return failure(ended)
+
+    def _check_in(self) -> None:
+        if self._heartbeat.lost:
+            raise LeaseLost
+        self._cancel = self._heartbeat.cancel
+        if time.monotonic() - self._started >= MOMENT_SECONDS:
+            self._arm()
+        # The next tick tries again.
+        with contextlib.suppress(Unavailable):
+            if self._saver.buffer.older_than(FLUSH_SECONDS):
+                self._saver.commit(patience=0)
+
+    def _begin_graph(self) -> None:
+        self._task = asyncio.ensure_future(self._run_graph())
+        self._task.add_done_callback(lambda _: self._graph_done.set())
+
+    async def _run_graph(self) -> None:
+        try:
+            self._ended = await self._attempt.outcome()
+        except BaseException as error:
+            self._ended = error
+
+    def _stop_graph(self) -> None:
+        self._run.stop()
+        if not self._graph_done.is_set():
+            graph_loop().call_soon_threadsafe(self._cancel_task)
+
+    def _cancel_task(self) -> None:
+        """On the loop, so that it follows `_begin_graph` however long a node has blocked that."""
+        task, self._task = self._task, None
+        if task is not None:
+            task.cancel()
+
+    def _arm(self) -> threading.Thread:
+        """Sends the wake-up that checks on this lease. Not from this thread: a slow queue must not delay a cancel."""
+        with self._arming_lock:
+            if self._arming is None:
+                wake = {"thread": self.claim.fence.thread_key, "watch": self.claim.fence.token}
+                self._arming = threading.Thread(
+                    target=self._backend.waker.wake, args=(wake, self._lease_seconds + 1)
+                )
+                self._arming.start()
+            return self._arming
+
+    def _arm_and_wait(self) -> None:
+        self._arm().join()

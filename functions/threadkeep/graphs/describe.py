@@ -1,0 +1,51 @@
+"""What a graph looks like from outside: its nodes and edges, and the JSON Schemas of its state."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import Any, get_type_hints
+
+from langgraph._internal._pydantic import create_model
+
+from threadkeep.graphs.client_json import as_json
+from threadkeep.graphs.factories import Graph
+
+
+def drawing(graph: Graph, xray: int | bool) -> Any:
+    return as_json(graph.get_graph(xray=xray).to_json())
+
+
+def schemas(graph: Any, graph_id: str) -> dict[str, Any]:
+    # Before Python 3.12, Pydantic refuses a `typing.TypedDict`, though it can describe each of its fields.
+    def of_channels(title: str, names: Iterable[str]) -> Any:
+        return _of_fields(title, {name: graph.channels[name].UpdateType for name in names})
+
+    context = _first(
+        lambda: graph.get_context_jsonschema(),
+        lambda: _of_fields("Context", get_type_hints(graph.context_schema)),
+    )
+    return {
+        "graph_id": graph_id,
+        "input_schema": _first(
+            lambda: graph.get_input_jsonschema(),
+            lambda: of_channels("Input", graph.builder.schemas[graph.builder.input_schema]),
+        ),
+        "output_schema": _first(
+            lambda: graph.get_output_jsonschema(), lambda: of_channels("Output", graph.output_channels)
+        ),
+        "state_schema": _first(lambda: of_channels("State", graph.stream_channels_list)),
+        "config_schema": context,
+        "context_schema": context,
+    }
+
+
+def _of_fields(title: str, types: dict[str, Any]) -> Any:
+    fields = {name: (kind, None) for name, kind in types.items()}
+    return create_model(title, field_definitions=fields).model_json_schema()
+
+
+def _first(*ways: Callable[[], Any]) -> Any:
+    """None if no way works: a state may hold any Python type."""
+    for way in ways:
+        with contextlib.suppress(Exception):
+            return as_json(way())
+    return None

@@ -1,0 +1,33 @@
+"""Reads a graph's state, even on a thread whose last step failed."""
+
+from typing import cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import StateSnapshot
+
+from threadkeep.errors import Unavailable
+from threadkeep.graphs.factories import Graph
+from threadkeep.storage.saver import ThreadSaver
+
+
+async def state_of(graph: Graph, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+    """LangGraph reads a head with its unfinished step's writes, which may be what a reducer failed the run for.
+
+    Such a head is given without them, as new input will find it.
+    """
+    try:
+        return await graph.aget_state(config, subgraphs=subgraphs)
+    except Unavailable:
+        raise
+    except Exception:
+        if subgraphs:
+            return await state_of(graph, config)
+        place = config["configurable"]
+        saved = (
+            None
+            if place.get("checkpoint_id")
+            else await cast(ThreadSaver, graph.checkpointer).aget_tuple(config)
+        )
+        if saved is None:
+            raise
+        return await graph.aget_state({**config, "configurable": {**place, **saved.config["configurable"]}})

@@ -1,0 +1,216 @@
+"""Gives a client a run's events, or its result: live from a server, and in slices from Lambda."""
+
+import contextlib
+import math
+import time
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import anyio
+from anyio import to_thread
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from threadkeep.engine.engine import Engine
+from threadkeep.errors import NotFound, Unavailable
+from threadkeep.graphs.client_json import as_text
+from threadkeep.identity import Caller
+from threadkeep.runs import stateless
+from threadkeep.runs.events import MAX_BYTES, Event
+from threadkeep.service import follow, run_output, run_read
+from threadkeep.service.admission import Accepted
+from threadkeep.service.cancel import cancel_turn
+from threadkeep.service.run_output import Sight, Watch
+
+EVENT_STREAM = "text/event-stream"
+# When a stream closes, the SDKs ask for the run at its `Location`, and stop if it has ended: what it emitted
+# after the slice would be lost. So an unfinished slice points below this prefix, where every run is `running`.
+UNREAD = "/unread"
+# A slice that has something to show ends this soon. The SDKs then wait a second before they ask for the next.
+SLICE_SECONDS = 3.0
+_KEEP_ALIVE_SECONDS = 5.0
+_LAST_WORD_SECONDS = 2.0
+_TICK_SECONDS, _SLOWEST_POLL_SECONDS = 0.01, 0.5
+_ALWAYS_SENT = ("metadata", "error", "gap")
+
+
+def is_buffered(request: Request) -> bool:
+    """Behind API Gateway a reply is sent whole, and must be sent before the gateway's timeout."""
+    return "aws.event" in request.scope
+
+
+def received_at(request: Request) -> float | None:
+    """When API Gateway took the request, as a Unix time. A cold start may have held it up since."""
+    milliseconds = request.scope.get("aws.event", {}).get("requestContext", {}).get("timeEpoch")
+    return milliseconds / 1000 if isinstance(milliseconds, int) else None
+
+
+@dataclass
+class Follower:
+    """One request that follows one run."""
+
+    engine: Engine
+    caller: Caller
+    request: Request
+    run: Accepted
+    cancel_on_disconnect: bool = False
+    # Nobody else knows of this stateless run, so its thread can go once this request has seen it end.
+    discard: bool = False
+
+    def __post_init__(self) -> None:
+        self._buffered = is_buffered(self.request)
+        self._began: float = self.request.state.began
+        # Infinite, except on Lambda.
+        self._until = self.engine.deadline - _LAST_WORD_SECONDS
+        if self._buffered:
+            self._until = follow.wait_until(self.engine, self._began)
+        self.complete = False
+        segment = quote(self.run.thread_id, safe="")
+        segment = segment if segment.strip(".") else segment.replace(".", "%2E")
+        self.path = f"/threads/{segment}/runs/{self.run.run_id}"
+
+    async def result(self, *, wanted: bool = True) -> Response:
+        """The run's values, or a redirect to where the waiting goes on. Unless `wanted`, 204 for the values."""
+        watch = Watch(self.engine, self.caller, self.run)
+        gone = False
+        try:
+            async for sight in self._sights(watch):
+                if sight and sight.complete:
+                    if not wanted:
+                        return Response(status_code=204)
+                    values = await to_thread.run_sync(run_output.result, self.engine, self.caller, sight.run)
+                    self.complete = True
+                    return JSONResponse(values, headers=self._headers(f"{self.path}/join"))
+                if gone := not self._buffered and await self.request.is_disconnected():
+                    break
+        finally:
+            await self.leave(watch, disconnected=gone)
+        detail = f"The run is still going, and nothing is lost. Join it: GET {self.path}/join"
+        # Relative, so that it holds behind any stage or base path.
+        join = "../" * (self.request.scope["path"].count("/") - 1) + f"{self.path[1:]}/join"
+        body = {"code": "still_running", "detail": detail, "run_id": self.run.run_id}
+        return JSONResponse({**body, "thread_id": self.run.thread_id}, 303, self._headers(join))
+
+    async def stream(self, after: int | None, modes: Collection[str] = (), query: str = "") -> Response:
+        """The events after an id, or from the start; only those of `modes`, if any are given."""
+        watch = Watch(self.engine, self.caller, self.run, after or 0)
+        opening = (
+            [Event("metadata", as_text({"run_id": self.run.run_id, "attempt": 1}), 0)]
+            if after is None
+            else []
+        )
+        location = f"{self.path}/stream{query}"
+        if not self._buffered:
+            # The stream function may run out of time first, and by then the headers have gone.
+            location = UNREAD + location if self._until < math.inf else location
+            return _Live(self, watch, self._live(watch, opening, modes), self._headers(location))
+        try:
+            body = await self._slice(watch, opening, modes)
+        finally:
+            await self.leave(watch, disconnected=False)
+        location = location if self.complete else UNREAD + location
+        return Response(body, media_type=EVENT_STREAM, headers=self._headers(location))
+
+    async def _live(self, watch: Watch, opening: list[Event], modes: Collection[str]) -> AsyncIterator[bytes]:
+        yield _framed(opening, modes)
+        spoke = time.monotonic()
+        try:
+            async for sight in self._sights(watch):
+                if sight and sight.events:
+                    yield _framed(sight.events, modes)
+                if sight and sight.complete:
+                    self.complete = True
+                elif time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
+                    yield b": alive\n\n"
+                    spoke = time.monotonic()
+        except NotFound as error:
+            yield _framed([Event("error", as_text({"error": "NotFound", "message": error.detail}))], ())
+        if self._until < math.inf:
+            yield _framed([Event("end", "null") if self.complete else Event("heartbeat", "{}")], ())
+
+    async def _slice(self, watch: Watch, opening: list[Event], modes: Collection[str]) -> bytes:
+        events = list(opening)
+        async for sight in self._sights(watch):
+            if sight:
+                events += sight.events
+                self.complete = sight.complete
+            has_news = len(events) > len(opening)
+            if watch.full or (has_news and time.monotonic() - self._began >= SLICE_SECONDS):
+                break
+        # The SDKs give up after five slices that bring no event.
+        if not (self.complete or any(_is_wanted(each, modes) for each in events)):
+            events.append(Event("heartbeat", "{}"))
+        return _framed(events, modes)
+
+    async def _sights(self, watch: Watch) -> AsyncIterator[Sight | None]:
+        """Until the run is complete or the time is up. None when there was nothing to look at."""
+        pause = _TICK_SECONDS
+        if self._buffered:
+            watch.bytes_left = MAX_BYTES
+        while True:
+            sight, executing = None, watch.executing
+            # The run is stored, and a 503 would invite the client to start it a second time.
+            with contextlib.suppress(Unavailable):
+                if watch.reads_events or not executing:
+                    sight = await to_thread.run_sync(watch.look)
+            yield sight
+            if (sight and sight.complete) or time.monotonic() >= self._until:
+                return
+            if sight and sight.behind:
+                continue
+            pause = 0.04 if sight and sight.events else min(pause * 1.5, _SLOWEST_POLL_SECONDS)
+            wake_at = min(time.monotonic() + (min(pause, 0.1) if watch.executing else pause), self._until)
+            executing = executing or watch.executing
+            while time.monotonic() < wake_at and watch.executing == executing:
+                await anyio.sleep(_TICK_SECONDS)
+
+    async def leave(self, watch: Watch, *, disconnected: bool) -> None:
+        def leave() -> None:
+            with contextlib.suppress(Unavailable, NotFound):
+                if disconnected and self.cancel_on_disconnect:
+                    run = run_read.read(self.engine.db, self.caller, self.run.run_id)
+                    if not run.ended:
+                        cancel_turn(self.engine.backend, run.thread_key, run.turn_id)
+                if self.complete and self.discard:
+                    stateless.discard(self.engine.backend, self.run.thread_key)
+            watch.leave()
+
+        with anyio.CancelScope(shield=True):
+            await to_thread.run_sync(leave)
+
+    def _headers(self, location: str) -> dict[str, str]:
+        return {"Location": location, "Content-Location": self.path}
+
+
+class _Live(StreamingResponse):
+    """Leaves the run however the stream ends, even if the client goes before its first byte."""
+
+    def __init__(
+        self, follower: Follower, watch: Watch, body: AsyncIterator[bytes], headers: dict[str, str]
+    ) -> None:
+        super().__init__(body, media_type=EVENT_STREAM, headers={**headers, "X-Accel-Buffering": "no"})
+        self._follower, self._watch = follower, watch
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            await self._follower.leave(self._watch, disconnected=not self._follower.complete)
+
+
+def _is_wanted(event: Event, modes: Collection[str]) -> bool:
+    return not modes or event.id is None or event.name.partition("|")[0] in (*modes, *_ALWAYS_SENT)
+
+
+def _framed(events: list[Event], modes: Collection[str]) -> bytes:
+    frames = [
+        f"event: {each.name}\ndata: {each.data}\n" + ("\n" if each.id is None else f"id: {each.id}\n\n")
+        for each in events
+        if _is_wanted(each, modes)
+    ]
+    # An id alone moves the client past events that it did not ask for.
+    if events and not _is_wanted(last := max(events, key=lambda each: each.id or 0), modes):
+        frames.append(f"id: {last.id}\n\n")
+    return "".join(frames).encode()

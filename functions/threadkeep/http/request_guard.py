@@ -1,0 +1,112 @@
+"""What every request passes before a route sees it: the token, then the body's size and shape."""
+
+import json
+import math
+import time
+from typing import Any
+
+from anyio import to_thread
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from threadkeep.aws.telemetry import log_failure
+from threadkeep.errors import Invalid, TooLarge
+from threadkeep.http import problems
+from threadkeep.http.auth import Verifier
+from threadkeep.http.user_emails import UserEmails
+
+PUBLIC_PATHS = frozenset({"/ok", "/info", "/openapi.json", "/docs"})
+MAX_BODY_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+
+
+class RequestGuard:
+    """A route is closed unless it is listed as public, so a new one cannot be left open by mistake."""
+
+    def __init__(self, app: ASGIApp, verifier: Verifier) -> None:
+        self._app, self._verifier = app, verifier
+        self._emails = UserEmails()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        if scope["method"] == "OPTIONS" and "access-control-request-method" in Headers(scope=scope):
+            # A preflight has no token, and a browser needs a 2xx. Only the gateway adds CORS headers.
+            return await Response(status_code=204)(scope, receive, send)
+        answered = False
+
+        async def reply(message: Message) -> None:
+            nonlocal answered
+            if message["type"] == "http.response.start":
+                answered = True
+                MutableHeaders(scope=message).setdefault("cache-control", "no-store")
+            await send(message)
+
+        try:
+            scope["state"] = {**scope.get("state", {}), "began": time.monotonic()}
+            if scope["path"] not in PUBLIC_PATHS:
+                scope["state"]["caller"] = await self._authenticate(
+                    Headers(scope=scope).get("authorization", "")
+                )
+                receive = await _checked_body(scope, receive)
+                await self._emails.note(scope["app"].state.engine.db, scope["state"]["caller"], scope["path"])
+            await self._app(scope, receive, reply)
+        except Exception as error:
+            if answered:
+                # The web server would log the error's text, which may quote a user's message.
+                log_failure("The response broke off", error)
+                raise RuntimeError("The response broke off.") from None
+            await problems.response_for(error)(scope, receive, reply)
+
+    async def _authenticate(self, authorization: str) -> Any:
+        if self._verifier.may_block:
+            return await to_thread.run_sync(self._verifier.caller, authorization)
+        return self._verifier.caller(authorization)
+
+
+async def _checked_body(scope: Scope, receive: Receive) -> Receive:
+    """Reads and checks the body, and returns a `receive` that gives it again."""
+    body = b""
+    while True:
+        message = await receive()
+        body += message.get("body", b"")
+        if len(body) > MAX_BODY_BYTES:
+            raise TooLarge("The request's body is over the limit of 1 MB.")
+        if not message.get("more_body"):
+            break
+    if body:
+        _check_json(body)
+        # Every route takes JSON, and a bearer token is never sent by a forged form, so the label does not matter.
+        others = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
+        scope["headers"] = [*others, (b"content-type", b"application/json")]
+    unread = [{"type": "http.request", "body": body, "more_body": False}]
+
+    async def again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return again
+
+
+def _check_json(body: bytes) -> None:
+    too_deep = Invalid(f"The body's JSON is nested more than {MAX_DEPTH} levels deep.", code="json_too_deep")
+    try:
+        level = [json.loads(body, parse_constant=_finite, parse_float=_finite)]
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise Invalid(f"The body is not valid UTF-8 JSON: {error}.", code="invalid_json") from None
+    for _ in range(MAX_DEPTH + 1):
+        containers = [each for each in level if isinstance(each, dict | list)]
+        if not containers:
+            return
+        level = [
+            child for each in containers for child in (each.values() if isinstance(each, dict) else each)
+        ]
+    raise too_deep
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:20]} is not a finite number")
+    return number

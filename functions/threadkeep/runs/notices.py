@@ -1,0 +1,54 @@
+"""Stages the mails and webhooks that a batch gives rise to, in that batch.
+
+`now()` is the same throughout a transaction, so it picks out the rows that the batch itself has changed.
+A webhook's job holds a copy of its row, so that every attempt reports the event as it happened.
+"""
+
+from threadkeep.settings import Settings
+from threadkeep.storage.database import Statement
+
+# The turn's own runs, and the queued ones that a new run may have cancelled; never a long thread's whole past.
+_RECENT_RUNS = """
+SELECT run_id FROM threadkeep.runs WHERE turn_id = %(turn_id)s
+UNION (SELECT run_id FROM threadkeep.runs WHERE thread_key = %(thread_key)s ORDER BY seq DESC LIMIT 50)
+"""
+
+_STAGE = """
+INSERT INTO threadkeep.jobs (job_id, kind, owner, thread_key, payload)
+SELECT '{event}:' || {id}, '{kind}', a.owner, a.thread_key,
+    jsonb_build_object('event', '{event}', 'id', {id}, 'at', now(){copy})
+FROM threadkeep.{table} a WHERE a.thread_key = %(thread_key)s AND {changed} ON CONFLICT DO NOTHING
+"""
+
+# One that has just been made, or closed, is not overdue.
+_APPROVAL = """,
+    'approval', to_jsonb(a) || '{"overdue": false}',
+    'caller', (SELECT caller FROM threadkeep.runs WHERE run_id = a.run_id)"""
+
+_RUN = """,
+    'caller', caller, 'run', jsonb_build_object(
+        'run_id', run_id, 'turn_id', turn_id, 'graph', graph_id, 'status', status, 'answer', answer, 'error', error,
+        'thread_id', (SELECT thread_id FROM threadkeep.threads WHERE thread_key = a.thread_key)
+    )"""
+
+_APPROVALS = {"table": "approvals", "id": "id"}
+_MAIL = _STAGE.format(kind="mail", event="mail", copy="", changed="created_at = now()", **_APPROVALS)
+_WEBHOOKS = [
+    _STAGE.format(kind="webhook", event=event, copy=_APPROVAL, changed=f"{moment} = now()", **_APPROVALS)
+    for event, moment in (("approval.created", "created_at"), ("approval.decided", "decided_at"))
+] + [
+    _STAGE.format(
+        kind="webhook",
+        event="run.finished",
+        table="runs",
+        id="run_id",
+        copy=_RUN,
+        changed=f"run_id IN ({_RECENT_RUNS}) AND updated_at = now() AND status NOT IN ('queued', 'running')",
+    ),
+]
+
+
+def staged(settings: Settings, thread_key: str, turn_id: str, *, paused: bool = False) -> list[Statement]:
+    """Goes after the statements that change approvals and runs."""
+    wanted = ([_MAIL] if paused and settings.mail_from else []) + (_WEBHOOKS if settings.webhook_url else [])
+    return [Statement(sql, {"thread_key": thread_key, "turn_id": turn_id}) for sql in wanted]

@@ -1,0 +1,292 @@
+"""Reads a thread's checkpoints, in the shapes that LangGraph's clients expect."""
+
+import re
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Interrupt, PregelTask, StateSnapshot
+
+from threadkeep.approvals import records
+from threadkeep.engine.engine import Engine
+from threadkeep.engine.run_config import config_for
+from threadkeep.errors import Conflict, NotFound
+from threadkeep.graphs.client_json import as_json, as_text, checkpoint_of
+from threadkeep.graphs.event_loop import run_on_loop
+from threadkeep.graphs.factories import Access, Graph
+from threadkeep.graphs.snapshots import state_of
+from threadkeep.identity import Caller
+from threadkeep.runs.events import MAX_BYTES
+from threadkeep.runs.requests import RunRequest
+from threadkeep.runs.threads import Thread
+from threadkeep.storage import head
+from threadkeep.storage.database import to_json
+from threadkeep.storage.saver import ThreadSaver
+from threadkeep.storage.store import ScopedStore
+
+T = TypeVar("T")
+State = dict[str, Any]
+
+_THREAD = "thread_id = %(key)s AND checkpoint_ns = %(ns)s"
+# A replay's checkpoints also list, among their `parents`, the subgraph that it began in.
+_LOCATE = f"""
+SELECT checkpoint_id, metadata -> 'parents' AS parents,
+    checkpoint_id = (SELECT max(checkpoint_id) FROM checkpoints WHERE {_THREAD}) AS last,
+    NOT EXISTS (
+        SELECT FROM jsonb_each_text(c.metadata -> 'parents') parent
+        WHERE parent.key <> c.checkpoint_ns AND (parent.key = '' OR starts_with(c.checkpoint_ns, parent.key || '|'))
+          AND (EXISTS (
+            SELECT FROM checkpoints
+            WHERE thread_id = %(key)s AND checkpoint_ns = parent.key AND checkpoint_id > parent.value
+          ) OR EXISTS (
+            SELECT FROM checkpoint_writes
+            WHERE thread_id = %(key)s AND checkpoint_ns = parent.key AND checkpoint_id = parent.value
+                AND idx >= 0 AND strpos(c.checkpoint_ns, task_id) > 0
+          ))
+    ) AS parents_wait
+FROM checkpoints c WHERE {_THREAD} AND checkpoint_id = coalesce(%(id)s, checkpoint_id)
+ORDER BY checkpoint_id DESC LIMIT 1
+"""
+_LAST_RUN = """
+SELECT caller, request - 'input' AS request FROM threadkeep.runs WHERE thread_key = %(key)s ORDER BY seq DESC LIMIT 1
+"""
+_HISTORY = f"""
+SELECT checkpoint_id FROM checkpoints
+WHERE {_THREAD} AND metadata @> %(metadata)s::jsonb AND checkpoint_id = coalesce(%(id)s, checkpoint_id)
+    AND (%(before)s::text IS NULL OR checkpoint_id < %(before)s)
+ORDER BY checkpoint_id DESC LIMIT %(limit)s
+"""
+
+
+@dataclass(frozen=True)
+class CheckpointAddress:
+    """A checkpoint of the root graph or, with `ns`, of a subgraph. With no id, the newest there."""
+
+    checkpoint_id: str | None = None
+    ns: str = ""
+
+    def within(self, config: RunnableConfig) -> RunnableConfig:
+        named = {"checkpoint_id": self.checkpoint_id} if self.checkpoint_id else {}
+        return {**config, "configurable": {**config["configurable"], "checkpoint_ns": self.ns, **named}}
+
+
+HEAD = CheckpointAddress()
+
+
+@dataclass(frozen=True)
+class Located:
+    """A checkpoint that exists. `coordinates` start a run from it."""
+
+    coordinates: dict[str, Any]
+    # The thread stands there now.
+    newest: bool
+    # The thread stands in that graph now. Always so for the root.
+    parents_wait: bool
+
+    @property
+    def is_of_one_call(self) -> bool:
+        """A subgraph keeps its checkpoints under the id of the task that called it, which no replay has again."""
+        return ":" in self.coordinates["checkpoint_ns"]
+
+
+def locate(engine: Engine, thread_key: str, place: CheckpointAddress) -> Located | None:
+    """None only for the head of a thread with no state."""
+    place = _as_stored(engine, thread_key, place)
+    row = engine.db.row(_LOCATE, key=thread_key, ns=place.ns, id=place.checkpoint_id)
+    if row is None:
+        if place == HEAD:
+            return None
+        raise _no_checkpoint()
+    coordinates = {"checkpoint_ns": place.ns, "checkpoint_id": row["checkpoint_id"]}
+    if place.ns:
+        coordinates["checkpoint_map"] = {**(row["parents"] or {}), place.ns: row["checkpoint_id"]}
+    return Located(coordinates, row["last"] and row["parents_wait"], row["parents_wait"])
+
+
+def _as_stored(engine: Engine, thread_key: str, place: CheckpointAddress) -> CheckpointAddress:
+    """A task's namespace has its id, but a subgraph with `checkpointer=True` is stored under its name alone."""
+    bare = re.sub(r":[^|]*", "", place.ns)
+    is_bare = bare != place.ns and engine.db.batch(head.find_id(thread_key, bare))[0]
+    return CheckpointAddress(place.checkpoint_id, bare) if is_bare else place
+
+
+def would_start_over(located: Located) -> Conflict:
+    parent = located.coordinates["checkpoint_map"].get("")
+    advice = (
+        "The thread is still inside it: update the state at this checkpoint, then run with no input."
+        if located.parents_wait
+        else f"To run all of it again, replay from the parent's checkpoint {parent}, or from an earlier one. "
+        "To change its result, update the parent's state as that node."
+    )
+    return Conflict(
+        f"A run from this checkpoint would start its subgraph over, not go on from there. {advice}",
+        code="subgraph_would_restart",
+        parent_checkpoint_id=parent,
+    )
+
+
+def _no_checkpoint() -> NotFound:
+    return NotFound(
+        "This thread has no such checkpoint. Its history lists them.", code="checkpoint_not_found"
+    )
+
+
+def _last_run(engine: Engine, thread: Thread) -> tuple[Caller, RunRequest] | None:
+    """Looked up only for a factory, which may build another graph for another config."""
+    if not engine.graphs.is_built_per_run(thread.graph_id or ""):
+        return None
+    row = engine.db.row(_LAST_RUN, key=thread.key)
+    return (Caller.from_json(row["caller"]), row["request"]) if row else None
+
+
+def reading(engine: Engine, thread: Thread) -> AbstractAsyncContextManager[Graph]:
+    """The thread's graph, for a reader with no caller at hand, such as the memory job."""
+    graph_id, store = thread.graph_id or engine.graphs.default, None
+    config: RunnableConfig = {"configurable": {"thread_id": thread.thread_id}}
+    if last := _last_run(engine, thread):
+        config = config_for(last[0], thread.thread_id, graph_id, last[1])
+        store = ScopedStore(engine.db, last[0], embedder=engine.embedder, shared=True)
+    return engine.graphs.open(graph_id, config, ThreadSaver(engine.db, thread.key), store)
+
+
+def inspect(
+    engine: Engine,
+    caller: Caller,
+    thread: Thread,
+    look: Callable[[Graph, RunnableConfig], Awaitable[T]],
+    *,
+    request: RunRequest | None = None,
+    saver: ThreadSaver | None = None,
+    access: Access = "threads.read",
+) -> T:
+    """Calls `look` with the thread's graph. A factory is given `request`'s config, by default the last run's."""
+    graph_id = thread.graph_id or engine.graphs.default
+    if request is None and (last := _last_run(engine, thread)):
+        request = last[1]
+    config = config_for(caller, thread.thread_id, graph_id, request or {})
+    store = ScopedStore(engine.db, caller, embedder=engine.embedder, shared=True)
+
+    async def work() -> T:
+        bound = saver or ThreadSaver(engine.db, thread.key)
+        async with engine.graphs.open(graph_id, config, bound, store, access=access) as graph:
+            return await look(graph, config)
+
+    return run_on_loop(work())
+
+
+def read(
+    engine: Engine,
+    caller: Caller,
+    thread: Thread,
+    place: CheckpointAddress = HEAD,
+    *,
+    subgraphs: bool = False,
+) -> State:
+    state = inspect(
+        engine,
+        caller,
+        thread,
+        lambda graph, config: state_of(graph, place.within(config), subgraphs=subgraphs),
+    )
+    if state.created_at is None and place != HEAD:
+        raise _no_checkpoint()
+    return shown(state)
+
+
+def with_every_pause(engine: Engine, thread: Thread, head: State) -> State:
+    """Adds the pauses that a checkpoint does not show: in a task that `goto` began, or on an unknown outcome."""
+    seen = {each["id"] for each in head["interrupts"]}
+    for approval in records.waiting_on(engine.db, thread.key):
+        if approval.kind != "breakpoint" and approval.interrupt_id not in seen:
+            seen.add(approval.interrupt_id)
+            node = (approval.task or "__interrupt__").partition(":")[0]
+            raised = (Interrupt(approval.value, id=approval.interrupt_id),)
+            head["tasks"].append(_task(PregelTask(approval.interrupt_id, node, (), interrupts=raised)))
+            head["interrupts"] += as_json(raised)
+    return head
+
+
+def history(
+    engine: Engine,
+    caller: Caller,
+    thread: Thread,
+    place: CheckpointAddress,
+    *,
+    before: str | None,
+    metadata: dict[str, Any],
+    limit: int,
+    until: float,
+    trim: Callable[[State], State],
+) -> list[State]:
+    """Newest first, across all branches. The page ends early once it is as large, or as late, as a reply may be."""
+    place = _as_stored(engine, thread.key, place)
+    for named in (place, CheckpointAddress(before, place.ns)):
+        if named.checkpoint_id:
+            locate(engine, thread.key, named)
+    rows = engine.db.rows(
+        _HISTORY,
+        key=thread.key,
+        ns=place.ns,
+        id=place.checkpoint_id,
+        before=before,
+        metadata=to_json(metadata),
+        limit=limit,
+    )
+
+    async def load(graph: Graph, config: RunnableConfig) -> list[State]:
+        page: list[State] = []
+        size = 0
+        for row in rows:
+            snapshot = await graph.aget_state(
+                CheckpointAddress(row["checkpoint_id"], place.ns).within(config)
+            )
+            if snapshot.created_at is None:
+                continue  # Rolled back since it was listed.
+            state = trim(shown(snapshot))
+            size += len(as_text(state).encode())
+            if page and (size > MAX_BYTES or time.monotonic() > until):
+                break
+            page.append(state)
+        return page
+
+    return inspect(engine, caller, thread, load) if rows else []
+
+
+def shown(state: StateSnapshot) -> State:
+    checkpoint, parent = checkpoint_of(state.config), checkpoint_of(state.parent_config)
+    # `RemoteGraph` cannot read a state with a null checkpoint or null metadata.
+    checkpoint = {"checkpoint_ns": "", "checkpoint_id": None, **(checkpoint or {})}
+    return {
+        "values": as_json(state.values),
+        "next": list(state.next),
+        "tasks": [_task(each) for each in state.tasks],
+        "interrupts": as_json(state.interrupts),
+        "metadata": as_json(state.metadata or {}),
+        "created_at": state.created_at,
+        "checkpoint": checkpoint,
+        "parent_checkpoint": parent,
+        "checkpoint_id": checkpoint["checkpoint_id"],
+        "parent_checkpoint_id": parent and parent["checkpoint_id"],
+    }
+
+
+def _task(task: PregelTask) -> dict[str, Any]:
+    inner = task.state
+    return {
+        "id": task.id,
+        "name": task.name,
+        "path": as_json(task.path),
+        "error": None if task.error is None else _error_class(task.error),
+        "interrupts": as_json(task.interrupts),
+        "checkpoint": None if isinstance(inner, StateSnapshot) else checkpoint_of(inner),
+        "state": shown(inner) if isinstance(inner, StateSnapshot) else None,
+        "result": as_json(task.result),
+    }
+
+
+def _error_class(error: Any) -> str:
+    """A provider's message can quote the API key. The run's own error says what may be said."""
+    return type(error).__name__ if isinstance(error, BaseException) else str(error).partition("(")[0][:100]

@@ -1,0 +1,196 @@
+"""Pages through everything that is stored for one user, section by section."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from threadkeep.approvals import records
+from threadkeep.approvals.views import view
+from threadkeep.engine.engine import Engine
+from threadkeep.errors import Invalid
+from threadkeep.graphs.event_loop import run_on_loop
+from threadkeep.graphs.snapshots import state_of
+from threadkeep.identity import Caller
+from threadkeep.runs.threads import Thread
+from threadkeep.service import state_read, transcript
+from threadkeep.service.transcript import Position
+from threadkeep.storage.database import Row, to_json
+from threadkeep.storage.scoping import memory_prefix, namespace_of, user_root
+from threadkeep.storage.serialization.plain_data import plain
+from threadkeep.storage.serialization.serializer import Serializer
+from threadkeep.storage.store_filters import Conditions
+from threadkeep.storage.store_items import LIVE
+
+# Lambda refuses a response over 6 MB, and escapes the body once more on its way out.
+MAX_PAGE_CHARACTERS = 500_000
+
+_NEXT_THREAD = """
+SELECT thread_key, thread_id, graph_id FROM threadkeep.threads
+WHERE owner = %(owner)s AND graph_id = ANY(%(served)s)
+    AND (thread_key > %(key)s OR (thread_key = %(key)s AND %(checkpoint_id)s <> ''))
+ORDER BY thread_key LIMIT 1
+"""
+
+
+@dataclass(frozen=True)
+class ExportPosition:
+    """After the record with this key; or, with a checkpoint, within the messages of the thread with this key."""
+
+    section: str = "memories"
+    key: str = ""
+    checkpoint_id: str = ""
+    index: int = 0
+
+
+# Some records, and where to go on from; None at the end of the section.
+Part = tuple[list[Any], ExportPosition | None]
+Section = Callable[[Engine, Caller, ExportPosition, int], Part]
+
+
+def _size(value: Any) -> int:
+    return len(to_json(value))
+
+
+def _rows(place: ExportPosition, limit: int, rows: list[Row], shape: Callable[[Row], Any]) -> Part:
+    """`rows` are up to `limit`, ordered by their `place` column."""
+    taken, size = [], 0
+    for row in rows:
+        key = row.pop("place")
+        taken.append(plain(shape(row)))
+        size += _size(taken[-1])
+        if len(taken) == limit or size > MAX_PAGE_CHARACTERS:
+            return taken, replace(place, key=key)
+    return taken, None
+
+
+def _after(key: str, source: str, columns: str) -> str:
+    order = f'{key} COLLATE "C"'
+    return f"SELECT {key} AS place, {columns} FROM {source} AND {order} > %(key)s ORDER BY {order} LIMIT %(limit)s"
+
+
+def _table(
+    key: str, source: str, columns: str, shape: Callable[[Engine, Caller, Row], Any] | None = None
+) -> Section:
+    def section(engine: Engine, caller: Caller, place: ExportPosition, limit: int) -> Part:
+        owned = {"owner": caller.owner, "memories": memory_prefix(caller.owner)}
+        rows = engine.db.rows(_after(key, source, columns), key=place.key, limit=limit, **owned)
+        return _rows(place, limit, rows, lambda row: shape(engine, caller, row) if shape else row)
+
+    return section
+
+
+def _store(engine: Engine, caller: Caller, place: ExportPosition, limit: int) -> Part:
+    mine = Conditions()
+    source = f"store s WHERE {mine.under(user_root(caller.owner))} AND {LIVE}"
+    # An encoded prefix holds no "*", so this key names one item.
+    sql = _after("(prefix || '*' || key)", source, "prefix, key, value, created_at, updated_at, expires_at")
+    rows = engine.db.rows(sql, key=place.key, limit=limit, **mine.params)
+    return _rows(place, limit, rows, lambda row: {"namespace": namespace_of(row.pop("prefix")), **row})
+
+
+def _thread(engine: Engine, caller: Caller, row: Row) -> Row:
+    """`values` is the state without its messages; null if this deployment no longer serves the graph."""
+    thread = Thread(row.pop("thread_key"), row["thread_id"], row["graph_id"])
+
+    async def values() -> Any:
+        config: Any = {"configurable": {"thread_id": row["thread_id"]}}
+        async with state_read.reading(engine, thread) as graph:
+            state = (await state_of(graph, config)).values
+        listed = state.get("messages") if isinstance(state, dict) else None
+        if isinstance(listed, list) and all(isinstance(each, BaseMessage) for each in listed):
+            return {name: value for name, value in state.items() if name != "messages"}
+        return state
+
+    return {**row, "values": run_on_loop(values()) if row["graph_id"] in engine.graphs.ids else None}
+
+
+def _messages(engine: Engine, caller: Caller, place: ExportPosition, limit: int) -> Part:
+    """One thread's, newest first."""
+    row = engine.db.row(_NEXT_THREAD, owner=caller.owner, served=engine.graphs.ids, **vars(place))
+    if row is None:
+        return [], None
+    thread = Thread(*row.values())
+    before = (
+        Position(place.checkpoint_id, place.index)
+        if place.checkpoint_id and thread.key == place.key
+        else None
+    )
+    while True:
+        messages, older = transcript.page(engine, thread, limit, before)
+        shown = [{"thread_id": thread.thread_id, **plain(each.model_dump())} for each in reversed(messages)]
+        if len(shown) <= 1 or _size(shown) <= MAX_PAGE_CHARACTERS:
+            return shown, ExportPosition(place.section, thread.key, **(vars(older) if older else {}))
+        limit = len(shown) // 2
+
+
+def _effect(engine: Engine, caller: Caller, row: Row) -> Row:
+    stored = row.pop("result_type") or "null", row["result"] or b""
+    return {**row, "result": Serializer().loads_typed(stored)}
+
+
+_THREAD_ID = "(SELECT thread_id FROM threadkeep.threads WHERE thread_key = t.thread_key) AS thread_id"
+_INHERITED_CALLS = """ARRAY(
+    SELECT to_jsonb(c) - 'thread_key' FROM threadkeep.inherited_calls c WHERE thread_key = t.thread_key
+) AS inherited_calls"""
+_IN_ORDER = "lpad(seq::text, 19, '0')"
+SECTIONS: dict[str, Section] = {
+    "memories": _table(
+        "key", f"store s WHERE prefix = %(memories)s AND {LIVE}", "value", lambda *given: given[2]["value"]
+    ),
+    "store": _store,
+    "threads": _table(
+        "thread_key",
+        "threadkeep.threads t WHERE owner = %(owner)s",
+        f"thread_key, thread_id, graph_id, metadata, created_at, updated_at, {_INHERITED_CALLS}",
+        _thread,
+    ),
+    "messages": _messages,
+    "runs": _table(
+        _IN_ORDER,
+        "threadkeep.runs t WHERE owner = %(owner)s",
+        f"run_id, {_THREAD_ID}, graph_id, status, request, answer, error, memories_used, created_at",
+    ),
+    "approvals": _table(
+        _IN_ORDER,
+        "threadkeep.approvals a WHERE owner = %(owner)s",
+        f"{records.AS_JSON} AS approval",
+        lambda _, caller, row: view(records.Approval.model_validate(row["approval"]), caller),
+    ),
+    "effects": _table(
+        "effect_key",
+        "threadkeep.effects t WHERE owner = %(owner)s",
+        f"{_THREAD_ID}, name, args, state, result_type, result, started_at, ended_at, "
+        "jsonb_path_query_array(failures, '$[*].message') AS earlier_failures",
+        _effect,
+    ),
+}
+
+
+def page(
+    engine: Engine, caller: Caller, limit: int, start: ExportPosition
+) -> tuple[dict[str, list[Any]], ExportPosition | None]:
+    """Up to `limit` records in all, under the name of every section, and where the next page starts."""
+    if start.section not in SECTIONS:
+        raise Invalid("`cursor` must be the `next` of an earlier page of the export.", code="invalid_cursor")
+    names = list(SECTIONS)
+    found: dict[str, list[Any]] = {name: [] for name in names}
+    place: ExportPosition | None = start
+    size = 0
+    # A thread with no messages gives no record, and still takes its share of the request's time.
+    for _ in range(limit + len(names)):
+        if place is None or not limit or size > MAX_PAGE_CHARACTERS:
+            break
+        part, following = SECTIONS[place.section](engine, caller, place, limit)
+        found[place.section] += part
+        limit, size = limit - len(part), size + _size(part)
+        place = following or next(
+            (ExportPosition(name) for name in names[names.index(place.section) + 1 :]), None
+        )
+    return found, place
+
+
+def profile(engine: Engine, caller: Caller) -> dict[str, Any]:
+    row = engine.db.row("SELECT email FROM threadkeep.users WHERE owner = %(owner)s", owner=caller.owner)
+    return {"user": caller.user, "tenant": caller.tenant, "email": row["email"] if row else None}

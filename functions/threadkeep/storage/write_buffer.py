@@ -1,0 +1,171 @@
+"""Task writes on their way to Postgres.
+
+A finished task's writes ride in the next checkpoint's batch. The marks of an unfinished task (its interrupt,
+the answers it used, its error) and a command's updates are held back until their step ends or the run settles.
+So an interrupt is never stored without its approval, and an attempt that dies leaves the task as it found it,
+which makes it safe to send the same answers again.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from langgraph._internal._constants import ERROR, ERROR_SOURCE_NODE, INTERRUPT, NULL_TASK_ID, RESUME
+from langgraph.types import Interrupt
+
+from threadkeep.storage.database import Statement, to_json
+
+_INSERT = """
+INSERT INTO checkpoint_writes
+    (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
+VALUES {rows}
+ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
+DO UPDATE SET channel = EXCLUDED.channel, type = EXCLUDED.type, blob = EXCLUDED.blob WHERE EXCLUDED.idx < 0
+"""
+
+# A write does not name its run. So that a rollback finds it, one on another run's checkpoint is noted first.
+_NOTE = """
+UPDATE threadkeep.runs SET added_writes = coalesce(added_writes, '[]') || to_jsonb(ARRAY(
+    SELECT key FROM jsonb_array_elements(%(keys)s) key WHERE NOT EXISTS (
+        SELECT FROM checkpoint_writes WHERE thread_id = runs.thread_key AND checkpoint_ns = key ->> 0
+            AND checkpoint_id = key ->> 1 AND task_id = key ->> 2 AND idx = (key ->> 3)::int
+    )
+)) WHERE run_id = %(run_id)s
+"""
+
+
+class Write(NamedTuple):
+    """A row of `checkpoint_writes`. A negative `idx` is a mark, which a later one replaces."""
+
+    thread_key: str
+    ns: str
+    checkpoint_id: str
+    task_id: str
+    task_path: str
+    idx: int
+    channel: str
+    type: str
+    blob: bytes
+
+
+def insert_rows(sql: str, rows: Sequence[Sequence[Any]]) -> list[Statement]:
+    """`sql` with `{rows}` filled in; no statement at all for no rows."""
+    if not rows:
+        return []
+    names = [[f"v{row}_{column}" for column in range(len(rows[0]))] for row in range(len(rows))]
+    values = ",".join("(" + ",".join(f"%({name})s" for name in row) + ")" for row in names)
+    params = {
+        name: value
+        for keys, row in zip(names, rows, strict=True)
+        for name, value in zip(keys, row, strict=True)
+    }
+    return [Statement(sql.format(rows=values), params, "save_rows" if len(rows) <= 8 else "")]
+
+
+class Attachment(Protocol):
+    """Other statements that must commit together with the writes, such as the events that describe them."""
+
+    def statements(self) -> list[Statement]: ...
+    def sent(self) -> None: ...
+    def older_than(self, seconds: float) -> bool: ...
+    def release(self) -> None: ...
+
+
+class WriteBuffer:
+    def __init__(self, run_id: str | None = None) -> None:
+        self._run_id = run_id
+        # The namespace and id of each checkpoint that this run has loaded, but did not make.
+        self.of_other_runs: set[tuple[str, str]] = set()
+        self.attachment: Attachment | None = None
+        self.steps_saved = 0
+        self._ready: list[Write] = []
+        self._checkpoints: list[Statement] = []
+        self._ready_since = 0.0
+        self._held: list[Write] = []
+        self._interrupts: dict[str, tuple[str, Interrupt[Any]]] = {}
+        self._lists = threading.Lock()
+        # Held while sending, so that no checkpoint commits before the writes that it was built from.
+        self._sending = threading.Lock()
+
+    def add(self, rows: Sequence[Write], values: Sequence[tuple[str, Any]]) -> None:
+        channels = {row.channel for row in rows}
+        if ERROR in channels and ERROR_SOURCE_NODE not in channels:
+            # A node whose edge failed has output but no route. Stored, it would pass for finished on a retry.
+            rows = [row for row in rows if row.idx < 0]
+        with self._lists:
+            if all(row.channel in (INTERRUPT, RESUME, ERROR) or row.task_id == NULL_TASK_ID for row in rows):
+                self._held.extend(rows)
+                if rows and not rows[0].ns:
+                    raised = (each for channel, value in values if channel == INTERRUPT for each in value)
+                    self._interrupts.update((each.id, (rows[0].task_path, each)) for each in raised)
+            else:
+                self._make_ready(rows)
+
+    def add_checkpoint(self, statements: Sequence[Statement]) -> None:
+        with self._lists:
+            self._make_ready([])
+            self._checkpoints.extend(statements)
+
+    def interrupts(self) -> list[Interrupt[Any]]:
+        """What the graph's current step is waiting for, those of its subgraphs included, in the tasks' order."""
+        return [each for _, each in sorted(self._interrupts.values(), key=lambda pair: pair[0])]
+
+    def release_step(self, ns: str) -> None:
+        self._release(lambda row: row.ns == ns)
+        if not ns:
+            self._interrupts.clear()
+
+    def release_errors(self) -> None:
+        self._release(lambda row: row.channel == ERROR)
+
+    def release_all(self) -> None:
+        self._release(lambda row: True)
+        if self.attachment:
+            self.attachment.release()
+
+    def drop_held(self) -> None:
+        with self._lists:
+            self._held = []
+
+    def drop_all(self) -> None:
+        with self._sending, self._lists:
+            self._held, self._ready, self._checkpoints = [], [], []
+
+    def older_than(self, seconds: float) -> bool:
+        if self.attachment and self.attachment.older_than(seconds):
+            return True
+        return bool(self._ready or self._checkpoints) and time.monotonic() - self._ready_since >= seconds
+
+    def send(self, batch: Callable[[list[Statement]], Any]) -> Any:
+        """Gives `batch` the statements for all that is ready, and forgets them once it has returned."""
+        with self._sending:
+            attachment = self.attachment
+            attached = attachment.statements() if attachment else []
+            with self._lists:
+                rows, checkpoints = list(self._ready), list(self._checkpoints)
+            unique: dict[tuple[str, str, str, int], Write] = {}
+            for row in rows:
+                key = (row.ns, row.checkpoint_id, row.task_id, row.idx)
+                if row.idx < 0 or key not in unique:
+                    unique[key] = row
+            added = [key for key in unique if key[:2] in self.of_other_runs]
+            notes = (
+                [Statement(_NOTE, {"run_id": self._run_id, "keys": to_json(added)}, "note")] if added else []
+            )
+            result = batch(notes + insert_rows(_INSERT, list(unique.values())) + checkpoints + attached)
+            if attachment:
+                attachment.sent()
+            with self._lists:
+                del self._ready[: len(rows)], self._checkpoints[: len(checkpoints)]
+            return result
+
+    def _release(self, wanted: Callable[[Write], bool]) -> None:
+        with self._lists:
+            self._make_ready([row for row in self._held if wanted(row)])
+            self._held = [row for row in self._held if not wanted(row)]
+
+    def _make_ready(self, rows: Iterable[Write]) -> None:
+        if not (self._ready or self._checkpoints):
+            self._ready_since = time.monotonic()
+        self._ready.extend(rows)

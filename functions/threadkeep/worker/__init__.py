@@ -1,0 +1,1 @@
+"""What a wake-up or a schedule does."""

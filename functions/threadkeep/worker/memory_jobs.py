@@ -1,0 +1,123 @@
+"""The worker's side of the `memories` task: reading a thread, and filling in missing vectors."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+
+from langchain_core.language_models import BaseChatModel
+
+from threadkeep.engine.engine import Engine
+from threadkeep.jobs.queue import CLAIM_SECONDS, Job
+from threadkeep.memory import schedule
+from threadkeep.memory.editing import Memories
+from threadkeep.memory.lines import Line, lines_of
+from threadkeep.memory.reading import Reader
+from threadkeep.runs.threads import Thread
+from threadkeep.service import transcript
+from threadkeep.settings import Settings
+from threadkeep.storage.database import Refused, Statement
+from threadkeep.storage.store_items import fill_vectors
+
+PAGE = 200
+# The reader that a job waits for wakes it. This wake-up is for when that reader dies.
+WAIT_SECONDS = 60
+DAY = 86400
+LAST_ATTEMPT = 15
+
+# After a fork, a copy or a rollback, an unread message may be of any age.
+_THREAD = """
+SELECT thread_id, graph_id, unread_at, CASE WHEN rewound_at IS NULL OR rewound_at < read_until THEN (
+    SELECT min(created_at) FROM threadkeep.runs
+    WHERE thread_key = t.thread_key AND updated_at > coalesce(read_until, '-infinity')
+) END AS since
+FROM threadkeep.threads t WHERE thread_key = %(key)s AND unread_at IS NOT NULL AND lease_token IS NULL
+"""
+# Deleting a thread locks it before its jobs, so we do too.
+_HOLD = "SELECT FROM threadkeep.threads WHERE thread_key = %(key)s FOR KEY SHARE"
+# A run that settled meanwhile has moved `unread_at`, and the thread stays unread.
+_READ = """
+UPDATE threadkeep.threads SET read_until = %(seen)s, unread_at = nullif(unread_at, %(seen)s)
+WHERE thread_key = %(key)s
+"""
+
+
+def read_thread(engine: Engine, job: Job) -> None:
+    """Takes no lease and writes no checkpoint, so the thread can go on meanwhile."""
+    # If the claim ran out during a slow call, another worker would repeat the call and this one's would be wasted.
+    longest = CLAIM_SECONDS / 2 + engine.settings.model_timeout_seconds
+    if not schedule.begin_reading(engine.db, job, longest):
+        schedule.step_aside(engine.db, job)
+        engine.waker.wake({"job": job.job_id}, WAIT_SECONDS)
+        return
+    try:
+        # The job is refused if it was deleted with its thread, or if another worker has it now.
+        with suppress(Refused):
+            _read(engine, job, str(job.thread_key))
+    finally:
+        schedule.end_reading(engine.backend, job)
+
+
+def _read(engine: Engine, job: Job, key: str) -> None:
+    row = engine.db.row(_THREAD, key=key)
+    if row is None:
+        return
+    in_time = _time_limit(engine)
+    memories = Memories(engine.db, engine.settings, job.owner, [Statement(_HOLD, {"key": key}), job.check()])
+    reader = Reader(memories, _model(engine.settings), key, row["thread_id"], row["since"], row["unread_at"])
+    for done, passage in enumerate(
+        reader.unread(_pages(engine, Thread(key, row["thread_id"], row["graph_id"])))
+    ):
+        if done and not in_time():
+            schedule.step_aside(engine.db, job)
+            return
+        reader.read(passage)
+    engine.db.rows(_READ, key=key, seen=row["unread_at"])
+
+
+def _pages(engine: Engine, thread: Thread) -> Iterator[list[Line]]:
+    """Gives nothing for a graph that is no longer served: its state cannot be rebuilt."""
+    before = None
+    while thread.graph_id in engine.graphs.ids:
+        messages, before = transcript.page(engine, thread, PAGE, before)
+        if before and not all(message.id for message in messages):
+            older, before = transcript.page(engine, thread, sys.maxsize, before)
+            messages = older + messages
+        yield lines_of(messages, thread.key)
+        if before is None:
+            return
+
+
+@cache
+def _model(settings: Settings) -> BaseChatModel:
+    # A deployment that serves only its own graphs need not load this client at every cold start.
+    from threadkeep.models.chat import memory_model
+
+    return memory_model(settings)
+
+
+def rest_thread(engine: Engine, job: Job) -> None:
+    """Once the usual retries are spent: daily for a week, to outlast an outage, and then when the thread changes."""
+    if job.attempt < LAST_ATTEMPT:
+        engine.db.batch(job.postpone(DAY))
+    else:
+        engine.db.rows(
+            "UPDATE threadkeep.threads SET unread_at = NULL WHERE thread_key = %(key)s", key=job.thread_key
+        )
+
+
+def embed_missing(engine: Engine, job: Job) -> None:
+    """Ends when there is nothing left that the service will embed. The next `memories` task tries the rest."""
+    in_time = _time_limit(engine)
+    while engine.embedder and fill_vectors(engine.db, engine.embedder):
+        if not in_time():
+            schedule.step_aside(engine.db, job)
+            engine.waker.wake({"job": job.job_id})
+            return
+
+
+def _time_limit(engine: Engine) -> Callable[[], bool]:
+    """Whether one more call to a model is likely to end within the job's claim and the invocation."""
+    last_start = time.monotonic() + CLAIM_SECONDS / 2
+    return lambda: engine.may_start_steps and time.monotonic() < last_start

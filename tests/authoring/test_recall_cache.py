@@ -1,0 +1,63 @@
+"""A graph that has recalled for its input has its next recall started early. What it gets must be the same."""
+
+import pytest
+from langchain.agents.middleware import before_model
+from langchain_core.messages import HumanMessage
+
+from tests.support.graphs import agent
+from tests.support.waiting import eventually
+from threadkeep import MemoryMiddleware
+from threadkeep.authoring import recall_cache
+
+
+@pytest.fixture
+def log(monkeypatch):
+    """The text of each recall, in order. Freshness is taken out of the machine's hands."""
+    seen, fetch = [], recall_cache._fetch
+    monkeypatch.setattr(recall_cache, "FRESH_SECONDS", 60)
+    monkeypatch.setattr(recall_cache, "_habits", {})
+    monkeypatch.setattr(recall_cache, "_fetch", lambda run, key: (fetch(run, key), seen.append(key[0]))[0])
+    return seen
+
+
+@pytest.fixture
+def alice(serve, model, log):
+    """Has had one turn. `first` runs in a node before the model."""
+
+    @before_model
+    def hook(state, runtime):
+        return client.first()
+
+    client = serve({"g": agent(model, [], hook, MemoryMiddleware())}).client()
+    client.first = lambda: None
+    client.peanuts = client.post("/memories", json={"content": "Allergic to peanuts"}).json()["id"]
+    assert client.ask("hello")["memories_used"] == []
+    return client
+
+
+def wait_for(log, text):
+    eventually(lambda: text in log)
+
+
+def test_recall_is_done_once_and_before_the_model_step(alice, log):
+    alice.first = lambda: wait_for(log, "Any peanuts?")
+    assert [each["id"] for each in alice.ask("Any peanuts?")["memories_used"]] == [alice.peanuts]
+    assert log == ["hello", "Any peanuts?"]
+
+
+def test_a_slow_graph_does_not_get_a_memory_that_was_deleted_meanwhile(alice, log, monkeypatch):
+    def delete():
+        wait_for(log, "Any peanuts?")
+        alice.delete(f"/memories/{alice.peanuts}").raise_for_status()
+        monkeypatch.setattr(recall_cache, "FRESH_SECONDS", 0)
+
+    alice.first = delete
+    turn = alice.ask("Any peanuts?")
+    assert (turn["status"], turn["memories_used"]) == ("success", [])
+
+
+def test_a_graph_that_rewrites_the_question_recalls_for_its_own_and_is_not_guessed_again(alice, log):
+    alice.first = lambda: {"messages": [HumanMessage("Any peanuts?")]}
+    for question in ("one", "two"):
+        assert [each["id"] for each in alice.ask(question)["memories_used"]] == [alice.peanuts]
+    assert "two" not in log

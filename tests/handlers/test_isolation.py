@@ -1,0 +1,102 @@
+"""What is one user's is not there for another, on any route that the OpenAPI document lists."""
+
+import json
+import re
+
+import pytest
+
+from tests.http.protocol import graphs
+from tests.support.sdk import sdk, stream
+
+GRAPHS = {name: f"{graphs.__file__}:{name}" for name in ("counter", "review")}
+GRAPHS["agent"] = "threadkeep.agent.graph:agent"
+SECRET = "alices-own-words"
+ITEM = {"namespace": ["notes"], "key": "a"}
+ASK = {"question": "Hello", "thread_id": "t", "graph": "agent"}
+BODIES = {
+    "RunBody": {"assistant_id": "counter", "input": {}},
+    "NewThread": {"thread_id": "t"},
+    "NewAssistant": {"graph_id": "counter"},
+    "AssistantSearch": {"name": "Kept"},
+    "AssistantCount": {"name": "Kept"},
+    "NewItem": {**ITEM, "value": {}},
+    "ItemName": ITEM,
+    "Ask": ASK,
+    "DecisionBody": {"decision": "respond", "value": "yes"},
+    "NewMemory": {"content": "Likes tea"},
+    "Correction": {"content": "Likes coffee"},
+}
+QUERIES = {"get_item": {"namespace": "notes", "key": "a"}, "history": {"thread_id": "t"}, "ask_in_query": ASK}
+# These name nothing of another's: they make or remove something of the caller's own. They go last.
+OWN = ["export_my_data", "erase_my_data", "create_thread", "create_assistant", "put_item", "delete_item"]
+OWN += [
+    "create_stateless_run",
+    "wait_for_stateless_run",
+    "stream_stateless_run",
+    "add_memory",
+    "ask",
+    "ask_in_query",
+]
+
+
+def is_empty(found):
+    return not (any(found.values()) if isinstance(found, dict) else found)
+
+
+@pytest.mark.parametrize("tenant", ["acme", "other"])
+def test_a_second_user_gets_404_or_nothing_on_every_route(deploy, tmp_path, tenant):
+    (config := tmp_path / "langgraph.json").write_text(json.dumps({"graphs": GRAPHS}))
+    stack = deploy(config=config, forked=True, tenant_claim="org")
+    alice, hers = sdk(stack, org="acme", operator=True), stack.client(org="acme")
+    # In the other tenant even the user id is the same.
+    second = stack.client("bob" if tenant == "acme" else "alice", org=tenant, operator=True)
+    assistant = alice.assistants.create("review", name="Kept")["assistant_id"]
+    alice.store.put_item(["notes"], "a", {"text": SECRET})
+    alice.threads.create(thread_id="t", metadata={"note": SECRET})
+    names = {"thread_id": "t", "assistant_id": assistant, "namespace": "inner"}
+    names["run_id"] = next(iter(list(stream(alice, assistant, {"answer": SECRET})))).data["run_id"]
+    names["memory_id"] = hers.post("/memories", json={"content": SECRET}).json()["id"]
+    names["approval_id"] = hers.get("/approvals").json()["approvals"][0]["id"]
+    names["checkpoint_id"] = alice.threads.get_state("t")["checkpoint_id"]
+
+    def everything():
+        waiting = [each["id"] for each in hers.get("/approvals?status=pending").json()["approvals"]]
+        memories = hers.get("/memories").json()
+        return (
+            alice.threads.search(),
+            alice.threads.get_history("t"),
+            alice.store.search_items([]),
+            waiting,
+            memories,
+        )
+
+    before = everything()
+    operations = {
+        operation["operationId"]: (method.upper(), path, str(operation.get("requestBody")))
+        for path, methods in stack.client(None).get("/openapi.json").json()["paths"].items()
+        for method, operation in methods.items()
+        # A tenant's users share its assistants.
+        if "security" in operation and not (tenant == "acme" and path.startswith("/assistants"))
+    }
+    assert len(operations) >= 45
+    for name in sorted(operations, key=lambda name: OWN.index(name) if name in OWN else -1):
+        method, path, body = operations[name]
+        model = re.search(r"schemas/(\w+)", body)
+        reply = second.request(
+            method,
+            path.format(**names),
+            json=BODIES.get(model[1], {}) if model else None,
+            params=QUERIES.get(name),
+        )
+        assert SECRET not in reply.text
+        if name in OWN:
+            assert reply.is_success, (name, reply.text)
+        elif "{" in path or name == "history":
+            assert reply.status_code == 404, (name, reply.text)
+        else:
+            assert reply.is_success and is_empty(reply.json()), (name, reply.text)
+
+    # With a thread of the same name, the other's runs and checkpoints are still not there.
+    for path in ("/threads/t/runs/{run_id}/stream", "/threads/t/state/{checkpoint_id}"):
+        assert second.get(path.format(**names)).status_code == 404
+    assert everything() == before and alice.assistants.get(assistant)["name"] == "Kept"

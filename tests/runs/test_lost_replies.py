@@ -1,0 +1,153 @@
+"""Postgres commits a batch and its reply is lost. Every route that writes answers, and acts, as if it were not."""
+
+import re
+from itertools import count
+from uuid import uuid4
+
+import pytest
+
+from tests.support import moments
+from tests.support.graphs import chain, says
+from tests.support.waiting import in_background
+from threadkeep import gate, once
+from threadkeep.http.app import create_app
+from threadkeep.http.protocol import run_responses
+from threadkeep.storage.database import Statement
+
+# The start of any simple query, in Postgres's protocol.
+ANY_BATCH = b"Q\0"
+RUN = {"assistant_id": "g", "input": {"messages": [{"role": "user", "content": "hi"}]}}
+ITEM = {"namespace": ["notes"], "key": "a"}
+NOTE = {"messages": [{"role": "user", "content": "note"}]}
+STEPS = [{"updates": [{"as_node": "shop", "values": NOTE}]}] * 2
+READS = re.compile("search|count|/history|/state/checkpoint|/namespaces")
+
+# `t` is idle, `paused` waits for an approval, and `busy` has a run that nobody has started.
+REQUESTS = [
+    ("POST /chat/ask", {"question": "pay", "thread_id": "t"}),
+    ("POST /chat/ask", {"question": "hi", "thread_id": "paused", "if_pending": "cancel"}),
+    ("POST /chat/runs/{run_id}/cancel", None),
+    ("POST /approvals/{approval_id}", {"decision": "approve"}),
+    ("POST /approvals/{approval_id}/cancel", None),
+    ("POST /memories", {"content": "Likes jam"}),
+    ("POST /memories", {"content": "Allergic to nuts", "pinned": True}),
+    ("PATCH /memories/{memory_id}", {"content": "Likes coffee"}),
+    ("DELETE /memories/{memory_id}", None),
+    ("DELETE /me", None),
+    ("POST /assistants", {"graph_id": "g", "assistant_id": "{new_id}"}),
+    ("PATCH /assistants/{assistant_id}", {"name": "Renamed"}),
+    ("DELETE /assistants/{assistant_id}", None),
+    ("POST /threads", {"thread_id": "new"}),
+    ("POST /threads", {"thread_id": "new", "supersteps": STEPS}),
+    ("PATCH /threads/{thread_id}", {"metadata": {"a": 1}}),
+    ("POST /threads/{thread_id}/copy", None),
+    ("DELETE /threads/{thread_id}", None),
+    ("POST /threads/{thread_id}/state", {"values": NOTE}),
+    *((f"POST {start}/runs{how}", RUN) for start in ("", "/threads/{thread_id}") for how in ("", "/wait", "/stream")),
+    ("POST /threads/paused/runs/wait", {"assistant_id": "g", "command": {"resume": {"type": "approve"}}}),
+    ("POST /threads/{thread_id}/runs/{run_id}/cancel", None),
+    ("PUT /store/items", {**ITEM, "value": {"a": 2}}),
+    ("DELETE /store/items", ITEM),
+]  # fmt: skip
+
+_COUNTS = {
+    "threadkeep.threads": "",
+    "threadkeep.runs": "status",
+    "threadkeep.approvals": "status",
+    "threadkeep.effects": "calls",
+    "threadkeep.assistants": "version",
+    "checkpoints": "",
+    "store": "",
+}
+
+
+def shop(state):
+    if state["messages"][-1].content == "pay" and (decision := gate("pay", {})):
+        once("pay", lambda: "paid", key=decision.approval_id)
+    return says("ok")
+
+
+def prepare(client, route):
+    client.ask("hi")
+    paused = client.ask("pay", "paused")
+    names = {"thread_id": "t", "run_id": paused["run_id"], "approval_id": paused["approvals"][0]["id"]}
+    if "/runs/{run_id}" in route and "threads" in route:
+        queued = client.post("/threads/busy/runs", json={**RUN, "if_not_exists": "create"}).json()
+        names |= {"thread_id": "busy", "run_id": queued["run_id"]}
+    if "memory_id" in route:
+        names["memory_id"] = client.post("/memories", json={"content": "Likes tea"}).json()["id"]
+    if "assistant_id" in route:
+        names["assistant_id"] = client.post("/assistants", json={"graph_id": "g"}).json()["assistant_id"]
+    client.put("/store/items", json={**ITEM, "value": {"a": 1}})
+    return route.format(**names).split()
+
+
+def test_every_route_that_writes_is_tried(serve):
+    paths = create_app(serve({"g": chain(shop)}).engine).openapi()["paths"]
+    routes = {f"{method.upper()} {path}" for path in paths for method in paths[path] if method != "get"}
+    assert {each for each in routes if not READS.search(each)} <= {route for route, _ in REQUESTS}
+
+
+@pytest.mark.parametrize(("route", "body"), REQUESTS, ids=[route for route, _ in REQUESTS])
+def test_a_lost_reply_changes_nothing_for_the_caller(serve, wire, db, monkeypatch, route, body):
+    # As on Lambda, a request has then done all its work by the time that it answers.
+    monkeypatch.setattr(run_responses, "is_buffered", lambda request: True)
+    app = serve({"g": chain(shop)}, database_url=wire.url, runs_per_minute=0)
+    client = app.client(operator=True)
+
+    def outcome(skip):
+        db.rows(f"TRUNCATE {', '.join(_COUNTS)}, checkpoint_blobs, checkpoint_writes CASCADE")
+        method, path = prepare(client, route)
+        sent = body and {name: str(uuid4()) if each == "{new_id}" else each for name, each in body.items()}
+        lost = wire.lose_reply(ANY_BATCH, skip=skip)
+        reply = client.request(method, path, json=sent)
+        wire.disarm(lost)
+        app.work()
+        counts = (
+            f"SELECT count(*) FROM {table} GROUP BY {by or '()'} ORDER BY {by or 1}"
+            for table, by in _COUNTS.items()
+        )
+        said = (
+            reply.json().get("status") if path.startswith(("/chat", "/approvals")) else "error" in reply.text
+        )
+        return lost.reached.is_set(), (reply.status_code, said, db.batch(*map(Statement, counts)))
+
+    _, expected = outcome(skip=1000)
+    assert expected[0] < 300
+    for skip in count():
+        was_lost, found = outcome(skip)
+        assert found == expected, f"The reply to batch {skip} was lost"
+        if not was_lost:
+            break
+    assert skip > 0
+
+
+def test_an_update_is_not_both_stored_and_refused_when_the_thread_has_moved_on(serve, wire, db):
+    root = serve({"g": chain(shop)}, database_url=wire.url).client(operator=True)
+    other = serve({"g": chain(shop)}).client()
+    other.ask("one")
+    held = wire.hold_reply(moments.CHECKPOINT)
+    updating = in_background(root.post, "/threads/t/state", json={"values": NOTE})
+    held.wait_until_reached()
+    db.rows("UPDATE threadkeep.threads SET lease_token = NULL, lease_until = NULL")
+    other.ask("two")
+    wire.drop_connections()
+    held.release()
+    assert updating.result().status_code == 200
+    assert [each["content"] for each in other.history()] == ["one", "ok", "note", "two", "ok"]
+
+
+@pytest.mark.parametrize("trap", ["hold_message", "hold_reply"])
+def test_a_run_does_not_bring_back_a_thread_that_is_deleted_meanwhile(serve, wire, trap):
+    alice, other = (
+        serve({"g": chain(shop)}, database_url=wire.url).client(),
+        serve({"g": chain(shop)}).client(),
+    )
+    alice.post("/threads", json={"thread_id": "t"})
+    held = getattr(wire, trap)(moments.ACCEPT)
+    running = in_background(alice.post, "/threads/t/runs/wait", json=RUN)
+    held.wait_until_reached()
+    assert other.delete("/threads/t").status_code == 204
+    wire.drop_connections()
+    held.release()
+    assert (running.result().status_code, other.get("/threads/t").status_code) == (404, 404)
