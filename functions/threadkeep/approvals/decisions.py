@@ -7,15 +7,15 @@ from uuid import uuid4
 
 from psycopg.errors import UniqueViolation
 
-from threadkeep.approvals import records, validation
+from threadkeep.approvals import approvers, records, validation
+from threadkeep.approvals.approvers import Voter
 from threadkeep.approvals.records import Approval, Status
 from threadkeep.aws.telemetry import emit_metrics, logger
 from threadkeep.errors import Conflict, Forbidden, Gone
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import notices, threads
-from threadkeep.runs.pending_work import PendingWork
-from threadkeep.runs.requests import NOT_INHERITED, Idempotency, RunRequest, texts_of
+from threadkeep.runs import lifecycle, transaction
+from threadkeep.runs.requests import Idempotency, RunRequest
 from threadkeep.storage.database import Refused, Statement, exact_json, to_json
 from threadkeep.text import scrub
 
@@ -31,32 +31,16 @@ WITH closed AS (
 SELECT threadkeep.require(EXISTS (TABLE closed), 'closed')
 """
 
-# It runs as the owner, with the settings of the run that paused, whoever decided.
-_RESUME = """
-INSERT INTO threadkeep.runs
-    (run_id, turn_id, thread_key, owner, caller, graph_id, request, request_texts, idempotency_key, fingerprint)
-SELECT %(run_id)s, turn_id, thread_key, owner, caller, graph_id,
-    (request - %(dropped)s::text[]) || %(request)s::jsonb,
-    coalesce(request_texts - %(dropped)s::text[], '{}') || coalesce(%(texts)s::jsonb, '{}'), %(key)s, %(fingerprint)s
-FROM threadkeep.runs WHERE run_id = %(paused_run_id)s
-"""
+_CLOSED_BY_US = "SELECT id FROM threadkeep.approvals WHERE id = %(id)s AND resumed_run_id = %(run_id)s"
 
 Answer = tuple[Approval, dict[str, Any]]
-
-
-def require_approver(approval: Approval, caller: Caller) -> None:
-    if not approval.is_for(caller):
-        raise Forbidden(
-            "This approval waits for someone else's decision. You can withdraw it, but not decide it.",
-            code="not_approver",
-        )
 
 
 def decide(
     backend: Backend,
     answers: Sequence[Answer],
     *,
-    by: str,
+    by: Voter,
     via: str,
     idempotency: Idempotency | None = None,
     request: RunRequest | None = None,
@@ -64,9 +48,11 @@ def decide(
 ) -> str:
     """Records decisions on approvals of one turn, all or none, and returns the id of the run that resumes it.
 
-    The first decision wins; the same one again gives the same run. The caller has checked who `by` is.
+    The first decision wins; the same one again gives the same run.
     `follows` says that the caller will execute the run, so that the worker is woken only as a fallback.
     """
+    for approval, _ in answers:
+        approvers.require(by, approval)
     answers = [(approval, validation.normal(given)) for approval, given in answers]
     if idempotency and (earlier := idempotency.earlier_run(backend.db)):
         return earlier[0]
@@ -74,7 +60,7 @@ def decide(
         for approval, decision in answers:
             validation.check(approval, decision)
         try:
-            if run_id := _close(backend, answers, "decided", by, via, idempotency, request, follows):
+            if run_id := _close(backend, answers, "decided", by.user, via, idempotency, request, follows):
                 return run_id
         except UniqueViolation:
             if idempotency and (earlier := idempotency.earlier_run(backend.db)):
@@ -110,6 +96,13 @@ def expire(backend: Backend, approvals: Sequence[Approval], *, follows: bool = F
     )
 
 
+def still_pending(backend: Backend, thread_key: str, *, follows: bool = False) -> list[Approval]:
+    """What the thread waits for, once those that are overdue have been expired."""
+    waiting = records.waiting_on(backend.db, thread_key)
+    expire(backend, waiting, follows=follows)
+    return [each for each in waiting if not each.overdue]
+
+
 def _close(
     backend: Backend,
     answers: Sequence[tuple[Approval, dict[str, Any] | None]],
@@ -123,46 +116,27 @@ def _close(
     """The new run's id, or None if one of the approvals was no longer open to this."""
     first, run_id = answers[0][0], str(uuid4())
     closing = {"status": status, "by": scrub(by), "via": via, "run_id": run_id}
-    resume = {
-        "run_id": run_id,
-        "paused_run_id": first.run_id,
-        "dropped": [*NOT_INHERITED, *(request or {})],
-        "request": to_json(request or {}),
-        "texts": texts_of(request or {}),
-        "key": idempotency and idempotency.key,
-        "fingerprint": idempotency and idempotency.fingerprint,
-    }
-    try:
-        rows = backend.db.batch(
-            threads.lock(first.thread_key),
-            *(
-                Statement(
-                    _CLOSE,
-                    {
-                        **closing,
-                        "id": approval.id,
-                        "decision": decision and to_json(decision),
-                        "text": exact_json(decision),
-                    },
-                )
-                for approval, decision in answers
-            ),
-            Statement(_RESUME, resume),
-            *notices.staged(backend.settings, first.thread_key, first.turn_id),
-            PendingWork.query(first.thread_key),
+    closes = [
+        Statement(
+            _CLOSE,
+            {**closing, "id": each.id, "decision": given and to_json(given), "text": exact_json(given)},
         )
-        outlook = PendingWork.from_rows(rows[-1])
+        for each, given in answers
+    ]
+    try:
+        transaction.commit(
+            backend,
+            first.thread_key,
+            *closes,
+            lifecycle.resume(run_id, first.run_id, request or {}, idempotency),
+            announce=first.turn_id,
+            done=Statement(_CLOSED_BY_US, {"id": first.id, "run_id": run_id}),
+            wake_after=backend.settings.lease_seconds if follows else 0,
+        )
     except Refused:
-        # Our own batch, sent again after its reply was lost, is refused like anyone else's.
-        if not records.select(
-            backend.db, "id = %(id)s AND resumed_run_id = %(run_id)s", id=first.id, run_id=run_id
-        ):
-            return None
-        outlook = PendingWork.read(backend, first.thread_key)
+        return None
     logger.info("Approval closed", approval_id=first.id, status=status, via=via, run_id=run_id)
     emit_metrics(**{f"Approvals{status.title()}": len(answers)})
-    outlook.wake_run(backend.waker, at_least=backend.settings.lease_seconds if follows else 0)
-    outlook.wake_jobs(backend.waker)
     return run_id
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from threadkeep.approvals import records, resume_plan
+from threadkeep.approvals import approvers, records, resume_plan
 from threadkeep.approvals.pauses import Pause
 from threadkeep.identity import Caller
 from threadkeep.runs import lineage
@@ -217,17 +217,11 @@ def already_ran(db: Database, claim: Claim, name: str | None = None) -> list[dic
 
 def ask_about_outcome(db: Database, effect: Effect, owner: Caller) -> Pause:
     """Asks whoever approved the call, or else the operators, whether it took effect."""
-    approver: dict[str, Any] | None = records.OPERATORS
+    approver: dict[str, Any] | None = approvers.OPERATORS
     args = effect.args or {}
     for approval in records.select(db, "id = %(id)s", id=effect.approval_id):
         args = records.in_order(args, approval.action["args"] if approval.action else ())
-        approver = approval.approver
-        if approver and "group" in approver:
-            approver = {"user": approval.decided_by}
-        if not approval.belongs_to(owner):
-            # An explicit key has led here from someone else's thread. A name never matches a thread's own owner.
-            approver = approver or {"user": approval.requested_by}
-            approver = None if approver in records.names_of(owner) else approver
+        approver = approvers.for_unknown_outcome(approval, owner)
     action = {"name": effect.name, "args": args}
     return Pause(
         effect.unknown_outcome_id,

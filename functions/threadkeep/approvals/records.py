@@ -1,4 +1,4 @@
-"""An approval as it is stored, who may see and decide it, and the queries that read it."""
+"""An approval as it is stored, and the queries that read it."""
 
 import json
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from pydantic import BaseModel, field_validator, model_validator
 
 from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
-from threadkeep.storage.database import Database, to_json
+from threadkeep.storage.database import Database
 
 Kind = Literal["tool", "question", "breakpoint", "unknown_outcome"]
 Status = Literal["pending", "decided", "expired", "cancelled"]
@@ -17,12 +17,10 @@ DecisionType = Literal["approve", "reject", "edit", "respond"]
 # What paused: gate(), ApprovalMiddleware, once(), LangChain's middleware in its two modes, interrupt(), a breakpoint.
 Origin = Literal["gate", "middleware", "ledger", "batch", "per_call", "interrupt", "breakpoint"]
 
-OPERATORS = {"operators": True}
-
 # The deadline holds from the moment it passes, whether or not anything has recorded that yet.
 _OVERDUE = "(a.status = 'pending' AND coalesce(a.expires_at <= clock_timestamp(), false))"
-_STATUS = f"CASE WHEN {_OVERDUE} THEN 'expired' ELSE a.status END"
-AS_JSON = f"to_jsonb(a) || jsonb_build_object('status', {_STATUS}, 'overdue', {_OVERDUE})"
+STATUS = f"CASE WHEN {_OVERDUE} THEN 'expired' ELSE a.status END"
+AS_JSON = f"to_jsonb(a) || jsonb_build_object('status', {STATUS}, 'overdue', {_OVERDUE})"
 
 
 class Approval(BaseModel):
@@ -72,29 +70,10 @@ class Approval(BaseModel):
     def belongs_to(self, caller: Caller) -> bool:
         return self.owner == caller.owner
 
-    def is_for(self, caller: Caller) -> bool:
-        """Whether the caller is this approval's approver."""
-        if self.approver is None:
-            return self.belongs_to(caller)
-        # Naming someone asks for a second person. Operators are trusted with their own threads too.
-        if self.belongs_to(caller) and self.approver != OPERATORS:
-            return False
-        return self.tenant_key == caller.tenant_key and self.approver in names_of(caller)
-
 
 def in_order(args: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     """The same arguments, beginning with those named."""
     return {name: args[name] for name in names if name in args} | args
-
-
-def names_of(caller: Caller) -> list[dict[str, Any]]:
-    """Every value of `approver` that means this caller."""
-    names: list[dict[str, Any]] = [{"user": caller.user}, *({"group": group} for group in caller.groups)]
-    if caller.email:
-        names.append({"email": caller.email.lower()})
-    if caller.operator:
-        names.append(OPERATORS)
-    return names
 
 
 def select(db: Database, where: str, **params: Any) -> list[Approval]:
@@ -116,13 +95,6 @@ def load(db: Database, approval_id: str) -> Approval:
     return found[0]
 
 
-def visible(db: Database, caller: Caller, approval_id: str) -> Approval:
-    approval = load(db, approval_id)
-    if not (approval.belongs_to(caller) or approval.is_for(caller)):
-        raise missing()
-    return approval
-
-
 def waiting_on(db: Database, thread_key: str) -> list[Approval]:
     """Those stored as pending, overdue ones included."""
     return select(db, "thread_key = %(key)s AND status = 'pending' ORDER BY seq", key=thread_key)
@@ -131,40 +103,4 @@ def waiting_on(db: Database, thread_key: str) -> list[Approval]:
 def overdue(db: Database, limit: int) -> list[Approval]:
     return select(
         db, "status = 'pending' AND expires_at <= now() ORDER BY expires_at LIMIT %(limit)s", limit=limit
-    )
-
-
-def page(
-    db: Database,
-    caller: Caller,
-    *,
-    role: Literal["owner", "approver"],
-    status: Status | None,
-    thread_id: str | None,
-    before: int | None,
-    limit: int,
-) -> list[Approval]:
-    """Newest first. An approver's inbox holds what others have asked of them."""
-    named = (
-        "tenant_key = %(tenant)s AND approver = ANY(%(names)s::jsonb[]) "
-        "AND (owner <> %(owner)s OR approver = %(operators)s)"
-    )
-    conditions = ["owner = %(owner)s" if role == "owner" else named]
-    if status:
-        conditions.append(f"{_STATUS} = %(status)s")
-    if thread_id:
-        conditions.append("thread_id = %(thread_id)s")
-    if before is not None:
-        conditions.append("seq < %(before)s")
-    return select(
-        db,
-        " AND ".join(conditions) + " ORDER BY seq DESC LIMIT %(limit)s",
-        owner=caller.owner,
-        tenant=caller.tenant_key,
-        names=[to_json(name) for name in names_of(caller)],
-        operators=to_json(OPERATORS),
-        status=status,
-        thread_id=thread_id,
-        before=before,
-        limit=limit,
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from threadkeep.approvals.approvers import may_decide
 from threadkeep.approvals.records import Approval, DecisionType, Kind, Status
 from threadkeep.identity import Caller
 
@@ -59,7 +60,9 @@ def view(approval: Approval, caller: Caller | None) -> ApprovalView:
     return ApprovalView.model_validate(
         {
             **vars(approval),
-            "can_decide": approval.status == "pending" and caller is not None and approval.is_for(caller),
+            "can_decide": approval.status == "pending"
+            and caller is not None
+            and may_decide(caller, approval),
             "decision": details.pop("type", None),
             "decision_details": details or None,
         }

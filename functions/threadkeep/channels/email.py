@@ -1,13 +1,12 @@
 """Mails a pending approval's link to its approver, and keeps `mail_status` up to date."""
 
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from email import policy
 from email.message import EmailMessage
 from typing import Literal
 
-from threadkeep.approvals import records
+from threadkeep.approvals import approvers, records
 from threadkeep.approvals.records import Approval
 from threadkeep.aws.telemetry import emit_metrics, logger
 from threadkeep.channels import cards, escaping, links
@@ -23,13 +22,6 @@ Unsent = Literal["off", "inbox_only", "no_address", "bad_address", "approver_is_
 # One bare address in ASCII, as SES requires. A list or a display name could bring in a second reader.
 _ADDRESS = re.compile(r"[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*@[\w-]+(\.[\w-]+)*", re.ASCII)
 _SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")
-
-
-@dataclass(frozen=True)
-class _Recipient:
-    address: str
-    holder: str
-    owner: str
 
 
 def send(backend: Backend, job: Job) -> None:
@@ -68,39 +60,26 @@ def _attempt(backend: Backend, approval: Approval) -> Literal["sent"] | Unsent:
     if run is None or approval.status != "pending":
         return "not_needed"
     asker = Caller.from_json(run["caller"])
-    recipient = _recipient(db, approval, asker)
-    if not isinstance(recipient, _Recipient):
-        return recipient
-    # A send that seems to fail may still arrive, so its token is stored first and never taken back.
-    token = links.mint(db, approval, holder=recipient.holder, owner=recipient.owner)
-    if token is None:
-        return "not_needed"
-    backend.mailer(_compose(settings, approval, asker, recipient.address, token))
-    emit_metrics(MailsSent=1)
-    return "sent"
-
-
-def _recipient(db: Database, approval: Approval, asker: Caller) -> _Recipient | Unsent:
-    named = approval.approver
+    to = approvers.addressee(approval, asker)
+    if isinstance(to, str):
+        return to
     own = _last_address(db, asker.owner)
-    if named is None:
-        given, holder, owner = own, asker.user, asker.owner
-    elif "email" in named:
-        given, holder, owner = named["email"], named["email"], asker.owner
-    elif "user" in named:
-        holder, owner = named["user"], Caller(named["user"], asker.tenant).owner
-        if owner == asker.owner:
-            return "approver_is_owner"
-        given = _last_address(db, owner)
-    else:
-        return "inbox_only"
-    if not given:
+    if not (given := to.email or (own if to.owner == asker.owner else _last_address(db, to.owner))):
         return "no_address"
     if not (address := _deliverable(given)):
         return "bad_address"
-    if named and address.lower() in [_deliverable(each).lower() for each in (own, asker.email) if each]:
+    # Another name may still lead to the owner's own mailbox.
+    if approval.approver and address.lower() in [
+        _deliverable(each).lower() for each in (own, asker.email) if each
+    ]:
         return "approver_is_owner"
-    return _Recipient(address, holder, owner)
+    # A send that seems to fail may still arrive, so its token is stored first and never taken back.
+    token = links.mint(db, approval, holder=to.user, owner=to.owner)
+    if token is None:
+        return "not_needed"
+    backend.mailer(_compose(settings, approval, asker, address, token))
+    emit_metrics(MailsSent=1)
+    return "sent"
 
 
 def _last_address(db: Database, owner: str) -> str | None:

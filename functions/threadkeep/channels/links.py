@@ -6,6 +6,7 @@ import secrets
 from dataclasses import dataclass
 
 from threadkeep.approvals import decision_outcomes
+from threadkeep.approvals.approvers import LinkHolder
 from threadkeep.approvals.decision_outcomes import Outcome
 from threadkeep.approvals.records import AS_JSON, Approval
 from threadkeep.runs import threads
@@ -36,7 +37,7 @@ class Link:
     """`reply` is the agent's answer to this decision. Only the thread's owner is ever given it."""
 
     approval: Approval
-    holder: str
+    holder: LinkHolder
     owner_email: str | None
     reply: str | None
     closed_for: float
@@ -63,6 +64,5 @@ def find(db: Database, token: str) -> Link | None:
         return None
     approval = Approval.model_validate(row["approval"])
     outcome, referral = decision_outcomes.of(db, approval, row)
-    return Link(
-        approval, row["holder"], row["owner_email"], row["reply"], row["closed_for"], outcome, referral
-    )
+    holder = LinkHolder(row["holder"], approval.id)
+    return Link(approval, holder, row["owner_email"], row["reply"], row["closed_for"], outcome, referral)

@@ -140,7 +140,7 @@ class Attempt:
             # Steps that an earlier turn ran may now run again.
             await asyncio.to_thread(self._saver.commit, threads.mark_rewound(claim.fence.thread_key))
             run.rewound = True
-        if claim.loose_ends or checkpoint:
+        if claim.open_calls or checkpoint:
             given = await open_tool_calls.closed_in_input(self._history, graph, config, given)
         return given, config
 
@@ -176,7 +176,7 @@ class Attempt:
         answered = messages and isinstance(messages[-1], AIMessage)
         answer = (replies.visible_text(messages[-1]) or None) if answered else None
         if not (paused or self._saver.buffer.interrupts()):
-            return Outcome("success", answer, loose_ends=bool(open_tool_calls.open_calls(messages)))
+            return Outcome("success", answer, open_calls=bool(open_tool_calls.open_calls(messages)))
         waiting = self._interrupts(graph) + await breakpoints.reached(graph, self._head, self._claim)
         if run.rewound:
             past = await asyncio.to_thread(ledger.already_ran, run.db, run.claim)

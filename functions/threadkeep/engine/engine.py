@@ -12,6 +12,7 @@ from threadkeep.graphs.registry import Graphs
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.wakeups import Waker
 from threadkeep.models.embeddings import embedder
+from threadkeep.runs import leases, lifecycle, transaction
 from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement
@@ -55,6 +56,16 @@ class Engine:
         self._supervisors.add(supervisor)
         supervisor.start(unattended=unattended, read=read, on_end=self._supervisors.discard)
         return supervisor
+
+    def start_next(
+        self, thread_key: str, *, unattended: bool = False, read: Sequence[Statement] = ()
+    ) -> Supervisor | None:
+        """Claims the thread's next run and starts it. None if another process was quicker."""
+        fence = leases.new_fence(thread_key)
+        claiming = lifecycle.claim(fence, self.settings.lease_seconds)
+        [rows] = transaction.commit(self.backend, thread_key, claiming, wake_after=None).changes
+        claim = Claim.from_rows(fence, rows)
+        return self.start(claim, unattended=unattended, read=read) if claim else None
 
     def finish_steps(self) -> None:
         """Hands every run over, and waits for the steps in flight. The process may then freeze or exit."""

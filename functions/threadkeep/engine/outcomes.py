@@ -10,15 +10,18 @@ from threadkeep.graphs.failures import classify
 
 @dataclass(frozen=True)
 class Outcome:
-    """After `handed_over` and `retry` the run goes on; the other four are its final status."""
-
     status: Literal["success", "interrupted", "error", "cancelled", "handed_over", "retry"]
     answer: str | None = None
     error: dict[str, Any] | None = None
     retry_after: float = 0
     pauses: list[Pause] = field(default_factory=list)
     plan: ResumePlan = field(default_factory=ResumePlan)
-    loose_ends: bool = True
+    # Whether a tool call may lack its result.
+    open_calls: bool = True
+
+    @property
+    def ends_run(self) -> bool:
+        return self.status not in ("handed_over", "retry")
 
 
 def failure(error: BaseException) -> Outcome:

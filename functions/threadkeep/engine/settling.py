@@ -1,7 +1,7 @@
 """Records how an attempt ended, in one batch: its writes, its approvals and their mails, and the lease's release."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from threadkeep.approvals import ledger, pauses
@@ -9,8 +9,7 @@ from threadkeep.authoring.context import RunContext
 from threadkeep.aws.telemetry import emit_metrics, logger
 from threadkeep.engine import rolling_deploys
 from threadkeep.engine.outcomes import Outcome
-from threadkeep.runs import leases, lifecycle, notices, threads
-from threadkeep.runs.pending_work import PendingWork
+from threadkeep.runs import leases, lifecycle, rollback, transaction
 from threadkeep.storage.database import Refused, Row, Statement
 from threadkeep.storage.saver import ThreadSaver
 
@@ -29,15 +28,13 @@ def settle(
     """Wakes whatever is next on the thread. `read` goes last in the same batch, and its rows are returned."""
     claim = run.claim
     failures = 1 + (0 if saver.buffer.steps_saved else claim.failures)
-    most = (
-        rolling_deploys.MAX_FAILURES
-        if (outcome.error or {}).get("code") in rolling_deploys.CODES
-        else MAX_FAILURES
-    )
-    if outcome.status == "retry" and failures >= most:
+    lacks_code = (outcome.error or {}).get("code") in rolling_deploys.CODES
+    if outcome.status == "retry" and failures >= (
+        rolling_deploys.MAX_FAILURES if lacks_code else MAX_FAILURES
+    ):
         outcome = replace(outcome, status="error")
     unknown_outcomes = []
-    if outcome.status not in ("handed_over", "retry") and (run.used_ledger or claim.attempt > 1):
+    if outcome.ends_run and (run.used_ledger or claim.attempt > 1):
         unknown_outcomes = ledger.unasked_unknown_outcomes(run.db, claim)
     if outcome.status in ("success", "interrupted"):
         saver.buffer.release_all()
@@ -46,27 +43,29 @@ def settle(
     while True:
         final = _overruled(outcome, cancel, unknown_outcomes)
         try:
-            rows = _commit(run, saver, final, failures, cancel, read)
+            recorded, found = transaction.commit(
+                run.backend,
+                claim.fence.thread_key,
+                *_changes(run, saver, final, failures, cancel),
+                saver=saver,
+                announce=claim.turn_id if final.ends_run else None,
+                paused=bool(final.pauses),
+                read=read,
+            )
             break
         except Refused as refusal:
+            if refusal.reason not in _stopped_by(final):
+                raise
             cancel = refusal.reason
-    *rows, waiting = rows
-    recorded, found = rows[: len(rows) - len(read)], rows[len(rows) - len(read) :]
     _report(run, final, [row["kind"] for each in recorded for row in each if "kind" in row], seconds)
-    PendingWork.from_rows(waiting).wake_all(run.backend.waker)
     return found
 
 
 def _overruled(outcome: Outcome, cancel: str | None, unknown_outcomes: list[pauses.Pause]) -> Outcome:
     if unknown_outcomes:
         # Neither an error nor a cancel may hide a payment that perhaps went out.
-        return replace(
-            outcome,
-            status="interrupted",
-            error=None,
-            pauses=[*outcome.pauses, *unknown_outcomes],
-            loose_ends=True,
-        )
+        waiting = [*outcome.pauses, *unknown_outcomes]
+        return replace(outcome, status="interrupted", error=None, pauses=waiting, open_calls=True)
     if cancel in _stopped_by(outcome):
         return Outcome("cancelled")
     return outcome
@@ -81,51 +80,33 @@ def _stopped_by(outcome: Outcome) -> tuple[str, ...]:
     return ("interrupt", "rollback") if asks else ()
 
 
-def _commit(
-    run: RunContext,
-    saver: ThreadSaver,
-    outcome: Outcome,
-    failures: int,
-    cancel: str | None,
-    read: Sequence[Statement],
-) -> list[list[Row]]:
-    claim, settings, key = run.claim, run.settings, run.fence.thread_key
-    memories = run.memories_used
-    statements: list[Statement] = []
+def _changes(
+    run: RunContext, saver: ThreadSaver, outcome: Outcome, failures: int, cancel: str | None
+) -> Iterator[Statement]:
+    claim, key, memories = run.claim, run.fence.thread_key, run.memories_used
     if modes := [mode for mode in _stopped_by(outcome) if mode != cancel]:
-        statements.append(lifecycle.unless_cancelled(claim.run_id, modes))
+        yield lifecycle.unless_cancelled(claim.run_id, modes)
     if outcome.status == "handed_over":
-        statements += [
-            lifecycle.postpone(claim.run_id, failures=0, delay=0, memories=memories),
-            leases.release(run.fence),
-        ]
+        yield lifecycle.hand_over(claim.run_id, memories)
     elif outcome.status == "retry":
-        backoff = settings.retry_seconds * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
-        delay = max(backoff, outcome.retry_after)
-        statements += [
-            lifecycle.postpone(claim.run_id, failures=failures, delay=delay, memories=memories),
-            leases.release(run.fence),
-        ]
+        backoff = run.settings.retry_seconds * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
+        yield lifecycle.retry(
+            claim.run_id, memories, failures=failures, delay=max(backoff, outcome.retry_after)
+        )
     else:
-        statements += outcome.plan.mark_delivered()
-        statements += [pauses.record(settings, claim, pause) for pause in outcome.pauses]
+        yield from outcome.plan.mark_delivered()
+        yield from (pauses.record(run.settings, claim, pause) for pause in outcome.pauses)
         if outcome.pauses:
-            statements.append(pauses.cancel_for_queued_input(key))
+            yield pauses.cancel_for_queued_input(key)
         if outcome.status == "cancelled":
-            statements.append(pauses.cancel_pending(key, via="run_cancelled", turn_id=claim.turn_id))
+            yield pauses.cancel_pending(key, via="run_cancelled", turn_id=claim.turn_id)
             if cancel == "rollback":
                 saver.buffer.drop_all()
-                statements += [*lifecycle.roll_back(key, claim.run_id), threads.mark_rewound(key)]
-                if claim.resumes:
-                    statements.append(lifecycle.unanswer(key))
-        statements += [
-            lifecycle.finish(
-                claim.run_id, outcome.status, answer=outcome.answer, error=outcome.error, memories=memories
-            ),
-            leases.release(run.fence, loose_ends=outcome.loose_ends),
-            *notices.staged(settings, key, claim.turn_id, paused=bool(outcome.pauses)),
-        ]
-    return saver.commit(*statements, *read, PendingWork.query(key))
+                yield from rollback.statements(claim)
+        yield lifecycle.finish(
+            claim.run_id, outcome.status, answer=outcome.answer, error=outcome.error, memories=memories
+        )
+    yield leases.release(run.fence, open_calls=outcome.open_calls if outcome.ends_run else None)
 
 
 def _report(run: RunContext, outcome: Outcome, new_approvals: list[str], seconds: float) -> None:
@@ -141,7 +122,7 @@ def _report(run: RunContext, outcome: Outcome, new_approvals: list[str], seconds
         seconds=round(seconds, 3),
     )
     counts = {
-        "Runs": outcome.status not in ("handed_over", "retry"),
+        "Runs": outcome.ends_run,
         "RunErrors": outcome.status == "error",
         "Retries": outcome.status == "retry",
         "HandOvers": outcome.status == "handed_over",

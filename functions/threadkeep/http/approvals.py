@@ -5,7 +5,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from threadkeep.approvals import decisions, records
+from threadkeep.approvals import approvers, decisions, records
 from threadkeep.approvals.records import DecisionType, Status
 from threadkeep.approvals.views import ApprovalView, view
 from threadkeep.http.parameters import (
@@ -24,8 +24,8 @@ from threadkeep.http.parameters import (
 from threadkeep.http.problems import documented
 from threadkeep.http.turns import STILL_RUNNING, TurnView, started
 from threadkeep.runs.requests import Idempotency
-from threadkeep.service import follow
-from threadkeep.service.admission import Accepted
+from threadkeep.service import approval_list, follow, turns
+from threadkeep.service.submit import Accepted
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 
@@ -61,10 +61,9 @@ def list_approvals(
 ) -> Approvals:
     """Newest first. With `role=approver`, those that other people's threads have asked of the caller."""
     before = read_cursor(cursor, int)[0] if cursor else None
-    found = records.page(
-        engine.db, caller, role=role, status=status, thread_id=thread_id, before=before, limit=limit + 1
+    found = approval_list.page(
+        engine.backend, caller, role=role, status=status, thread_id=thread_id, before=before, limit=limit + 1
     )
-    decisions.expire(engine.backend, found)
     shown = found[:limit]
     return Approvals(
         approvals=[view(each, caller) for each in shown],
@@ -74,7 +73,7 @@ def list_approvals(
 
 @router.get("/{approval_id}", responses=documented(404))
 def get_approval(approval_id: str, engine: TheEngine, caller: TheCaller) -> ApprovalView:
-    approval = records.visible(engine.db, caller, known_id(approval_id, "approval"))
+    approval = approvers.visible(engine.db, caller, known_id(approval_id, "approval"))
     follow.nudge(engine, approval.thread_key)
     return view(approval, caller)
 
@@ -93,8 +92,7 @@ def decide(
     idempotency_key: IdempotencyKey = None,
 ) -> Response | ApprovalView:
     """The first decision wins. The thread's owner gets the turn; another approver gets only the approval."""
-    approval = records.visible(engine.db, caller, known_id(approval_id, "approval"))
-    decisions.require_approver(approval, caller)
+    approval = approvers.visible(engine.db, caller, known_id(approval_id, "approval"))
     given = {
         "type": body.decision,
         **{name: getattr(body, name) for name in body.model_fields_set - {"decision"}},
@@ -103,7 +101,7 @@ def decide(
     run_id = decisions.decide(
         engine.backend,
         [(approval, given)],
-        by=caller.user,
+        by=caller,
         via="api",
         idempotency=Idempotency.of(caller, idempotency_key, "decide", approval.id, given),
         follows=own,
@@ -111,11 +109,11 @@ def decide(
     if not own:
         return view(records.load(engine.db, approval.id), caller)
     run = Accepted(run_id, approval.thread_key, approval.thread_id)
-    return started(follow.follow(engine, caller, run, follow.wait_until(engine, began)), caller)
+    return started(turns.wait_for(engine, caller, run, follow.wait_until(engine, began)), caller)
 
 
 @router.post("/{approval_id}/cancel", responses=documented(403, 404, 409, 410))
 def withdraw(approval_id: str, engine: TheEngine, caller: TheCaller) -> ApprovalView:
     """The owner takes the request back. The call does not run, and the thread goes on."""
-    approval = records.visible(engine.db, caller, known_id(approval_id, "approval"))
+    approval = approvers.visible(engine.db, caller, known_id(approval_id, "approval"))
     return view(decisions.withdraw(engine.backend, approval, caller), caller)

@@ -28,9 +28,8 @@ from threadkeep.models.replies import visible_text
 from threadkeep.runs import threads
 from threadkeep.runs.requests import Idempotency
 from threadkeep.service import follow, transcript, turns
-from threadkeep.service.admission import accept
 from threadkeep.service.cancel import cancel_turn
-from threadkeep.service.submit import require_messages
+from threadkeep.service.submit import Submission, submit
 from threadkeep.service.transcript import Position
 from threadkeep.text import scrub
 
@@ -100,20 +99,18 @@ def ask(
 ) -> Response:
     """Sends a message, and waits for the answer or a pause."""
     if_pending = body.if_pending or "reject"
-    thread_id = body.thread_id or str(uuid4())
-    require_messages(engine, caller, thread_id, body.graph)
-    run = accept(
-        engine,
-        caller,
-        thread_id,
+    submission = Submission(
+        body.thread_id or str(uuid4()),
         {"input": {"messages": [{"role": "user", "content": body.question}]}},
-        graph_id=body.graph,
+        body.graph,
         if_pending=if_pending,
+        create_thread=True,
         idempotency=Idempotency.of(
             caller, idempotency_key, "ask", body.question, body.thread_id, body.graph, if_pending
         ),
     )
-    return started(follow.follow(engine, caller, run, follow.wait_until(engine, began)), caller)
+    run = submit(engine, caller, submission)
+    return started(turns.wait_for(engine, caller, run, follow.wait_until(engine, began)), caller)
 
 
 @router.get("/ask", response_model=TurnView, responses=_ASK_RESPONSES)
@@ -144,7 +141,7 @@ def get_turn(
 ) -> TurnView:
     """The turn that this run belongs to, as it stands after any approvals."""
     until = follow.wait_until(engine, began, wait)
-    return turn_view(follow.poll(engine, caller, known_id(run_id, "run"), until), caller)
+    return turn_view(turns.poll(engine, caller, known_id(run_id, "run"), until), caller)
 
 
 @router.post("/runs/{run_id}/cancel", response_model=TurnView, responses={**STILL_RUNNING, **documented(404)})
@@ -152,7 +149,7 @@ def cancel(run_id: str, engine: TheEngine, caller: TheCaller, began: Began) -> R
     """Stops the turn and cancels its approvals. A turn that has ended is left as it is."""
     turn = turns.read(engine.db, caller, known_id(run_id, "run"))
     cancel_turn(engine.backend, turn.thread_key, turn.turn_id)
-    return started(follow.poll(engine, caller, turn.run_id, follow.wait_until(engine, began)), caller)
+    return started(turns.poll(engine, caller, turn.run_id, follow.wait_until(engine, began)), caller)
 
 
 @router.get("/history", responses=documented(404))

@@ -1,17 +1,20 @@
-"""The jobs table: staging, claiming, retrying and finishing."""
+"""The one way to schedule work: a row in the jobs table, and a wake-up that points to it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
-from threadkeep.storage.database import Database, Statement, to_json
+from threadkeep.jobs.wakeups import Waker
+from threadkeep.storage.database import Database, Statement
 
 # How long a job may take before another worker may start it again.
 CLAIM_SECONDS = 300
 
-_STAGE = """
-INSERT INTO threadkeep.jobs (job_id, kind, owner, thread_key, payload)
-VALUES (%(job_id)s, %(kind)s, %(owner)s, %(thread_key)s, %(payload)s) ON CONFLICT DO NOTHING
+_ENQUEUE = """
+INSERT INTO threadkeep.jobs (job_id, owner, thread_key, payload, kind, not_before, created_at)
+SELECT *, %(kind)s, coalesce(%(run_at)s::timestamptz, now()), clock_timestamp() FROM ({jobs}) AS new
+ON CONFLICT DO NOTHING RETURNING job_id
 """
 
 _CLAIM = """
@@ -22,7 +25,7 @@ WHERE job_id = %(job_id)s AND (not_before <= clock_timestamp() OR claim_token = 
 RETURNING job_id, kind, owner, thread_key, payload, attempt, claim_token::text AS token
 """
 
-_MINE = "job_id = %(job_id)s AND claim_token = %(token)s"
+MINE = "job_id = %(job_id)s AND claim_token = %(token)s"
 
 
 @dataclass(frozen=True)
@@ -39,23 +42,35 @@ class Job:
 
     def check(self) -> Statement:
         """Undoes the batch, with `Refused("job_lost")`, if the job was deleted or another worker has it."""
-        held = f"EXISTS (SELECT FROM threadkeep.jobs WHERE {_MINE} FOR UPDATE)"
+        held = f"EXISTS (SELECT FROM threadkeep.jobs WHERE {MINE} FOR UPDATE)"
         return Statement(f"SELECT threadkeep.require({held}, 'job_lost')", vars(self))
 
     def finish(self) -> Statement:
-        return Statement(f"DELETE FROM threadkeep.jobs WHERE {_MINE}", vars(self))
+        return Statement(f"DELETE FROM threadkeep.jobs WHERE {MINE}", vars(self))
 
     def postpone(self, seconds: float) -> Statement:
         later = "not_before = clock_timestamp() + make_interval(secs => %(seconds)s), claim_token = NULL"
         return Statement(
-            f"UPDATE threadkeep.jobs SET {later} WHERE {_MINE}", {**vars(self), "seconds": seconds}
+            f"UPDATE threadkeep.jobs SET {later} WHERE {MINE}", {**vars(self), "seconds": seconds}
         )
 
+    def release(self) -> Statement:
+        """Gives the job back. That does not count as an attempt."""
+        unclaimed = "attempt = attempt - 1, claim_token = NULL, not_before = now()"
+        return Statement(f"UPDATE threadkeep.jobs SET {unclaimed} WHERE {MINE}", vars(self))
 
-def stage(job_id: str, kind: str, owner: str, thread_key: str | None, payload: dict[str, Any]) -> Statement:
-    """Belongs in the batch that causes the job. Wake `{"job": job_id}` once that has committed."""
-    params = {"job_id": job_id, "kind": kind, "owner": owner, "thread_key": thread_key}
-    return Statement(_STAGE, {**params, "payload": to_json(payload)})
+
+def enqueue(kind: str, jobs: Statement, run_at: datetime | None = None) -> Statement:
+    """Adds a job for each row of `jobs`: its id, owner, thread key and payload. Returns the ids that are new.
+
+    It belongs in the batch that causes the work. Make each id from that cause, so that a repeat adds nothing.
+    `transaction.commit` wakes a thread's new jobs; `wake` any other once it is committed.
+    """
+    return Statement(_ENQUEUE.format(jobs=jobs.sql), {**jobs.params, "kind": kind, "run_at": run_at})
+
+
+def wake(waker: Waker, job_id: str, delay: float = 0) -> None:
+    waker.wake({"job": job_id}, delay)
 
 
 def claim(db: Database, job_id: str) -> Job | None:

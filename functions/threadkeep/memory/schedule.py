@@ -3,6 +3,7 @@
 One user's threads are read one at a time, oldest first, so that each reading knows what the last one learned.
 """
 
+from threadkeep.jobs import queue
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.queue import Job
 from threadkeep.storage.database import Database, Statement
@@ -12,21 +13,15 @@ EMBEDDING = "vectors"
 MOST_STAGED = 5000
 
 # The lock keeps a thread that is being deleted from getting a job. No run waits for a lock of this kind.
-_STAGE = f"""
-INSERT INTO threadkeep.jobs (job_id, kind, owner, thread_key, payload, created_at)
-SELECT '{READING}:' || thread_key, '{READING}', owner, thread_key, '{{}}', clock_timestamp() FROM (
-    SELECT thread_key, owner FROM threadkeep.threads t
-    WHERE unread_at <= now() - make_interval(secs => %(idle)s) AND lease_token IS NULL
-        AND NOT EXISTS (SELECT FROM threadkeep.jobs WHERE job_id = '{READING}:' || t.thread_key)
-    ORDER BY unread_at LIMIT {MOST_STAGED} FOR KEY SHARE SKIP LOCKED
-) AS idle
-ON CONFLICT DO NOTHING RETURNING 1
+_IDLE_THREADS = f"""
+SELECT '{READING}:' || thread_key, owner, thread_key, '{{}}'::jsonb FROM threadkeep.threads t
+WHERE unread_at <= now() - make_interval(secs => %(idle)s) AND lease_token IS NULL
+    AND NOT EXISTS (SELECT FROM threadkeep.jobs WHERE job_id = '{READING}:' || t.thread_key)
+ORDER BY unread_at LIMIT {MOST_STAGED} FOR KEY SHARE SKIP LOCKED
 """
-_STAGE_EMBEDDING = f"""
-INSERT INTO threadkeep.jobs (job_id, kind, owner, payload) SELECT '{EMBEDDING}', '{EMBEDDING}', '', '{{}}'
-WHERE EXISTS (TABLE threadkeep.embedding_model)
+_IF_UNEMBEDDED = f"""
+SELECT '{EMBEDDING}', '', NULL, '{{}}'::jsonb WHERE EXISTS (TABLE threadkeep.embedding_model)
     AND EXISTS (SELECT FROM threadkeep.store_index WHERE unembedded_since IS NOT NULL)
-ON CONFLICT DO NOTHING RETURNING job_id
 """
 _OWNER_IS_BUSY = f"""EXISTS (
     SELECT FROM threadkeep.jobs other
@@ -39,26 +34,22 @@ WHERE kind = '{READING}' AND not_before <= clock_timestamp() AND NOT {_OWNER_IS_
     AND (%(owner)s::text IS NULL OR owner = %(owner)s)
 ORDER BY owner, created_at
 """
-_MINE = "job_id = %(job_id)s AND claim_token = %(token)s"
 _BEGIN = f"""
 UPDATE threadkeep.jobs
 SET payload = '{{"reading": true}}', not_before = greatest(not_before, now() + make_interval(secs => %(seconds)s))
-WHERE {_MINE} AND NOT {_OWNER_IS_BUSY} RETURNING 1
+WHERE {queue.MINE} AND NOT {_OWNER_IS_BUSY} RETURNING 1
 """
-_END = f"UPDATE threadkeep.jobs SET payload = '{{}}' WHERE {_MINE}"
-_STEP_ASIDE = f"""
-UPDATE threadkeep.jobs SET attempt = attempt - 1, claim_token = NULL, not_before = now(), payload = '{{}}'
-WHERE {_MINE}
-"""
+_END = f"UPDATE threadkeep.jobs SET payload = '{{}}' WHERE {queue.MINE}"
 
 
 def stage_readings(backend: Backend) -> dict[str, int]:
     """Costs what the changed threads cost: an index holds only those."""
     staged, embedding = backend.db.batch(
-        Statement(_STAGE, {"idle": backend.settings.memory_idle_seconds}), Statement(_STAGE_EMBEDDING)
+        queue.enqueue(READING, Statement(_IDLE_THREADS, {"idle": backend.settings.memory_idle_seconds})),
+        queue.enqueue(EMBEDDING, Statement(_IF_UNEMBEDDED)),
     )
     for row in embedding:
-        backend.waker.wake({"job": row["job_id"]})
+        queue.wake(backend.waker, row["job_id"])
     wake_next(backend, None)
     return {"threads_staged": len(staged)}
 
@@ -66,7 +57,7 @@ def stage_readings(backend: Backend) -> dict[str, int]:
 def wake_next(backend: Backend, owner: str | None) -> None:
     """Wakes the first waiting job of this user, or of every user."""
     for row in backend.db.rows(_FIRST_IN_LINE, owner=owner):
-        backend.waker.wake({"job": row["job_id"]})
+        queue.wake(backend.waker, row["job_id"])
 
 
 def begin_reading(db: Database, job: Job, seconds: float = 0) -> bool:
@@ -81,5 +72,4 @@ def end_reading(backend: Backend, job: Job) -> None:
 
 
 def step_aside(db: Database, job: Job) -> None:
-    """Gives the job back as it was. That does not count as an attempt."""
-    db.batch(Statement(_STEP_ASIDE, vars(job)))
+    db.batch(Statement(_END, vars(job)), job.release())

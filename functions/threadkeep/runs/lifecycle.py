@@ -1,10 +1,66 @@
-"""How an attempt at a run is recorded when it stops. Every statement here goes behind the fence."""
+"""Every change of a run's status. Each function is an arrow of the diagram in `docs/architecture.md`.
+
+They give statements for `transaction.commit`. Those that end an attempt go behind the fence; the others need the
+thread's lock.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
+from threadkeep.identity import Caller
+from threadkeep.runs.leases import EXTEND, OURS_TO_TAKE
+from threadkeep.runs.pending_work import NEXT_RUN
+from threadkeep.runs.requests import NOT_INHERITED, Idempotency, RunRequest, texts_of
 from threadkeep.storage.database import Statement, to_json
+from threadkeep.storage.fence import Fence
 from threadkeep.text import scrub
+
+# `rollback` also removes the checkpoints that the run wrote.
+CancelMode = Literal["interrupt", "rollback"]
+
+_INSERT = """
+INSERT INTO threadkeep.runs
+    (run_id, turn_id, thread_key, owner, caller, graph_id, request, request_texts, idempotency_key, fingerprint)"""
+
+_ACCEPT = f"""{_INSERT}
+SELECT %(run_id)s, %(run_id)s, thread_key, owner, %(caller)s, coalesce(%(graph_id)s, graph_id, %(default_graph)s),
+    %(request)s, %(texts)s, %(key)s, %(fingerprint)s
+FROM threadkeep.threads WHERE thread_key = %(thread_key)s
+"""
+
+_RESUME = f"""{_INSERT}
+SELECT %(run_id)s, turn_id, thread_key, owner, caller, graph_id,
+    (request - %(dropped)s::text[]) || %(request)s::jsonb,
+    coalesce(request_texts - %(dropped)s::text[], '{{}}') || coalesce(%(texts)s::jsonb, '{{}}'),
+    %(key)s, %(fingerprint)s
+FROM threadkeep.runs WHERE run_id = %(paused_run_id)s
+"""
+
+_CLAIM = f"""
+WITH thread AS (
+    SELECT lease_token IS DISTINCT FROM %(token)s AS new, coalesce(lease_token <> %(token)s, false) AS rescued
+    FROM threadkeep.threads
+    WHERE thread_key = %(thread_key)s
+      AND {OURS_TO_TAKE}
+), run AS (
+    UPDATE threadkeep.runs SET status = 'running', attempt = attempt + new::int, deaths = deaths + rescued::int
+    FROM thread, ({NEXT_RUN}) next WHERE runs.run_id = next.run_id AND due <= clock_timestamp()
+    RETURNING runs.*, rescued
+)
+UPDATE threadkeep.threads SET lease_token = %(token)s, {EXTEND}, graph_id = run.graph_id
+FROM run WHERE threads.thread_key = %(thread_key)s
+RETURNING run_id::text, turn_id::text, thread_id, run.graph_id, caller, request, request_texts, attempt, failures,
+    deaths, cancel, rescued, loose_ends AS open_calls, coalesce(rewound_at, copied_at) IS NOT NULL AS rewound
+"""
+
+# Input that is still queued is simply never entered. Any other run is ended by whoever holds its lease.
+_CANCEL = """
+UPDATE threadkeep.runs
+SET cancel = greatest(cancel, %(mode)s), updated_at = now(),
+    status = CASE WHEN status = 'queued' AND run_id = turn_id THEN 'cancelled' ELSE status END
+WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running')
+  AND (%(turn_id)s::uuid IS NULL OR turn_id = %(turn_id)s)
+"""
 
 _REMEMBER = """memories_used = memories_used || ARRAY(
     SELECT id FROM unnest(%(memories)s::text[]) id WHERE id <> ALL(memories_used)
@@ -27,63 +83,58 @@ SET failures = %(failures)s, deaths = 0, updated_at = now(), {_REMEMBER},
 WHERE run_id = %(run_id)s
 """
 
-_ROLL_BACK = (
-    "DELETE FROM checkpoints WHERE thread_id = %(thread_key)s AND metadata ->> 'run_id' = %(run_id)s",
-    """
-    DELETE FROM checkpoint_writes w WHERE thread_id = %(thread_key)s AND NOT EXISTS (
-        SELECT FROM checkpoints
-        WHERE thread_id = %(thread_key)s AND (checkpoint_ns, checkpoint_id) = (w.checkpoint_ns, w.checkpoint_id)
-    )
-    """,
-    """
-    DELETE FROM checkpoint_writes w USING threadkeep.runs, jsonb_array_elements(added_writes) key
-    WHERE run_id = %(run_id)s AND thread_id = %(thread_key)s
-        AND (checkpoint_ns, w.checkpoint_id, task_id, idx) = (key ->> 0, key ->> 1, key ->> 2, (key ->> 3)::int)
-    """,
-    """
-    DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND (checkpoint_ns, channel, version) IN (
-        SELECT checkpoint_ns, channel, version FROM checkpoint_blobs WHERE thread_id = %(thread_key)s
-        EXCEPT SELECT checkpoint_ns, key, value FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
-        WHERE thread_id = %(thread_key)s
-    )
-    """,
-)
 
-# The newest checkpoint of a namespace has no child that was built from these writes.
-_UNANSWER = """
-DELETE FROM checkpoint_writes
-WHERE thread_id = %(thread_key)s AND channel <> '__interrupt__' AND (checkpoint_ns, checkpoint_id, task_id) IN (
-    SELECT checkpoint_ns, checkpoint_id, task_id FROM checkpoint_writes paused
-    WHERE thread_id = %(thread_key)s AND channel = '__interrupt__' AND checkpoint_id = (
-        SELECT max(checkpoint_id) FROM checkpoints
-        WHERE thread_id = %(thread_key)s AND checkpoint_ns = paused.checkpoint_ns
-    )
-)
-"""
+def accept(
+    run_id: str,
+    thread_key: str,
+    caller: Caller,
+    request: RunRequest,
+    idempotency: Idempotency | None,
+    *,
+    graph_id: str | None,
+    default_graph: str,
+) -> Statement:
+    """Queues new input. With no `graph_id`, a thread keeps the graph that it has."""
+    params = {"thread_key": thread_key, "caller": to_json(vars(caller))}
+    graphs = {"graph_id": graph_id, "default_graph": default_graph}
+    return Statement(_ACCEPT, _new_run(run_id, request, idempotency) | params | graphs, "insert_run")
+
+
+def resume(
+    run_id: str, paused_run_id: str, request: RunRequest, idempotency: Idempotency | None
+) -> Statement:
+    """Queues the run that follows a decision. Whoever decided, it has the owner and settings of the paused one."""
+    params = {"paused_run_id": paused_run_id, "dropped": [*NOT_INHERITED, *request]}
+    return Statement(_RESUME, _new_run(run_id, request, idempotency) | params)
+
+
+def claim(fence: Fence, seconds: float) -> Statement:
+    """Starts the thread's next run, or rescues it, if one is due and the lease is free. `Claim` reads its row."""
+    return Statement(_CLAIM, {**vars(fence), "seconds": seconds}, "claim")
+
+
+def cancel(thread_key: str, turn_id: str | None, mode: CancelMode) -> Statement:
+    """With no turn, it cancels every run on the thread."""
+    return Statement(_CANCEL, {"thread_key": thread_key, "turn_id": turn_id, "mode": mode})
+
+
+def hand_over(run_id: str, memories: Sequence[str]) -> Statement:
+    """The run stays first in line, for whoever claims the thread next."""
+    return retry(run_id, memories, failures=0, delay=0)
+
+
+def retry(run_id: str, memories: Sequence[str], *, failures: int, delay: float) -> Statement:
+    """The run stays first in line, and can be claimed after `delay`."""
+    params = {"run_id": run_id, "failures": failures, "delay": delay, "memories": list(memories)}
+    return Statement(_POSTPONE, params)
 
 
 def finish(
     run_id: str, status: str, *, answer: str | None, error: dict[str, Any] | None, memories: Sequence[str]
 ) -> Statement:
+    """Gives the run its last status."""
     params = {"run_id": run_id, "status": status, "answer": scrub(answer), "memories": list(memories)}
     return Statement(_FINISH, {**params, "error": to_json(error) if error else None}, "finish")
-
-
-def postpone(run_id: str, *, failures: int, delay: float, memories: Sequence[str]) -> Statement:
-    """The run stays first in line, for whoever claims the thread after `delay`."""
-    return Statement(
-        _POSTPONE, {"run_id": run_id, "failures": failures, "delay": delay, "memories": list(memories)}
-    )
-
-
-def roll_back(thread_key: str, run_id: str) -> list[Statement]:
-    """Removes the run's checkpoints, writes and blobs. Its approvals and ledger rows stay."""
-    return [Statement(sql, {"thread_key": thread_key, "run_id": run_id}) for sql in _ROLL_BACK]
-
-
-def unanswer(thread_key: str) -> Statement:
-    """Follows `roll_back` of a resume, which wrote what came of its answers on the checkpoint that had paused."""
-    return Statement(_UNANSWER, {"thread_key": thread_key})
 
 
 def unless_cancelled(run_id: str, modes: Sequence[str]) -> Statement:
@@ -94,3 +145,8 @@ def unless_cancelled(run_id: str, modes: Sequence[str]) -> Statement:
         {"run_id": run_id, "modes": list(modes)},
         "unless_cancelled",
     )
+
+
+def _new_run(run_id: str, request: RunRequest, idempotency: Idempotency | None) -> dict[str, Any]:
+    keys = vars(idempotency) if idempotency else {"key": None, "fingerprint": None}
+    return {"run_id": run_id, "request": to_json(request), "texts": texts_of(request), **keys}

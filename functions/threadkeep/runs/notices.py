@@ -4,6 +4,7 @@
 A webhook's job holds a copy of its row, so that every attempt reports the event as it happened.
 """
 
+from threadkeep.jobs import queue
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement
 
@@ -13,11 +14,10 @@ SELECT run_id FROM threadkeep.runs WHERE turn_id = %(turn_id)s
 UNION (SELECT run_id FROM threadkeep.runs WHERE thread_key = %(thread_key)s ORDER BY seq DESC LIMIT 50)
 """
 
-_STAGE = """
-INSERT INTO threadkeep.jobs (job_id, kind, owner, thread_key, payload)
-SELECT '{event}:' || {id}, '{kind}', a.owner, a.thread_key,
+_JOBS = """
+SELECT '{event}:' || {id}, a.owner, a.thread_key,
     jsonb_build_object('event', '{event}', 'id', {id}, 'at', now(){copy})
-FROM threadkeep.{table} a WHERE a.thread_key = %(thread_key)s AND {changed} ON CONFLICT DO NOTHING
+FROM threadkeep.{table} a WHERE a.thread_key = %(thread_key)s AND {changed}
 """
 
 # One that has just been made, or closed, is not overdue.
@@ -32,13 +32,12 @@ _RUN = """,
     )"""
 
 _APPROVALS = {"table": "approvals", "id": "id"}
-_MAIL = _STAGE.format(kind="mail", event="mail", copy="", changed="created_at = now()", **_APPROVALS)
+_MAIL = _JOBS.format(event="mail", copy="", changed="created_at = now()", **_APPROVALS)
 _WEBHOOKS = [
-    _STAGE.format(kind="webhook", event=event, copy=_APPROVAL, changed=f"{moment} = now()", **_APPROVALS)
+    _JOBS.format(event=event, copy=_APPROVAL, changed=f"{moment} = now()", **_APPROVALS)
     for event, moment in (("approval.created", "created_at"), ("approval.decided", "decided_at"))
 ] + [
-    _STAGE.format(
-        kind="webhook",
+    _JOBS.format(
         event="run.finished",
         table="runs",
         id="run_id",
@@ -50,5 +49,8 @@ _WEBHOOKS = [
 
 def staged(settings: Settings, thread_key: str, turn_id: str, *, paused: bool = False) -> list[Statement]:
     """Goes after the statements that change approvals and runs."""
-    wanted = ([_MAIL] if paused and settings.mail_from else []) + (_WEBHOOKS if settings.webhook_url else [])
-    return [Statement(sql, {"thread_key": thread_key, "turn_id": turn_id}) for sql in wanted]
+    wanted = [("mail", _MAIL)] if paused and settings.mail_from else []
+    if settings.webhook_url:
+        wanted += [("webhook", sql) for sql in _WEBHOOKS]
+    params = {"thread_key": thread_key, "turn_id": turn_id}
+    return [queue.enqueue(kind, Statement(sql, params)) for kind, sql in wanted]

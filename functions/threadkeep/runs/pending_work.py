@@ -2,12 +2,23 @@
 
 from dataclasses import dataclass
 
+from threadkeep.jobs import queue
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.wakeups import Waker
-from threadkeep.runs.leases import NEXT_RUN
-from threadkeep.storage.database import Row, Statement
+from threadkeep.storage.database import Database, Row, Statement
 
-_OUTLOOK = f"""
+# A run that has begun goes first, then resumes, then new input, which waits while any approval is pending.
+NEXT_RUN = """
+SELECT run_id, CASE WHEN cancel IS NULL THEN not_before ELSE created_at END AS due
+FROM threadkeep.runs
+WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running') AND (
+    status = 'running' OR turn_id <> run_id
+    OR NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = %(thread_key)s AND status = 'pending')
+)
+ORDER BY status = 'running' DESC, turn_id <> run_id DESC, seq LIMIT 1
+"""
+
+_PENDING = f"""
 SELECT thread_key, lease_token::text,
     greatest(extract(epoch FROM lease_until - clock_timestamp()), 0)::float AS lease_left,
     (SELECT extract(epoch FROM due - clock_timestamp())::float FROM ({NEXT_RUN}) next) AS run_due_in,
@@ -31,7 +42,7 @@ class PendingWork:
 
     @staticmethod
     def query(thread_key: str) -> Statement:
-        return Statement(_OUTLOOK, {"thread_key": thread_key}, "outlook")
+        return Statement(_PENDING, {"thread_key": thread_key}, "pending_work")
 
     @classmethod
     def from_rows(cls, rows: list[Row]) -> "PendingWork":
@@ -60,8 +71,27 @@ class PendingWork:
 
     def wake_jobs(self, waker: Waker) -> None:
         for job_id in self.new_jobs:
-            waker.wake({"job": job_id})
+            queue.wake(waker, job_id)
 
-    def wake_all(self, waker: Waker) -> None:
-        self.wake_run(waker)
+    def wake_all(self, waker: Waker, *, run_after: float = 0) -> None:
+        self.wake_run(waker, at_least=run_after)
         self.wake_jobs(waker)
+
+
+def stalled_threads(db: Database, limit: int) -> list[str]:
+    """Threads with a run that could go on, and no live lease."""
+    next_run = NEXT_RUN.replace("%(thread_key)s", "threads.thread_key")
+    rows = db.rows(
+        f"""
+        SELECT thread_key FROM (
+            SELECT DISTINCT thread_key FROM threadkeep.runs WHERE status IN ('queued', 'running')
+        ) busy
+        CROSS JOIN LATERAL (
+            SELECT FROM threadkeep.threads, LATERAL ({next_run}) next
+            WHERE thread_key = busy.thread_key AND due <= now() AND coalesce(lease_until <= now(), true) OFFSET 0
+        ) stalled
+        LIMIT %(limit)s
+        """,
+        limit=limit,
+    )
+    return [row["thread_key"] for row in rows]

@@ -1,7 +1,7 @@
 """The threads of stateless runs. One that paused or made a recorded call is kept, as an ordinary thread."""
 
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import threads
+from threadkeep.runs import threads, transaction
 from threadkeep.storage.database import Refused, Statement
 
 _BATCH = 1000
@@ -34,12 +34,10 @@ def marking(key: str) -> Statement:
 def discard(backend: Backend, key: str) -> bool:
     """Deletes the thread if it is temporary and has nothing that must stay."""
     keep = Statement(_KEEP, {"key": key})
+    deletion = threads.deletion([key], keep_audit=backend.settings.keep_audit)
     try:
-        backend.db.batch(
-            threads.lock(key),
-            keep,
-            Statement(_REQUIRE_IDLE, {"key": key}),
-            *threads.deletion([key], keep_audit=backend.settings.keep_audit),
+        transaction.commit(
+            backend, key, keep, Statement(_REQUIRE_IDLE, {"key": key}), *deletion, wake_after=None
         )
     except Refused:
         backend.db.batch(keep)

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from threadkeep.errors import NotFound
+from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
+from threadkeep.jobs.backend import Backend
 from threadkeep.runs import lineage
 from threadkeep.storage.database import Database, Statement
 from threadkeep.storage.scoping import thread_key
+
+# For the SET clause of a statement that changes a thread's state. The memory job reads it next.
+CHANGED = "updated_at = now(), unread_at = CASE WHEN NOT temporary THEN clock_timestamp() END"
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,10 @@ def missing(thread_id: str) -> NotFound:
     return NotFound(
         f"You have no thread {thread_id!r}. A thread begins with its first ask.", code="thread_not_found"
     )
+
+
+def busy() -> Conflict:
+    return Conflict("This thread has a run under way. Wait for it, or cancel it.", code="thread_busy")
 
 
 def find(db: Database, caller: Caller, thread_id: str) -> Thread:
@@ -64,3 +72,7 @@ def deletion(keys: Sequence[str], *, keep_audit: bool) -> list[Statement]:
         "DELETE FROM checkpoint_writes WHERE thread_id = ANY(%(keys)s)",
     ]
     return [Statement(sql, {"keys": list(keys), "keep_audit": keep_audit}) for sql in statements]
+
+
+def delete(backend: Backend, key: str) -> None:
+    backend.db.batch(*deletion([key], keep_audit=backend.settings.keep_audit))

@@ -8,6 +8,7 @@ from uuid import UUID, uuid4, uuid5
 
 from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
+from threadkeep.runs.requests import RunRequest
 from threadkeep.storage.database import Database, Statement, to_json
 
 SortBy = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
@@ -57,6 +58,17 @@ class Assistant:
     version: int = 1
     created_at: datetime = _ALWAYS
     updated_at: datetime = _ALWAYS
+
+    def applied_to(self, request: RunRequest) -> RunRequest:
+        """The request's settings over the assistant's."""
+        merged: RunRequest = {**request, "assistant_id": self.assistant_id}
+        config = request.get("config", {})
+        if self.config:
+            configurable = {**self.config.get("configurable", {}), **config.get("configurable", {})}
+            merged["config"] = {**self.config, **config, "configurable": configurable}
+        if self.context:
+            merged["context"] = {**self.context, **request.get("context", {})}
+        return merged
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from threadkeep.approvals import decisions, records
+from threadkeep.approvals import approvers
 from threadkeep.approvals.decisions import Answer
 from threadkeep.approvals.records import Approval
-from threadkeep.engine.engine import Engine
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.identity import Caller
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 # Longer than a gateway holds a request. A greater difference is a wrong clock.
 _LONGEST_DELAY_SECONDS = 60
-
-
-def pending(engine: Engine, thread_key: str) -> list[Approval]:
-    waiting = records.waiting_on(engine.db, thread_key)
-    decisions.expire(engine.backend, waiting)
-    return [each for each in waiting if not each.overdue]
 
 
 def answers(caller: Caller, waiting: list[Approval], resume: Any, received_at: float | None) -> list[Answer]:
@@ -54,7 +47,7 @@ def answers(caller: Caller, waiting: list[Approval], resume: Any, received_at: f
                 f"The interrupt {interrupt_id} does not wait for an answer.", code="nothing_pending"
             )
         for approval in interrupts[interrupt_id]:
-            decisions.require_approver(approval, caller)
+            approvers.require(caller, approval)
         found += _decisions(interrupts[interrupt_id], value)
     return found
 

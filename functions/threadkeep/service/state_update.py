@@ -17,12 +17,12 @@ from threadkeep.graphs import unused_values
 from threadkeep.graphs.client_json import checkpoint_of
 from threadkeep.graphs.factories import Graph
 from threadkeep.identity import Caller
-from threadkeep.runs import leases, notices, threads
+from threadkeep.runs import leases, threads, transaction
 from threadkeep.runs.heartbeat import Heartbeat
-from threadkeep.runs.pending_work import PendingWork
 from threadkeep.runs.threads import Thread
 from threadkeep.service import state_read
 from threadkeep.service.state_read import CheckpointAddress
+from threadkeep.storage import head
 from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.saver import ThreadSaver
 
@@ -30,55 +30,22 @@ _OPEN_RUNS = (
     "SELECT FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running')"
 )
 
-_TAKE = f"""
-WITH taken AS (
-    UPDATE threadkeep.threads
-    SET lease_token = %(token)s, lease_until = clock_timestamp() + make_interval(secs => %(seconds)s)
-    WHERE thread_key = %(thread_key)s
-      AND {leases.OURS_TO_TAKE}
-    RETURNING 1
-)
+_MAY_BEGIN = f"""
 SELECT
     threadkeep.require(NOT EXISTS (
         SELECT FROM threadkeep.approvals WHERE thread_key = %(thread_key)s AND status = 'pending'
             AND (approver IS NOT NULL OR kind = 'unknown_outcome')
     ), 'approval_pending'),
-    threadkeep.require(EXISTS (TABLE taken) AND NOT EXISTS ({_OPEN_RUNS}), 'thread_busy')
+    threadkeep.require(NOT EXISTS ({_OPEN_RUNS}), 'thread_busy')
 """
 
 # A decision needs no lease, so one may have come in since we took it. It was made on the state as it was.
 _NO_DECISION = f"SELECT threadkeep.require(NOT EXISTS ({_OPEN_RUNS} AND turn_id <> run_id), 'thread_busy')"
 
-_CHANGED = """
-UPDATE threadkeep.threads
-SET loose_ends = true, graph_id = coalesce(graph_id, %(graph_id)s), updated_at = now(),
-    unread_at = CASE WHEN NOT temporary THEN clock_timestamp() END
+_CHANGED = f"""
+UPDATE threadkeep.threads SET {threads.CHANGED}, loose_ends = true, graph_id = coalesce(graph_id, %(graph_id)s)
 WHERE thread_key = %(thread_key)s
 """
-# Not behind the fence, which would refuse it if it were sent twice.
-_GIVE_BACK = """
-UPDATE threadkeep.threads SET lease_token = NULL, lease_until = NULL
-WHERE thread_key = %(thread_key)s AND lease_token = %(token)s
-"""
-
-
-class _WithFirstWrite:
-    """Statements that commit with the new checkpoint, or not at all."""
-
-    def __init__(self, statements: list[Statement]) -> None:
-        self._statements = statements
-
-    def statements(self) -> list[Statement]:
-        return self._statements
-
-    def sent(self) -> None:
-        self._statements = []
-
-    def older_than(self, seconds: float) -> bool:
-        return False
-
-    def release(self) -> None:
-        pass
 
 
 def update(
@@ -90,28 +57,31 @@ def update(
 ) -> dict[str, Any]:
     """Returns the new checkpoint. The owner's own approvals are cancelled: their pause is no longer the head."""
     key, graph_id = thread.key, thread.graph_id or _only_graph(engine)
-    if (
-        (located := state_read.locate(engine, key, place))
-        and located.is_of_one_call
-        and not located.parents_wait
-    ):
+    located = state_read.locate(engine, key, place)
+    if located and located.is_of_one_call and not located.parents_wait:
         raise state_read.would_start_over(located)
     fence = leases.new_fence(key)
-    params = {**vars(fence), "seconds": engine.settings.lease_seconds, "graph_id": graph_id}
-    try:
-        engine.db.batch(threads.lock(key), Statement(_TAKE, params))
-    except Refused as refusal:
-        raise _refusal(engine, caller, key, refusal.reason) from None
-    saver = ThreadSaver(engine.db, key, fence=fence, deferred=True)
-    saver.buffer.attachment = _WithFirstWrite(
-        [
-            Statement(_NO_DECISION, params),
-            pauses.cancel_pending(key, via="state_update", named_too=False),
-            *notices.staged(engine.settings, key, fence.token),
-            threads.mark_rewound(key),
-            Statement(_CHANGED, params),
-        ]
+    backend, seconds, params = (
+        engine.backend,
+        engine.settings.lease_seconds,
+        {**vars(fence), "graph_id": graph_id},
     )
+    try:
+        transaction.commit(
+            backend, key, Statement(_MAY_BEGIN, params), leases.take(fence, seconds), wake_after=None
+        )
+    except Refused as refusal:
+        raise (
+            _approval_pending(engine, caller, key) if refusal.reason == "approval_pending" else threads.busy()
+        ) from None
+    saver = ThreadSaver(engine.db, key, fence=fence, deferred=True)
+    changes = [
+        Statement(_NO_DECISION, params),
+        pauses.cancel_pending(key, via="state_update", named_too=False),
+        threads.mark_rewound(key),
+        Statement(_CHANGED, params),
+    ]
+    transaction.with_first_write(backend, key, *changes, saver=saver, announce=fence.token)
 
     async def write(graph: Graph, config: RunnableConfig) -> RunnableConfig:
         config = place.within(config)
@@ -134,31 +104,23 @@ def update(
             ) from error
 
     try:
-        with Heartbeat(engine.db, fence, engine.settings.lease_seconds):
+        with Heartbeat(engine.db, fence, seconds):
             written = state_read.inspect(engine, caller, thread, write, saver=saver, access="threads.update")
-            _commit(saver, written)
+            saver.buffer.release_all()
+            new = checkpoint_of(written) or {}
+            stored = head.find_id(key, new.get("checkpoint_ns", ""), new.get("checkpoint_id"))
+            transaction.commit(backend, key, saver=saver, done=stored, wake_after=None)
     except (LeaseLost, Refused):
-        raise _refusal(engine, caller, key, "thread_busy") from None
+        raise threads.busy() from None
     except ThreadkeepError as error:
         if error.code == "thread_busy":
-            raise _refusal(engine, caller, key, error.code) from None
+            raise threads.busy() from None
         raise
     finally:
         # If the database has gone, the lease runs out.
         with contextlib.suppress(ThreadkeepError):
-            waiting = engine.db.batch(Statement(_GIVE_BACK, params), PendingWork.query(key))[-1]
-            PendingWork.from_rows(waiting).wake_all(engine.waker)
-    return checkpoint_of(written) or {}
-
-
-def _commit(saver: ThreadSaver, written: RunnableConfig) -> None:
-    saver.buffer.release_all()
-    try:
-        saver.commit()
-    except (LeaseLost, Refused):
-        # Our own batch, sent again after its reply was lost, may find that the thread has moved on.
-        if not saver.has(written):
-            raise
+            transaction.commit(backend, key, leases.give_back(fence))
+    return new
 
 
 def _only_graph(engine: Engine) -> str:
@@ -170,9 +132,7 @@ def _only_graph(engine: Engine) -> str:
     return engine.graphs.default
 
 
-def _refusal(engine: Engine, caller: Caller, key: str, reason: str) -> Conflict:
-    if reason != "approval_pending":
-        return Conflict("This thread has a run under way. Wait for it, or cancel it.", code="thread_busy")
+def _approval_pending(engine: Engine, caller: Caller, key: str) -> Conflict:
     waiting = records.waiting_on(engine.db, key)
     decisions.expire(engine.backend, waiting)
     return Conflict(

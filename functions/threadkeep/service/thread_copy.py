@@ -4,13 +4,15 @@ from uuid import uuid4
 
 from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
-from threadkeep.runs import threads
-from threadkeep.storage.database import Database, Refused, Statement
+from threadkeep.jobs.backend import Backend
+from threadkeep.runs import threads, transaction
+from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.scoping import thread_key
 
-_CHECK = """
+_COPY = "SELECT thread_key FROM threadkeep.threads WHERE thread_key = %(new)s"
+_CHECK = f"""
 SELECT
-    threadkeep.require(NOT EXISTS (SELECT FROM threadkeep.threads WHERE thread_key = %(new)s), 'repeat'),
+    threadkeep.require(NOT EXISTS ({_COPY}), 'repeat'),
     threadkeep.require(EXISTS (SELECT FROM threadkeep.threads WHERE thread_key = %(old)s), 'missing'),
     threadkeep.require(NOT EXISTS (
         SELECT FROM threadkeep.runs
@@ -52,17 +54,18 @@ _WHY_NOT = {
 }
 
 
-def copy_thread(db: Database, caller: Caller, thread_id: str) -> str:
+def copy_thread(backend: Backend, caller: Caller, thread_id: str) -> str:
     """Returns the copy's id."""
     copy_id, old = str(uuid4()), thread_key(caller, thread_id)
     params = {"old": old, "new": thread_key(caller, copy_id), "thread_id": copy_id}
     steps = (_CHECK, _THREAD, _COPIED, _CHECKPOINTS, _BLOBS, _WRITES)
+    done = Statement(_COPY, params)
     try:
-        db.batch(threads.lock(old), *(Statement(sql, params) for sql in steps))
+        transaction.commit(
+            backend, old, *(Statement(sql, params) for sql in steps), done=done, wake_after=None
+        )
     except Refused as refusal:
-        if refusal.reason == "missing":
+        if refusal.reason not in _WHY_NOT:
             raise threads.missing(thread_id) from None
-        # A repeat is our own batch, sent again after its reply was lost. The original may have moved on since.
-        if refusal.reason != "repeat":
-            raise Conflict(_WHY_NOT[refusal.reason], code=refusal.reason) from None
+        raise Conflict(_WHY_NOT[refusal.reason], code=refusal.reason) from None
     return copy_id

@@ -5,8 +5,11 @@ from typing import Any, Literal
 
 from threadkeep.approvals.records import AS_JSON, Approval
 from threadkeep.engine.call_results import result_text
-from threadkeep.errors import NotFound
+from threadkeep.engine.engine import Engine
+from threadkeep.errors import NotFound, Unavailable
 from threadkeep.identity import Caller
+from threadkeep.service.follow import Follower
+from threadkeep.service.submit import Accepted
 from threadkeep.storage.database import Database, Row, Statement
 from threadkeep.storage.scoping import memory_prefix
 from threadkeep.storage.serialization.serializer import Serializer
@@ -96,3 +99,40 @@ def query(caller: Caller, run_id: str) -> Statement:
 
 def read(db: Database, caller: Caller, run_id: str) -> Turn:
     return Turn.from_rows(db.batch(query(caller, run_id))[0])
+
+
+def wait_for(engine: Engine, caller: Caller, run: Accepted, until: float) -> Turn:
+    """For a run just accepted or resumed. Returns at once if it waits behind an approval."""
+    try:
+        return _TurnFollower(engine, caller, run, until).wait(started_here=True)
+    except Unavailable:
+        # The run is stored. A 503 would invite the client to send its message a second time.
+        engine.waker.wake({"thread": run.thread_key}, engine.settings.lease_seconds)
+        return Turn(run.run_id, run.run_id, run.thread_key, run.thread_id, "running", None, None, [], [])
+
+
+def poll(engine: Engine, caller: Caller, run_id: str, until: float) -> Turn:
+    turn = read(engine.db, caller, run_id)
+    if turn.status != "running":
+        return turn
+    run = Accepted(run_id, turn.thread_key, turn.thread_id)
+    return _TurnFollower(engine, caller, run, until).wait(started_here=False)
+
+
+class _TurnFollower(Follower[Turn]):
+    def wait(self, *, started_here: bool) -> Turn:
+        while True:
+            turn = self.look()
+            if self.over or (started_here and self.pending and self.pending.run_due_in is None):
+                break
+            self.sleep()
+        self.leave(watch=started_here)
+        return turn or read(self.engine.db, self.caller, self.run.run_id)
+
+    def _queries(self) -> list[Statement]:
+        return [query(self.caller, self.run.run_id)]
+
+    def _read(self, *rows: list[Row]) -> Turn:
+        turn = Turn.from_rows(rows[0])
+        self.ended = self.complete = turn.status != "running"
+        return turn

@@ -78,6 +78,7 @@ class WriteBuffer:
         # The namespace and id of each checkpoint that this run has loaded, but did not make.
         self.of_other_runs: set[tuple[str, str]] = set()
         self.attachment: Attachment | None = None
+        self.with_next_batch: list[Statement] = []
         self.steps_saved = 0
         self._ready: list[Write] = []
         self._checkpoints: list[Statement] = []
@@ -141,7 +142,7 @@ class WriteBuffer:
         """Gives `batch` the statements for all that is ready, and forgets them once it has returned."""
         with self._sending:
             attachment = self.attachment
-            attached = attachment.statements() if attachment else []
+            attached = self.with_next_batch + (attachment.statements() if attachment else [])
             with self._lists:
                 rows, checkpoints = list(self._ready), list(self._checkpoints)
             unique: dict[tuple[str, str, str, int], Write] = {}
@@ -154,6 +155,7 @@ class WriteBuffer:
                 [Statement(_NOTE, {"run_id": self._run_id, "keys": to_json(added)}, "note")] if added else []
             )
             result = batch(notes + insert_rows(_INSERT, list(unique.values())) + checkpoints + attached)
+            self.with_next_batch = []
             if attachment:
                 attachment.sent()
             with self._lists:

@@ -10,7 +10,6 @@ from threadkeep.jobs import queue
 from threadkeep.jobs.queue import Job
 from threadkeep.jobs.wakeups import Wake
 from threadkeep.memory import schedule
-from threadkeep.runs import leases
 from threadkeep.runs.pending_work import PendingWork
 from threadkeep.worker import memory_jobs
 
@@ -48,25 +47,25 @@ def handle(engine: Engine, wake: Wake) -> None:
 
 
 def _work_thread(engine: Engine, thread_key: str, watched: str | None) -> None:
-    outlook = PendingWork.read(engine.backend, thread_key)
-    if watched is not None and outlook.lease_token != watched:
+    pending = PendingWork.read(engine.backend, thread_key)
+    if watched is not None and pending.lease_token != watched:
         # The holder may have died between settling and sending the wake-ups that followed from it.
-        outlook.wake_jobs(engine.waker)
-    if outlook.claimable:
-        if claim := leases.claim(engine.db, leases.new_fence(thread_key), engine.settings.lease_seconds):
-            engine.start(claim, unattended=True).wait()
+        pending.wake_jobs(engine.waker)
+    if pending.claimable:
+        if supervisor := engine.start_next(thread_key, unattended=True):
+            supervisor.wait()
             return
-        outlook = PendingWork.read(engine.backend, thread_key)
+        pending = PendingWork.read(engine.backend, thread_key)
     # A watch ends once another holds the lease, since each holder arms its own.
-    if watched is None or outlook.lease_token in (watched, None):
-        outlook.wake_run(engine.waker)
+    if watched is None or pending.lease_token in (watched, None):
+        pending.wake_run(engine.waker)
 
 
 def _work_job(engine: Engine, job_id: str) -> None:
     job = queue.claim(engine.db, job_id)
     if job is None:
         if (seconds := queue.due_in(engine.db, job_id)) is not None:
-            engine.waker.wake({"job": job_id}, seconds)
+            queue.wake(engine.waker, job_id, seconds)
         return
     # A kind that this code does not know is from a newer deployment. The sweep offers it again.
     if (kind := JOB_KINDS.get(job.kind)) is None:
@@ -79,7 +78,7 @@ def _work_job(engine: Engine, job_id: str) -> None:
             backoff = engine.settings.retry_seconds * 4 ** (job.attempt - 1)
             delay = min(max(backoff, getattr(error, "retry_after", None) or 0), MAX_BACKOFF_SECONDS)
             engine.db.batch(job.postpone(delay))
-            engine.waker.wake({"job": job_id}, delay)
+            queue.wake(engine.waker, job_id, delay)
             return
         emit_metrics(JobsAbandoned=1)
         if kind.give_up:

@@ -9,6 +9,7 @@ from functools import cache
 from langchain_core.language_models import BaseChatModel
 
 from threadkeep.engine.engine import Engine
+from threadkeep.jobs import queue
 from threadkeep.jobs.queue import CLAIM_SECONDS, Job
 from threadkeep.memory import schedule
 from threadkeep.memory.editing import Memories
@@ -49,7 +50,7 @@ def read_thread(engine: Engine, job: Job) -> None:
     longest = CLAIM_SECONDS / 2 + engine.settings.model_timeout_seconds
     if not schedule.begin_reading(engine.db, job, longest):
         schedule.step_aside(engine.db, job)
-        engine.waker.wake({"job": job.job_id}, WAIT_SECONDS)
+        queue.wake(engine.waker, job.job_id, WAIT_SECONDS)
         return
     try:
         # The job is refused if it was deleted with its thread, or if another worker has it now.
@@ -113,7 +114,7 @@ def embed_missing(engine: Engine, job: Job) -> None:
     while engine.embedder and fill_vectors(engine.db, engine.embedder):
         if not in_time():
             schedule.step_aside(engine.db, job)
-            engine.waker.wake({"job": job.job_id})
+            queue.wake(engine.waker, job.job_id)
             return
 
 

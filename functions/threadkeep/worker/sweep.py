@@ -6,7 +6,7 @@ from threadkeep.approvals import decisions, records
 from threadkeep.aws.telemetry import log_failure, logger
 from threadkeep.jobs import queue
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import leases
+from threadkeep.runs import pending_work
 from threadkeep.runs.events import sweep_events
 from threadkeep.runs.stateless import sweep_temporary
 from threadkeep.storage.store import sweep_store
@@ -16,7 +16,7 @@ BATCH = 1000
 
 
 def _wake_stalled_threads(backend: Backend) -> int:
-    keys = leases.stalled_threads(backend.db, BATCH)
+    keys = pending_work.stalled_threads(backend.db, BATCH)
     for key in keys:
         backend.waker.wake({"thread": key})
     return len(keys)
@@ -25,7 +25,7 @@ def _wake_stalled_threads(backend: Backend) -> int:
 def _wake_overdue_jobs(backend: Backend) -> int:
     job_ids = queue.overdue(backend.db, BATCH)
     for job_id in job_ids:
-        backend.waker.wake({"job": job_id})
+        queue.wake(backend.waker, job_id)
     return len(job_ids)
 
 

@@ -20,9 +20,9 @@ from threadkeep.identity import Caller
 from threadkeep.runs import stateless
 from threadkeep.runs.events import MAX_BYTES, Event
 from threadkeep.service import follow, run_output, run_read
-from threadkeep.service.admission import Accepted
 from threadkeep.service.cancel import cancel_turn
-from threadkeep.service.run_output import Sight, Watch
+from threadkeep.service.run_output import Progress, RunFollower
+from threadkeep.service.submit import Accepted
 
 EVENT_STREAM = "text/event-stream"
 # When a stream closes, the SDKs ask for the run at its `Location`, and stop if it has ended: what it emitted
@@ -32,7 +32,7 @@ UNREAD = "/unread"
 SLICE_SECONDS = 3.0
 _KEEP_ALIVE_SECONDS = 5.0
 _LAST_WORD_SECONDS = 2.0
-_TICK_SECONDS, _SLOWEST_POLL_SECONDS = 0.01, 0.5
+_TICK_SECONDS = 0.01
 _ALWAYS_SENT = ("metadata", "error", "gap")
 
 
@@ -48,8 +48,8 @@ def received_at(request: Request) -> float | None:
 
 
 @dataclass
-class Follower:
-    """One request that follows one run."""
+class Responder:
+    """Answers one request, by following one run."""
 
     engine: Engine
     caller: Caller
@@ -73,20 +73,22 @@ class Follower:
 
     async def result(self, *, wanted: bool = True) -> Response:
         """The run's values, or a redirect to where the waiting goes on. Unless `wanted`, 204 for the values."""
-        watch = Watch(self.engine, self.caller, self.run)
+        follower = RunFollower(self.engine, self.caller, self.run, self._until)
         gone = False
         try:
-            async for sight in self._sights(watch):
-                if sight and sight.complete:
+            async for progress in _looks(follower):
+                if progress and follower.complete:
                     if not wanted:
                         return Response(status_code=204)
-                    values = await to_thread.run_sync(run_output.result, self.engine, self.caller, sight.run)
+                    values = await to_thread.run_sync(
+                        run_output.result, self.engine, self.caller, progress.run
+                    )
                     self.complete = True
                     return JSONResponse(values, headers=self._headers(f"{self.path}/join"))
                 if gone := not self._buffered and await self.request.is_disconnected():
                     break
         finally:
-            await self.leave(watch, disconnected=gone)
+            await self.leave(follower, disconnected=gone)
         detail = f"The run is still going, and nothing is lost. Join it: GET {self.path}/join"
         # Relative, so that it holds behind any stage or base path.
         join = "../" * (self.request.scope["path"].count("/") - 1) + f"{self.path[1:]}/join"
@@ -95,7 +97,7 @@ class Follower:
 
     async def stream(self, after: int | None, modes: Collection[str] = (), query: str = "") -> Response:
         """The events after an id, or from the start; only those of `modes`, if any are given."""
-        watch = Watch(self.engine, self.caller, self.run, after or 0)
+        follower = RunFollower(self.engine, self.caller, self.run, self._until, after or 0)
         opening = (
             [Event("metadata", as_text({"run_id": self.run.run_id, "attempt": 1}), 0)]
             if after is None
@@ -105,22 +107,24 @@ class Follower:
         if not self._buffered:
             # The stream function may run out of time first, and by then the headers have gone.
             location = UNREAD + location if self._until < math.inf else location
-            return _Live(self, watch, self._live(watch, opening, modes), self._headers(location))
+            return _Live(self, follower, self._live(follower, opening, modes), self._headers(location))
         try:
-            body = await self._slice(watch, opening, modes)
+            body = await self._slice(follower, opening, modes)
         finally:
-            await self.leave(watch, disconnected=False)
+            await self.leave(follower, disconnected=False)
         location = location if self.complete else UNREAD + location
         return Response(body, media_type=EVENT_STREAM, headers=self._headers(location))
 
-    async def _live(self, watch: Watch, opening: list[Event], modes: Collection[str]) -> AsyncIterator[bytes]:
+    async def _live(
+        self, follower: RunFollower, opening: list[Event], modes: Collection[str]
+    ) -> AsyncIterator[bytes]:
         yield _framed(opening, modes)
         spoke = time.monotonic()
         try:
-            async for sight in self._sights(watch):
-                if sight and sight.events:
-                    yield _framed(sight.events, modes)
-                if sight and sight.complete:
+            async for progress in _looks(follower):
+                if progress and progress.events:
+                    yield _framed(progress.events, modes)
+                if progress and follower.complete:
                     self.complete = True
                 elif time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
                     yield b": alive\n\n"
@@ -130,43 +134,21 @@ class Follower:
         if self._until < math.inf:
             yield _framed([Event("end", "null") if self.complete else Event("heartbeat", "{}")], ())
 
-    async def _slice(self, watch: Watch, opening: list[Event], modes: Collection[str]) -> bytes:
-        events = list(opening)
-        async for sight in self._sights(watch):
-            if sight:
-                events += sight.events
-                self.complete = sight.complete
+    async def _slice(self, follower: RunFollower, opening: list[Event], modes: Collection[str]) -> bytes:
+        events, follower.bytes_left = list(opening), MAX_BYTES
+        async for progress in _looks(follower):
+            if progress:
+                events += progress.events
+                self.complete = follower.complete
             has_news = len(events) > len(opening)
-            if watch.full or (has_news and time.monotonic() - self._began >= SLICE_SECONDS):
+            if follower.full or (has_news and time.monotonic() - self._began >= SLICE_SECONDS):
                 break
         # The SDKs give up after five slices that bring no event.
         if not (self.complete or any(_is_wanted(each, modes) for each in events)):
             events.append(Event("heartbeat", "{}"))
         return _framed(events, modes)
 
-    async def _sights(self, watch: Watch) -> AsyncIterator[Sight | None]:
-        """Until the run is complete or the time is up. None when there was nothing to look at."""
-        pause = _TICK_SECONDS
-        if self._buffered:
-            watch.bytes_left = MAX_BYTES
-        while True:
-            sight, executing = None, watch.executing
-            # The run is stored, and a 503 would invite the client to start it a second time.
-            with contextlib.suppress(Unavailable):
-                if watch.reads_events or not executing:
-                    sight = await to_thread.run_sync(watch.look)
-            yield sight
-            if (sight and sight.complete) or time.monotonic() >= self._until:
-                return
-            if sight and sight.behind:
-                continue
-            pause = 0.04 if sight and sight.events else min(pause * 1.5, _SLOWEST_POLL_SECONDS)
-            wake_at = min(time.monotonic() + (min(pause, 0.1) if watch.executing else pause), self._until)
-            executing = executing or watch.executing
-            while time.monotonic() < wake_at and watch.executing == executing:
-                await anyio.sleep(_TICK_SECONDS)
-
-    async def leave(self, watch: Watch, *, disconnected: bool) -> None:
+    async def leave(self, follower: RunFollower, *, disconnected: bool) -> None:
         def leave() -> None:
             with contextlib.suppress(Unavailable, NotFound):
                 if disconnected and self.cancel_on_disconnect:
@@ -175,7 +157,7 @@ class Follower:
                         cancel_turn(self.engine.backend, run.thread_key, run.turn_id)
                 if self.complete and self.discard:
                     stateless.discard(self.engine.backend, self.run.thread_key)
-            watch.leave()
+            follower.leave()
 
         with anyio.CancelScope(shield=True):
             await to_thread.run_sync(leave)
@@ -188,16 +170,29 @@ class _Live(StreamingResponse):
     """Leaves the run however the stream ends, even if the client goes before its first byte."""
 
     def __init__(
-        self, follower: Follower, watch: Watch, body: AsyncIterator[bytes], headers: dict[str, str]
+        self, responder: Responder, follower: RunFollower, body: AsyncIterator[bytes], headers: dict[str, str]
     ) -> None:
         super().__init__(body, media_type=EVENT_STREAM, headers={**headers, "X-Accel-Buffering": "no"})
-        self._follower, self._watch = follower, watch
+        self._responder, self._follower = responder, follower
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await super().__call__(scope, receive, send)
         finally:
-            await self._follower.leave(self._watch, disconnected=not self._follower.complete)
+            await self._responder.leave(self._follower, disconnected=not self._responder.complete)
+
+
+async def _looks(follower: RunFollower) -> AsyncIterator[Progress | None]:
+    """Until the run is complete or the time is up. None whenever there is nothing new."""
+    while not follower.over:
+        progress = None
+        if follower.due:
+            # The run is stored, and a 503 would invite the client to start it a second time.
+            with contextlib.suppress(Unavailable):
+                progress = await to_thread.run_sync(follower.look)
+        else:
+            await anyio.sleep(_TICK_SECONDS)
+        yield progress
 
 
 def _is_wanted(event: Event, modes: Collection[str]) -> bool:

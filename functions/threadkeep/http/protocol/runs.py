@@ -17,14 +17,14 @@ from threadkeep.http.problems import documented
 from threadkeep.http.protocol.assistants import assistants_of
 from threadkeep.http.protocol.bodies import MAX_PAGE, Json, TheThread, ThreadInPath, selected, unsupported
 from threadkeep.http.protocol.run_request import RunBody, StreamMode, stream_modes
-from threadkeep.http.protocol.run_responses import EVENT_STREAM, UNREAD, Follower, received_at
+from threadkeep.http.protocol.run_responses import EVENT_STREAM, UNREAD, Responder, received_at
 from threadkeep.identity import Caller
+from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.runs.requests import Idempotency
 from threadkeep.service import assistants, follow, run_read
-from threadkeep.service.admission import Accepted
-from threadkeep.service.cancel import Mode, cancel_turn
+from threadkeep.service.cancel import cancel_turn
 from threadkeep.service.run_read import Run, RunStatus
-from threadkeep.service.submit import Order, start
+from threadkeep.service.submit import Accepted, Submission, submit
 
 router = APIRouter(tags=["runs"], responses=documented(404))
 
@@ -105,9 +105,9 @@ class Starter:
         self._engine, self._caller = engine, caller
 
     def create(self, thread_id: str | None, response: Response) -> RunView:
-        follower = self._start(thread_id, "create")
-        response.headers["Content-Location"] = follower.path
-        return _view(run_read.read(self._engine.db, self._caller, follower.run.run_id))
+        responder = self._start(thread_id, "create")
+        response.headers["Content-Location"] = responder.path
+        return _view(run_read.read(self._engine.db, self._caller, responder.run.run_id))
 
     async def wait(self, thread_id: str | None) -> Response:
         return await (await to_thread.run_sync(self._start, thread_id, "wait")).result()
@@ -115,14 +115,16 @@ class Starter:
     async def stream(self, thread_id: str | None) -> Response:
         return await (await to_thread.run_sync(self._start, thread_id, "stream")).stream(None)
 
-    def _start(self, thread_id: str | None, how: Literal["create", "wait", "stream"]) -> Follower:
+    def _start(self, thread_id: str | None, how: Literal["create", "wait", "stream"]) -> Responder:
         body, engine, caller = self._body, self._engine, self._caller
         if thread_id is not None and body.on_completion == "delete":
             raise unsupported("`on_completion` on a thread", "Start a stateless run, or delete the thread.")
-        order = Order(
-            assistants_of(engine, caller).get(body.assistant_id),
+        assistant = assistants_of(engine, caller).get(body.assistant_id)
+        submission = Submission(
             thread_id,
             body.request(how),
+            assistant.graph_id,
+            assistant,
             body.place,
             strategy=body.multitask_strategy,
             create_thread=body.if_not_exists == "create",
@@ -131,11 +133,11 @@ class Starter:
             attended=how != "create",
             received_at=received_at(self._request),
         )
-        return Follower(
+        return Responder(
             engine,
             caller,
             self._request,
-            start(engine, caller, order),
+            submit(engine, caller, submission),
             cancel_on_disconnect=body.on_disconnect == "cancel",
             discard=thread_id is None and not self._key,
         )
@@ -191,9 +193,9 @@ async def _run(thread_id: ThreadInPath, run: AnyRun) -> Run:
 TheRun = Annotated[Run, Depends(_run)]
 
 
-def _follower(engine: Engine, caller: Caller, request: Request, run: Run, cancel: bool = False) -> Follower:
+def _responder(engine: Engine, caller: Caller, request: Request, run: Run, cancel: bool = False) -> Responder:
     accepted = Accepted(run.run_id, run.thread_key, run.thread_id)
-    return Follower(engine, caller, request, accepted, cancel_on_disconnect=cancel)
+    return Responder(engine, caller, request, accepted, cancel_on_disconnect=cancel)
 
 
 @router.get(RUNS)
@@ -230,7 +232,7 @@ def get_unread_run(run: TheRun) -> RunView:
 async def join_run(
     run: TheRun, request: Request, engine: TheEngine, caller: TheCaller, cancel_on_disconnect: bool = False
 ) -> Response:
-    return await _follower(engine, caller, request, run, cancel_on_disconnect).result()
+    return await _responder(engine, caller, request, run, cancel_on_disconnect).result()
 
 
 def _listed(given: Any) -> Any:
@@ -266,8 +268,8 @@ class Joiner:
             known = self._last_id.isascii() and self._last_id.isdigit() and len(self._last_id) < 10
             after = int(self._last_id) if known else 10**9
         query = "?" + urlencode({"stream_mode": self._modes}, doseq=True) if modes else ""
-        follower = _follower(self._engine, self._caller, self._request, run, self._cancel)
-        return await follower.stream(after, modes, query)
+        responder = _responder(self._engine, self._caller, self._request, run, self._cancel)
+        return await responder.stream(after, modes, query)
 
 
 Joining = Annotated[Joiner, Depends()]
@@ -301,7 +303,7 @@ async def cancel_run(
     engine: TheEngine,
     caller: TheCaller,
     wait: bool = False,
-    action: Mode = "interrupt",
+    action: CancelMode = "interrupt",
 ) -> Response:
     """`rollback` also removes its checkpoints. An effect under way is finished and recorded first."""
     if run.ended:
@@ -309,4 +311,4 @@ async def cancel_run(
     await to_thread.run_sync(cancel_turn, engine.backend, run.thread_key, run.turn_id, action)
     if not wait:
         return Response(status_code=202)
-    return await _follower(engine, caller, request, run).result(wanted=False)
+    return await _responder(engine, caller, request, run).result(wanted=False)

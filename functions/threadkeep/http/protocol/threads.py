@@ -145,7 +145,7 @@ def _fill(engine: Engine, caller: Caller, thread: Thread, supersteps: list[Super
     try:
         state_update.update(engine, caller, thread, state_read.HEAD, steps)
     except Invalid:
-        engine.db.batch(*threads.deletion([thread.key], keep_audit=engine.settings.keep_audit))
+        threads.delete(engine.backend, thread.key)
         raise
 
 
@@ -215,11 +215,11 @@ def update_thread(
 def copy(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller) -> ThreadView:
     """A new thread with the same checkpoints. No approval is copied."""
     return _view(
-        engine, caller, thread_search.get(engine.db, caller, copy_thread(engine.db, caller, thread_id))
+        engine, caller, thread_search.get(engine.db, caller, copy_thread(engine.backend, caller, thread_id))
     )
 
 
 @router.delete("/{thread_id}", status_code=204)
 def delete_thread(thread: TheThread, engine: TheEngine) -> None:
     """With its runs, approvals and checkpoints. A run under way stops, and writes nothing more."""
-    engine.db.batch(*threads.deletion([thread.key], keep_audit=engine.settings.keep_audit))
+    threads.delete(engine.backend, thread.key)

@@ -1,0 +1,67 @@
+"""The one way to commit a change to a thread: under its lock or its fence, with its notices and its wake-ups."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from threadkeep.errors import LeaseLost
+from threadkeep.jobs.backend import Backend
+from threadkeep.runs import notices, threads
+from threadkeep.runs.pending_work import PendingWork
+from threadkeep.storage.database import Refused, Row, Statement
+
+if TYPE_CHECKING:
+    from threadkeep.storage.saver import ThreadSaver
+
+
+class Committed(NamedTuple):
+    """The rows of each statement. `changes` is empty if the reply to them was lost."""
+
+    changes: list[list[Row]]
+    read: list[list[Row]]
+
+
+def commit(
+    backend: Backend,
+    thread_key: str,
+    *changes: Statement,
+    lock: Sequence[Statement] = (),
+    saver: "ThreadSaver | None" = None,
+    announce: str | None = None,
+    paused: bool = False,
+    read: Sequence[Statement] = (),
+    done: Statement | None = None,
+    wake_after: float | None = 0,
+) -> Committed:
+    """Sends one batch. `Refused` and `LeaseLost` undo all of it.
+
+    lock:        takes the place of the usual lock on the thread's row.
+    saver:       holds the lease. The batch goes behind its fence instead, with its buffered writes.
+    announce:    the turn whose runs or approvals change, for the webhooks. If it has `paused`, mail goes too.
+    read:        comes last, and sees the changes.
+    done:        finds a row once these very changes are stored. A reconnect sends a batch again, and it may then be
+                 refused as anyone else's would. Leave it out only if that cannot happen, or the caller need not know.
+    wake_after:  seconds until the worker is woken for the next run. None wakes nothing.
+    """
+    staged = notices.staged(backend.settings, thread_key, announce, paused=paused) if announce else []
+    last = [*read, *([] if wake_after is None else [PendingWork.query(thread_key)])]
+    try:
+        if saver:
+            rows = saver.commit(*changes, *staged, *last)
+        else:
+            lock = lock or [threads.lock(thread_key)]
+            rows = backend.db.batch(*lock, *changes, *staged, *last)[len(lock) :]
+        changed, found = rows[: len(changes)], rows[len(changes) + len(staged) :]
+    except (Refused, LeaseLost):
+        if not (done and backend.db.batch(done)[0]):
+            raise
+        changed, found = [], backend.db.batch(threads.lock(thread_key), *last)[1:]
+    if wake_after is not None:
+        PendingWork.from_rows(found.pop()).wake_all(backend.waker, run_after=wake_after)
+    return Committed(changed, found)
+
+
+def with_first_write(
+    backend: Backend, thread_key: str, *changes: Statement, saver: "ThreadSaver", announce: str
+) -> None:
+    """For changes that must commit with the saver's first batch, which LangGraph may send before `commit` does."""
+    saver.buffer.with_next_batch += [*changes, *notices.staged(backend.settings, thread_key, announce)]
