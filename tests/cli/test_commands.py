@@ -12,7 +12,7 @@ from threadkeep.cli.chat import _local_token
 from threadkeep.cli.failures import explain
 from threadkeep.cli.main import app as cli
 from threadkeep.errors import Invalid, Misconfigured, Unavailable
-from threadkeep.graphs.config_file import read_graphs
+from threadkeep.graphs.project import read_graphs
 from threadkeep.http.auth import Verifier
 from threadkeep.identity import Caller
 from threadkeep.settings import Settings

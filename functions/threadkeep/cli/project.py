@@ -10,11 +10,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from threadkeep.config_paths import CONFIG, config_file, named_path
-from threadkeep.env_file import decode
 from threadkeep.errors import Misconfigured
+from threadkeep.graphs.config_file import CONFIG, ConfigFile, named_path
 
-_SHIPPED_AGENT = {"graphs": {"agent": "threadkeep.agent.graph:agent"}}
+_SHIPPED_AGENT = ConfigFile(Path(CONFIG), {"graphs": {"agent": "threadkeep.agent.graph:agent"}})
 _LEFT_OUT = (".*", "*.env", "__pycache__", "*.pyc", "*.egg-info", "node_modules", "samconfig.*")
 _LEFT_OUT_AT_TOP = ("build", "dist", "tests", "infra", "template.yaml", "Makefile")
 
@@ -22,7 +21,7 @@ _LEFT_OUT_AT_TOP = ("build", "dist", "tests", "infra", "template.yaml", "Makefil
 @dataclass(frozen=True)
 class Project:
     folder: Path
-    config: dict[str, Any] | None  # None: the shipped agent.
+    config: ConfigFile | None  # None: the shipped agent.
 
     @classmethod
     def find(cls) -> "Project":
@@ -31,22 +30,13 @@ class Project:
         path = Path(named or CONFIG).absolute()
         if not (named or path.is_file()):
             return cls(Path.cwd(), None)
-        path = config_file(path)
-        try:
-            config = json.loads(decode(path.read_bytes()))
-        except ValueError as error:
-            raise Misconfigured(f"{path} is not valid JSON: {error}.") from None
-        if not (isinstance(config, dict) and isinstance(config.get("graphs"), dict) and config["graphs"]):
-            raise Misconfigured(f'{path} names no graph. It needs "graphs": {{"agent": "./agent.py:graph"}}.')
-        return cls(path.parent.resolve(), config)
+        config = ConfigFile.read(path)
+        return cls(config.path.parent.resolve(), config)
 
     def install_arguments(self) -> list[str]:
         """For `uv pip install`, run in the project's folder."""
-        entries = (self.config or {}).get("dependencies", ["."] if self.config else [])
-        if not (isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)):
-            raise Misconfigured(f'"dependencies" in {CONFIG} must be a list of folders and package names.')
         arguments = []
-        for entry in entries:
+        for entry in self.config.dependencies if self.config else []:
             path = named_path(self.folder, entry)
             if not entry.startswith((".", "/")) or path.is_file():
                 arguments.append(entry)
@@ -68,12 +58,12 @@ class Project:
     def copy_to(self, target: Path, *, avoiding: Path) -> None:
         """Leaves out hidden files and whatever git ignores, which is where secrets are kept."""
         target.mkdir()
-        config = dict(self.config or _SHIPPED_AGENT)
+        config = self.config or _SHIPPED_AGENT
         for name in self._files(avoiding) if self.config else []:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(self.folder / name, target / name)
-        for graph_id, entry in config["graphs"].items():
-            location = str(entry.get("path") if isinstance(entry, dict) else entry).rpartition(":")[0]
+        for graph_id, entry in config.graphs.items():
+            location = str(entry.get("path")).rpartition(":")[0]
             copied = named_path(target, location).resolve()
             if location.endswith(".py") and not (copied.is_relative_to(target) and copied.is_file()):
                 raise Misconfigured(
@@ -81,23 +71,18 @@ class Project:
                     f"exist below {CONFIG}, by a relative path, and be neither hidden nor ignored by git."
                 )
         # A folder outside the project is a package, and is installed with the other dependencies.
-        config["dependencies"] = [
+        inside = [
             entry
-            for entry in config.get("dependencies", [])
+            for entry in config.dependencies
             if entry.startswith(".")
             and (folder := named_path(target, entry).resolve()).is_relative_to(target)
             and folder.is_dir()
         ]
-        if isinstance(config.get("env"), str):
-            del config["env"]
-        (target / CONFIG).write_text(json.dumps(config, indent=2))
+        keys = {name: value for name, value in config.keys.items() if not (name == "env" and config.env_file)}
+        (target / CONFIG).write_text(json.dumps({**keys, "dependencies": inside}, indent=2))
 
     def _files(self, avoiding: Path) -> list[str]:
-        env_file = (self.config or {}).get("env")
-        avoided = {
-            avoiding,
-            named_path(self.folder, env_file).resolve() if isinstance(env_file, str) else None,
-        }
+        avoided = {avoiding, self.config and self.config.env_file and self.config.env_file.resolve()}
         found = []
         for parent, folders, files in os.walk(self.folder, followlinks=True):
             here = Path(parent)

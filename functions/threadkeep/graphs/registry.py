@@ -56,7 +56,7 @@ class Graphs:
     @classmethod
     def load(cls, settings: Settings) -> "Graphs":
         if settings.config is not None:
-            from threadkeep.graphs.config_file import read_graphs
+            from threadkeep.graphs.project import read_graphs
 
             export_for_graphs(settings)
             return cls(*read_graphs(settings.config))

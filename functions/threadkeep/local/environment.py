@@ -1,18 +1,16 @@
 """Supplies whatever the settings leave out for local mode: a database, a model, a mailbox and a signing secret."""
 
 import errno
-import json
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import getproxies
 
-from threadkeep.config_paths import CONFIG, config_file, named_path
-from threadkeep.env_file import decode, read_env_file
 from threadkeep.errors import Misconfigured
+from threadkeep.graphs.config_file import CONFIG, ConfigFile
 from threadkeep.local.data_folder import DataFolder
 from threadkeep.local.demo.endpoint import running_demo_model
 from threadkeep.local.mailbox import SENDER, Mailbox
@@ -69,16 +67,11 @@ def local_environment(port: int, folder: DataFolder) -> Iterator[LocalEnvironmen
 
 def adopt_model_of(config: Path) -> None:
     """A `langgraph.json` loads its `env` with the graphs, by when the demo model would have taken these names."""
-    config = config_file(config)
-    try:
-        env = json.loads(decode(config.read_bytes()))["env"]
-    except (OSError, ValueError, LookupError, TypeError):
-        return  # Loading the graphs says what is wrong with the file.
-    if isinstance(env, str):
-        env = read_env_file(named_path(config.parent, env))
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
-        if isinstance(env, dict) and isinstance(env.get(name), str):
-            os.environ.setdefault(name, env[name])
+    # Loading the graphs says what is wrong with the file.
+    with suppress(Misconfigured):
+        for name, value in ConfigFile.read(config).env.items():
+            if name in ("OPENAI_API_KEY", "OPENAI_BASE_URL") and isinstance(value, str):
+                os.environ.setdefault(name, value)
     get_settings.cache_clear()
 
 
