@@ -7,7 +7,8 @@ Each code block above the page's `## Reference` is one of these:
 
 - A file, if the sentence before it ends in the file's name and a colon. "The end of" there means to append.
 - Commands, if it is `sh`. They share one shell. `threadkeep dev` starts the server, or restarts it.
-- Otherwise, what the commands before it print. White space does not count, and `…` stands for any text.
+- What the commands before it print, if it is `text` or `json`. White space does not count, and `…` is any text.
+- Otherwise a fragment, which is not run.
 """
 
 import os
@@ -77,7 +78,7 @@ class Reader:
                 continue  # The environment that runs the tests stands in for the reader's.
             elif language == "sh":
                 printed = self.type(text)
-            else:
+            elif language in ("text", "json"):
                 assert printed is not None and shows(text, printed), f"{page} shows:\n{text}\nGot:\n{printed}"
                 printed, compared = None, compared + 1
         return compared

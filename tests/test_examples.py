@@ -1,0 +1,50 @@
+"""Runs the examples with which the README and the pages of the manual open."""
+
+import pytest
+
+from tests.support.manual import Reader, blocks
+
+SHOP = """
+def pay(order, amount):
+    with open("payments.txt", "a") as file:
+        print(order, amount, file=file)
+    return "R-1"
+"""
+
+
+@pytest.fixture
+def reader(tmp_path, database_url):
+    with Reader(tmp_path, DATABASE_URL=database_url) as reader:
+        yield reader
+
+
+def test_the_readmes_graph_pays_once_and_only_after_an_approval(reader):
+    (_, _, graph), (_, _, commands), *_ = blocks("README.md")
+    install, _, commands = commands.partition("\n")
+    setup, serve, _ = commands.partition("threadkeep dev")
+    assert install.startswith("pip install .")
+    reader.type(setup)
+    (reader.folder / "agent.py").write_text(graph)
+    (reader.folder / "shop.py").write_text(SHOP)
+    reader.type(serve)
+    http, payments = reader.dev.http, reader.folder / "payments.txt"
+
+    def refund(thread, decision):
+        run = {"assistant_id": "agent", "input": {"order": "A-1", "amount": 30}, "if_not_exists": "create"}
+        http.post(f"/threads/{thread}/runs/wait", json=run).raise_for_status()
+        [approval] = http.get("/approvals", params={"thread_id": thread}).json()["approvals"]
+        turn = http.post(f"/approvals/{approval['id']}", json={"decision": decision}).json()
+        assert turn["status"] == "success"
+        return http.get(f"/threads/{thread}/state").json()["values"].get("receipt")
+
+    assert (refund("first", "reject"), payments.exists()) == (None, False)
+    assert (refund("second", "approve"), refund("third", "approve")) == ("R-1", "R-1")
+    assert payments.read_text() == "A-1 30\n"
+
+
+@pytest.mark.parametrize(
+    ("page", "outputs"),
+    [("own-graph", 1), ("approvals", 2), ("api", 3), ("values", 1), ("time-travel", 1)],
+)
+def test_a_pages_example_prints_what_the_page_shows(reader, page, outputs):
+    assert reader.follow(f"docs/{page}.md") == outputs
