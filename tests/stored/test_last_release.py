@@ -13,16 +13,16 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from tests.memory.conversations import facts, keeps_what_users_say
-from tests.protocol.clients import resume, run, sdk
 from tests.stored import last_release
 from tests.support.aws import Aws
+from tests.support.conversations import facts, keeps_what_users_say
 from tests.support.custom_resource import CustomResource
 from tests.support.databases import temporary_database
 from tests.support.deployment import Deployment
 from tests.support.links import words_of
 from tests.support.model import ScriptedModel
 from tests.support.payments import Payments
+from tests.support.sdk import resume, run, sdk
 
 # The first test also installs the release, perhaps with an empty cache.
 pytestmark = pytest.mark.timeout(600)
