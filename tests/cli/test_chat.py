@@ -8,8 +8,8 @@ from tests.support.loopback import LoopbackServer, Response
 from tests.support.model import hold, http_error, say
 from tests.support.tokens import token
 from threadkeep import Approver, gate, once
+from threadkeep.cli.chat_client.terminal import exact, plain
 from threadkeep.cli.main import app as cli
-from threadkeep.cli.terminal import exact, plain
 from threadkeep.errors import ThreadkeepError
 
 TRANSFER = "Transfer 300 to 张三"

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from tests.support.dev import command
 from tests.support.environment import NOWHERE
 from threadkeep.cli.chat import _local_token
-from threadkeep.cli.failures import explain
+from threadkeep.cli.diagnostics.failures import explain
 from threadkeep.cli.main import app as cli
 from threadkeep.errors import Invalid, Misconfigured, Unavailable
 from threadkeep.graphs.project import read_graphs

@@ -30,9 +30,9 @@ def build(
     It holds Threadkeep, the graphs and dependencies that langgraph.json names (without one, the shipped
     agent), and their bytecode. It needs no Docker.
     """
-    from threadkeep.cli.artifact import build_artifact
-    from threadkeep.cli.lambda_python import VERSION, lambda_python
-    from threadkeep.cli.project import Project
+    from threadkeep.cli.deployment.artifact import build_artifact
+    from threadkeep.cli.deployment.lambda_python import VERSION, lambda_python
+    from threadkeep.cli.deployment.project import Project
 
     project, interpreter = Project.find(), lambda_python(python)
     print(f"Building for Python {VERSION} on {arch}.")

@@ -33,9 +33,9 @@ def chat(
     """Chat with a local or deployed agent, and decide its approvals."""
     import httpx
 
-    from threadkeep.cli.api_client import ApiClient, Problem
-    from threadkeep.cli.chat_session import ChatSession
-    from threadkeep.cli.terminal import Terminal, plain
+    from threadkeep.cli.chat_client.api import ApiClient, Problem
+    from threadkeep.cli.chat_client.session import ChatSession
+    from threadkeep.cli.chat_client.terminal import Terminal, plain
     from threadkeep.local.data_folder import DataFolder
 
     base_url, local = _address(url or DataFolder(data_dir).last_url() or f"127.0.0.1:{DEFAULT_PORT}")

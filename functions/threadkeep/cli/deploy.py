@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from threadkeep.cli.build import DEFAULT_OUT, Architecture, Python, build
-from threadkeep.cli.shipped import DATABASE_TEMPLATE, TEMPLATE
+from threadkeep.cli.deployment.shipped import DATABASE_TEMPLATE, TEMPLATE
 from threadkeep.errors import Misconfigured
 
 # Not `.env`: a development database named there would take the place of the deployed one.
@@ -38,7 +38,7 @@ def deploy(
     its deployed value. Secrets are put in Secrets Manager, and the stack gets only their ARNs.
     """
     from threadkeep.aws import account
-    from threadkeep.cli import sam, stack_parameters
+    from threadkeep.cli.deployment import sam, stack_parameters
 
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,49}", stack):
         raise Misconfigured("A stack's name is a letter, then up to 49 letters, digits or hyphens.")
@@ -75,7 +75,8 @@ def deploy(
 
 
 def _model_warnings(parameters: dict[str, str], given: dict[str, str]) -> Iterator[str]:
-    from threadkeep.cli import retiring_models, stack_parameters
+    from threadkeep.cli.deployment import stack_parameters
+    from threadkeep.cli.diagnostics import retiring_models
     from threadkeep.models.names import OPENAI, split_name
 
     defaults = stack_parameters.template_defaults(Path(TEMPLATE))

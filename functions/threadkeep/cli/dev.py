@@ -26,7 +26,7 @@ def dev(
         signal.signal(number, signal.default_int_handler)
     print("Starting Threadkeep...")
     with suppress(KeyboardInterrupt):
-        from threadkeep.cli.banner import banner
+        from threadkeep.cli.dev_banner import banner
         from threadkeep.local.data_folder import DataFolder
         from threadkeep.local.environment import local_environment
 

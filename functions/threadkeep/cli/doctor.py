@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from threadkeep.cli.failures import explain
+from threadkeep.cli.diagnostics.failures import explain
 from threadkeep.errors import Misconfigured
 
 
@@ -21,7 +21,7 @@ def doctor(
     It changes nothing and sends no mail. It makes one short call to each model.
     """
     from threadkeep.aws.telemetry import logger
-    from threadkeep.cli.checks import CHECKS, NEED_THE_DATABASE, Caution, Skipped
+    from threadkeep.cli.diagnostics.checks import CHECKS, NEED_THE_DATABASE, Caution, Skipped
     from threadkeep.settings import get_settings
 
     logger.setLevel(logging.CRITICAL)

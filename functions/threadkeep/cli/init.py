@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from threadkeep.cli.shipped import DATABASE_TEMPLATE, PINS, TEMPLATE, shipped
+from threadkeep.cli.deployment.shipped import DATABASE_TEMPLATE, PINS, TEMPLATE, shipped
 from threadkeep.errors import Misconfigured
 
 _SCAFFOLD = Path(__file__).parent / "scaffold"

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from threadkeep.cli import build, chat, deploy, dev, doctor, init, migrate, token
-from threadkeep.cli.failures import explain
+from threadkeep.cli.diagnostics.failures import explain
 from threadkeep.env_file import load_env_file
 
 app = typer.Typer(

@@ -13,8 +13,8 @@ from uv import find_uv_bin
 
 from tests.support.cloudformation import ROOT
 from tests.support.programs import sam_program
-from threadkeep.cli import sam as sam_cli
-from threadkeep.cli.lambda_python import lambda_python
+from threadkeep.cli.deployment import sam as sam_cli
+from threadkeep.cli.deployment.lambda_python import lambda_python
 
 PINS = ROOT / "infra/constraints.txt"
 # It depends on Threadkeep by name, which no build may look up.

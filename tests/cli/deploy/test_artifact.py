@@ -28,7 +28,7 @@ from tests.support.programs import require_program, sam_environment
 from tests.support.pump import Pump
 from tests.support.sandbox import Sandbox
 from tests.support.waiting import eventually
-from threadkeep.cli import stack_parameters
+from threadkeep.cli.deployment import stack_parameters
 from threadkeep.local.postgres import free_port
 from threadkeep.settings import Settings
 from threadkeep.storage.schema import migrate

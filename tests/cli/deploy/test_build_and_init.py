@@ -11,9 +11,9 @@ import pytest
 from tests.support.cloudformation import ROOT
 from tests.support.dev import command
 from tests.support.programs import require_program
-from threadkeep.cli import artifact
-from threadkeep.cli.lambda_python import lambda_python
-from threadkeep.cli.project import Project
+from threadkeep.cli.deployment import artifact
+from threadkeep.cli.deployment.lambda_python import lambda_python
+from threadkeep.cli.deployment.project import Project
 from threadkeep.errors import Misconfigured
 
 CONFIG = {"dependencies": ["."], "graphs": {"agent": "./agent.py:graph"}}

@@ -15,7 +15,7 @@ from tests.support.cloudformation import ROOT
 from tests.support.programs import sam_environment
 from threadkeep.aws import account
 from threadkeep.cli import deploy as deploy_module
-from threadkeep.cli import sam, stack_parameters
+from threadkeep.cli.deployment import sam, stack_parameters
 from threadkeep.cli.main import app
 from threadkeep.errors import Misconfigured
 from threadkeep.settings import DEFAULT_MODEL, Settings

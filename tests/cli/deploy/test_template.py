@@ -10,7 +10,7 @@ from botocore.validate import ParamValidator
 
 from tests.support.cloudformation import ROOT, STACK_NAME, Stack, as_list, transformed
 from threadkeep.agent import transfer
-from threadkeep.cli import stack_parameters
+from threadkeep.cli.deployment import stack_parameters
 from threadkeep.handlers import migrate
 from threadkeep.http.request_guard import PUBLIC_PATHS
 from threadkeep.settings import PREFIX, Settings

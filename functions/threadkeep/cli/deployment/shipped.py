@@ -10,9 +10,9 @@ SAM_PINS = "infra/sam-constraints.txt"
 
 def shipped(name: str) -> Path:
     """A wheel carries them in `cli/from_root`. An editable install reads the checkout's own."""
-    here = Path(__file__).resolve()
-    carried = here.parent / "from_root"
-    return (carried if carried.is_dir() else here.parents[3]) / name
+    cli = Path(__file__).resolve().parents[1]
+    carried = cli / "from_root"
+    return (carried if carried.is_dir() else cli.parents[2]) / name
 
 
 def own_or_shipped(project: Path, name: str) -> Path:

@@ -9,7 +9,7 @@ import openai
 from langchain_core.language_models import BaseChatModel
 
 from threadkeep.aws import account
-from threadkeep.cli import retiring_models
+from threadkeep.cli.diagnostics import retiring_models
 from threadkeep.errors import Misconfigured, Unavailable
 from threadkeep.models.chat import chat_model, memory_model
 from threadkeep.models.embeddings import Embedder

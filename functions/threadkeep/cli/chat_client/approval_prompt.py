@@ -4,8 +4,8 @@ import json
 from datetime import datetime
 from typing import Any
 
-from threadkeep.cli.api_client import Json
-from threadkeep.cli.terminal import Terminal, exact
+from threadkeep.cli.chat_client.api import Json
+from threadkeep.cli.chat_client.terminal import Terminal, exact
 
 # Choices of the chat's own, beside the API's decisions.
 LATER, CHECK, WITHDRAW = "later", "check", "withdraw"

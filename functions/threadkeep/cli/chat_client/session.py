@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from threadkeep.cli import approval_prompt
-from threadkeep.cli.api_client import ApiClient, Json, Problem
-from threadkeep.cli.approval_prompt import CHECK, LATER, WITHDRAW
-from threadkeep.cli.terminal import Terminal, exact
+from threadkeep.cli.chat_client import approval_prompt
+from threadkeep.cli.chat_client.api import ApiClient, Json, Problem
+from threadkeep.cli.chat_client.approval_prompt import CHECK, LATER, WITHDRAW
+from threadkeep.cli.chat_client.terminal import Terminal, exact
 
 RECENT_MESSAGES = 6
 _EFFECTS = {"done": "went through", "failed": "failed", "unknown": "may or may not have gone through"}

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from threadkeep.cli.project import Project
-from threadkeep.cli.shipped import PINS, own_or_shipped
+from threadkeep.cli.deployment.project import Project
+from threadkeep.cli.deployment.shipped import PINS, own_or_shipped
 from threadkeep.errors import Misconfigured
 
 LOCAL_ONLY = {"py-rattler", "pyyaml", "rich", "typer", "uv"}
@@ -19,7 +19,7 @@ LAMBDA_LIMIT_BYTES = 250 * 1024 * 1024
 MANIFEST = "threadkeep-build.json"
 _MACHINES = {"x86_64": "x86_64", "arm64": "aarch64"}
 _GLIBC = "2_34"  # Amazon Linux 2023's.
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parents[2]
 _STREAM_SCRIPT = '#!/bin/sh\ncd "$LAMBDA_TASK_ROOT" && exec python3 -m threadkeep.handlers.stream\n'
 
 

@@ -21,7 +21,7 @@ def explain(error: Exception) -> str:
 
 def _place_in_own_code(cause: BaseException | None) -> str:
     """The innermost line that is the adopter's, as when a graph fails to import."""
-    libraries = (Path(__file__).parents[1], Path(sysconfig.get_path("stdlib")))
+    libraries = (Path(__file__).parents[2], Path(sysconfig.get_path("stdlib")))
     for frame in reversed(traceback.extract_tb(cause.__traceback__) if cause else []):
         file = Path(frame.filename)
         installed = {"site-packages", "dist-packages"} & set(file.parts)

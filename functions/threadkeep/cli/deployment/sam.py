@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from threadkeep.cli.shipped import SAM_PINS, shipped
+from threadkeep.cli.deployment.shipped import SAM_PINS, shipped
 from threadkeep.errors import ThreadkeepError
 
 # Without the second, SAM zips the one artifact again for each function.
