@@ -8,7 +8,7 @@ from tests.support.loopback import LoopbackServer, Response
 from tests.support.model import hold, http_error, say
 from tests.support.tokens import token
 from threadkeep import Approver, gate, once
-from threadkeep.cli.chat_client.terminal import exact, plain
+from threadkeep.cli.chat_client.terminal import strip_controls, visible_json
 from threadkeep.cli.main import app as cli
 from threadkeep.errors import ThreadkeepError
 
@@ -163,8 +163,8 @@ def test_a_model_cannot_drive_the_terminal(app, model):
 
 
 def test_a_card_spells_out_what_plain_text_drops():
-    assert plain("a\x1b[8m\x1bb\x08\tc") == "ab\tc"
-    assert exact("张\u202e\u200b\x1b\n") == '"张\\u202e\\u200b\\u001b\\n"'
+    assert strip_controls("a\x1b[8m\x1bb\x08\tc") == "ab\tc"
+    assert visible_json("张\u202e\u200b\x1b\n") == '"张\\u202e\\u200b\\u001b\\n"'
 
 
 def test_a_wrong_address_or_token_is_named_at_once(app):

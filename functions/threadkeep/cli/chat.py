@@ -35,7 +35,7 @@ def chat(
 
     from threadkeep.cli.chat_client.api import ApiClient, Problem
     from threadkeep.cli.chat_client.session import ChatSession
-    from threadkeep.cli.chat_client.terminal import Terminal, plain
+    from threadkeep.cli.chat_client.terminal import Terminal, strip_controls
     from threadkeep.local.data_folder import DataFolder
 
     base_url, local = _address(url or DataFolder(data_dir).last_url() or f"127.0.0.1:{DEFAULT_PORT}")
@@ -54,13 +54,13 @@ def chat(
                 advice = "Start it with `threadkeep dev`, or give its URL."
             elif isinstance(error, Problem) and error.status == 401:
                 advice = "Pass a fresh --token." if token else "Pass the --data-dir that `dev` uses."
-            raise ThreadkeepError(f"{plain(error.detail)} {advice}") from None
+            raise ThreadkeepError(f"{strip_controls(error.detail)} {advice}") from None
         try:
             session.converse(pending)
         except (EOFError, KeyboardInterrupt):
             terminal.say("")
         except ThreadkeepError as error:
-            raise ThreadkeepError(plain(error.detail)) from None
+            raise ThreadkeepError(strip_controls(error.detail)) from None
         finally:
             terminal.say(f"To continue, run this command with --thread {shlex.quote(thread_id)}", "dim")
     # A person has read the failure and moved on. A script has only the status.

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from threadkeep.cli.chat_client.api import Json
-from threadkeep.cli.chat_client.terminal import Terminal, exact
+from threadkeep.cli.chat_client.terminal import Terminal, visible_json, visible_name
 
 # Choices of the chat's own, beside the API's decisions.
 LATER, CHECK, WITHDRAW = "later", "check", "withdraw"
@@ -22,16 +22,17 @@ _UNKNOWN_OUTCOME = "approve calls it again, respond records that it did happen, 
 
 def show(terminal: Terminal, approval: Json) -> None:
     title, action = _TITLES.get(approval["kind"], "Paused"), approval["action"]
-    terminal.say(f"┌ {title}" + (f": {exact(action['name'])[1:-1]}" if action else ""), "bold yellow")
+    terminal.say(f"┌ {title}" + (f": {visible_name(action['name'])}" if action else ""), "bold yellow")
     fields = action["args"] if action else approval["value"]
     if isinstance(fields, dict):
         for name, value in fields.items():
-            terminal.say(f"│ {exact(name)[1:-1]}: {exact(value)}")
+            terminal.say(f"│ {visible_name(name)}: {visible_json(value)}")
     elif fields is not None:
-        terminal.say(f"│ {exact(fields)}")
+        terminal.say(f"│ {visible_json(fields)}")
     for ran in approval["already_ran"]:
         terminal.say(
-            f"│ Already ran here ({ran['state']}): {exact(ran['name'])} {exact(ran['args'])}", "yellow"
+            f"│ Already ran here ({ran['state']}): {visible_json(ran['name'])} {visible_json(ran['args'])}",
+            "yellow",
         )
     if not approval["can_decide"]:
         (kind, who), *_ = (approval["approver"] or {"the": "owner"}).items()
@@ -70,10 +71,10 @@ def _edit(terminal: Terminal, approval: Json) -> Json:
     terminal.say("Type a new value, or press Enter to keep one.", "dim")
     args = dict((approval["action"] or {}).get("args") or {})
     for name, value in args.items():
-        if typed := terminal.read(f"  {exact(name)[1:-1]} [{exact(value)}]: "):
+        if typed := terminal.read(f"  {visible_name(name)} [{visible_json(value)}]: "):
             # What was text stays text: an account number is not a number.
             args[name] = typed if isinstance(value, str) and typed[0] != '"' else _json_or_text(typed)
-    if terminal.read(f"Approve with {exact(args)}? [y/N] ").lower() in ("y", "yes"):
+    if terminal.read(f"Approve with {visible_json(args)}? [y/N] ").lower() in ("y", "yes"):
         return {"decision": "edit", "args": args}
     return choose(terminal, approval)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threadkeep.cli.chat_client import approval_prompt
 from threadkeep.cli.chat_client.api import ApiClient, Json, Problem
 from threadkeep.cli.chat_client.approval_prompt import CHECK, LATER, WITHDRAW
-from threadkeep.cli.chat_client.terminal import Terminal, exact
+from threadkeep.cli.chat_client.terminal import Terminal, visible_json, visible_name
 
 RECENT_MESSAGES = 6
 _EFFECTS = {"done": "went through", "failed": "failed", "unknown": "may or may not have gone through"}
@@ -68,9 +68,9 @@ class ChatSession:
         if turn.get("answer"):
             self._terminal.say(_labelled("agent", turn["answer"]))
             for memory in turn["memories_used"]:
-                self._terminal.say(f"       (recalled: {exact(memory['content'])})", "dim")
+                self._terminal.say(f"       (recalled: {visible_json(memory['content'])})", "dim")
         for effect in turn.get("effects", ()):
-            call = f"{exact(effect['name'])[1:-1]} {exact(effect['args'] or {})}"
+            call = f"{visible_name(effect['name'])} {visible_json(effect['args'] or {})}"
             self._terminal.say(f"Before it stopped: {call} {_EFFECTS[effect['state']]}.", "yellow")
         if turn["status"] == "error":
             self._fail(f"The run failed: {turn['error']['detail']}")

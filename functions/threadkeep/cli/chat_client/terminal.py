@@ -19,14 +19,18 @@ _SEQUENCES = re.compile(
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def plain(text: str) -> str:
+def strip_controls(text: str) -> str:
     return _CONTROLS.sub("", _SEQUENCES.sub("", text))
 
 
-def exact(value: Any) -> str:
+def visible_json(value: Any) -> str:
     """JSON on one line, with invisible characters spelled out: an approver must see all that is there."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
+
+
+def visible_name(name: str) -> str:
+    return visible_json(name)[1:-1]
 
 
 class Terminal:
@@ -38,11 +42,11 @@ class Terminal:
                 import readline  # noqa: F401  Gives input() history, and erases wide characters whole.
 
     def say(self, text: str, style: str | None = None) -> None:
-        self._console.print(plain(text), style=style)
+        self._console.print(strip_controls(text), style=style)
 
     def read(self, prompt: str) -> str:
         """Raises EOFError at the end of input."""
-        line = scrub(input(plain(prompt))).strip()
+        line = scrub(input(strip_controls(prompt))).strip()
         if not sys.stdin.isatty():
             self.say(line)
         return line
@@ -63,4 +67,4 @@ class Terminal:
         if self._progress is None or self._progress.disable:
             self.say(text, "dim")
         else:
-            self._progress.update(self._progress.task_ids[0], description=plain(text))
+            self._progress.update(self._progress.task_ids[0], description=strip_controls(text))
