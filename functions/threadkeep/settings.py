@@ -104,7 +104,7 @@ class Settings(BaseSettings):
     @field_validator("database_secret")
     @classmethod
     def _is_an_arn(cls, value: str) -> str:
-        if value and not (value.startswith("arn:") and ":secretsmanager:" in value):
+        if value and not is_secret_arn(value):
             raise ValueError("must be the ARN of a Secrets Manager secret")
         return value
 
@@ -141,21 +141,28 @@ def signing_keys(secret: str) -> list[bytes]:
     return keys
 
 
-def _variable(field: str) -> str:
-    return field if field.isupper() else PREFIX + field.upper()
+def is_secret_arn(value: str) -> bool:
+    return value.startswith("arn:") and ":secretsmanager:" in value
+
+
+def read_settings(**overrides: Any) -> Settings:
+    try:
+        return Settings(**overrides)
+    except ValidationError as error:
+        causes = [
+            ": ".join([*map(_variable, each["loc"]), each["msg"].removeprefix("Value error, ")])
+            for each in error.errors()
+        ]
+        # Pydantic's own message repeats the input, which may hold secrets.
+        raise Misconfigured("Bad setting: " + "; ".join(causes)) from None
+
+
+def _variable(field: str | int) -> str:
+    name = str(field)
+    return name if name.isupper() else PREFIX + name.upper()
 
 
 @cache
 def get_settings() -> Settings:
     """The settings of this process, read once."""
-    try:
-        return Settings()
-    except ValidationError as error:
-        causes = [
-            ": ".join(
-                [*(_variable(str(part)) for part in each["loc"]), each["msg"].removeprefix("Value error, ")]
-            )
-            for each in error.errors()
-        ]
-        # Pydantic's own message repeats the input, which may hold secrets.
-        raise Misconfigured("Bad setting: " + "; ".join(causes)) from None
+    return read_settings()

@@ -7,7 +7,7 @@ from typing import Any
 
 from threadkeep.aws.clients import client
 from threadkeep.errors import Misconfigured, Unavailable
-from threadkeep.settings import PREFIX, Settings
+from threadkeep.settings import PREFIX, Settings, is_secret_arn
 
 MAX_AGE_SECONDS = 300
 
@@ -21,7 +21,7 @@ def _provider() -> Any:
 
 def reveal(setting: str, *, fresh: bool = False) -> str:
     """The setting itself, or the secret's current value if it is an ARN."""
-    if not (setting.startswith("arn:") and ":secretsmanager:" in setting):
+    if not is_secret_arn(setting):
         return setting
     from aws_lambda_powertools.utilities.parameters.exceptions import GetParameterError
 

@@ -94,14 +94,9 @@ def _model_warnings(parameters: dict[str, str], given: dict[str, str]) -> Iterat
 
 def _check_settings() -> None:
     """Each on its own: the template supplies some, and the deployed stack may already have others."""
-    from threadkeep.settings import PREFIX, get_settings
+    from threadkeep.settings import PREFIX, read_settings
 
-    stand_ins = {f"{PREFIX}PUBLIC_URL": "https://example.com", f"{PREFIX}WEBHOOK_SECRET": "deployed"}
-    before = dict(os.environ)
-    os.environ.update({name: value for name, value in stand_ins.items() if not before.get(name)})
-    try:
-        get_settings()
-    finally:
-        get_settings.cache_clear()
-        os.environ.clear()
-        os.environ.update(before)
+    stand_ins = {"public_url": "https://example.com", "webhook_secret": "deployed"}
+    read_settings(
+        **{name: value for name, value in stand_ins.items() if not os.getenv(PREFIX + name.upper())}
+    )
