@@ -18,7 +18,7 @@ class Stack:
 
 
 @contextmanager
-def _asking(service: str, purpose: str) -> Iterator[Any]:
+def _client_for(service: str, purpose: str) -> Iterator[Any]:
     try:
         yield client(service)
     except NoRegionError:
@@ -32,12 +32,12 @@ def _asking(service: str, purpose: str) -> Iterator[Any]:
 
 
 def region() -> str:
-    with _asking("cloudformation", "find the region") as stacks:
+    with _client_for("cloudformation", "find the region") as stacks:
         return str(stacks.meta.region_name)
 
 
 def find_stack(name: str) -> Stack | None:
-    with _asking("cloudformation", f"read the stack {name}") as stacks:
+    with _client_for("cloudformation", f"read the stack {name}") as stacks:
         try:
             [found] = stacks.describe_stacks(StackName=name)["Stacks"]
         except ClientError as error:
@@ -57,7 +57,7 @@ def find_stack(name: str) -> Stack | None:
 
 def store_secret(name: str, value: str) -> str:
     """Returns its ARN. An unchanged value makes no new version."""
-    with _asking("secretsmanager", f"store the secret {name}") as secrets:
+    with _client_for("secretsmanager", f"store the secret {name}") as secrets:
         try:
             stored = secrets.get_secret_value(SecretId=name)
         except secrets.exceptions.ResourceNotFoundException:
@@ -68,24 +68,24 @@ def store_secret(name: str, value: str) -> str:
 
 
 def unreserved_concurrency() -> int:
-    with _asking("lambda", "read the account's Lambda quota") as functions:
+    with _client_for("lambda", "read the account's Lambda quota") as functions:
         return int(functions.get_account_settings()["AccountLimit"]["UnreservedConcurrentExecutions"])
 
 
 def function_environment(name: str) -> dict[str, str]:
-    with _asking("lambda", f"read the function {name}") as functions:
+    with _client_for("lambda", f"read the function {name}") as functions:
         return dict(functions.get_function_configuration(FunctionName=name)["Environment"]["Variables"])
 
 
 def queue_attributes(url: str) -> dict[str, str]:
-    with _asking("sqs", "read the queue") as queues:
+    with _client_for("sqs", "read the queue") as queues:
         return dict(queues.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"])
 
 
 def may_send_as(address: str) -> bool:
     """Whether SES has verified the address, its domain or a domain above that."""
     labels = address.rpartition("@")[2].split(".")
-    with _asking("sesv2", "read the sender from SES") as ses:
+    with _client_for("sesv2", "read the sender from SES") as ses:
         for identity in (address, *(".".join(labels[start:]) for start in range(len(labels) - 1))):
             try:
                 if ses.get_email_identity(EmailIdentity=identity).get("VerifiedForSendingStatus"):
@@ -96,5 +96,5 @@ def may_send_as(address: str) -> bool:
 
 
 def mail_is_sandboxed() -> bool:
-    with _asking("sesv2", "read the SES account") as ses:
+    with _client_for("sesv2", "read the SES account") as ses:
         return not ses.get_account().get("ProductionAccessEnabled")

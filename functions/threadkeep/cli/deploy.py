@@ -42,7 +42,7 @@ def deploy(
 
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,49}", stack):
         raise Misconfigured("A stack's name is a letter, then up to 49 letters, digits or hyphens.")
-    for template in (TEMPLATE, *([DATABASE_TEMPLATE] if aurora else [])):
+    for template in [TEMPLATE, DATABASE_TEMPLATE] if aurora else [TEMPLATE]:
         if not Path(template).is_file():
             raise Misconfigured(f"There is no {template} here. Run this in a project from `threadkeep init`.")
     given = stack_parameters.given_parameters(os.environ)

@@ -30,18 +30,10 @@ def token(
     from threadkeep.settings import get_settings
 
     settings, folder = get_settings(), DataFolder(data_dir)
-    print(
-        mint(
-            settings,
-            folder,
-            user,
-            email=email,
-            groups=group or [],
-            tenant=tenant,
-            operator=operator,
-            days=days,
-        )
+    minted = mint(
+        settings, folder, user, email=email, groups=group or [], tenant=tenant, operator=operator, days=days
     )
+    print(minted)
     if not (settings.jwt_secret or folder.last_url()):
         print(
             f"Warning: no server has run from {folder.path}, and only one that does will accept this token. "

@@ -5,13 +5,14 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from importlib.metadata import distribution
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from threadkeep.cli.deployment.project import Project
-from threadkeep.cli.deployment.shipped import PINS, own_or_shipped
+from threadkeep.cli.deployment.shipped import PINS, shipped
 from threadkeep.errors import Misconfigured
 
 LOCAL_ONLY = {"py-rattler", "pyyaml", "rich", "typer", "uv"}
@@ -61,7 +62,7 @@ def _install(project: Project, own: list[str], root: Path, arch: str, python: Pa
     # Threadkeep is on no index, so whatever has its name there is a stranger's. It is copied in instead.
     excluded = root.parent / "excluded.txt"
     excluded.write_text("threadkeep\n")
-    pins = own_or_shipped(project.folder, PINS)
+    pins = project.folder / PINS if (project.folder / PINS).is_file() else shipped(PINS)
     command = [
         *(find_uv_bin(), "pip", "install", "--quiet", "--no-editable", "--link-mode=copy"),
         *("--target", str(root), "--python", str(python)),
@@ -125,9 +126,7 @@ def _open_to_all(root: Path) -> int:
 
 
 def _largest(root: Path) -> str:
-    sizes = {
-        part.name: sum(path.stat().st_size for path in (part, *part.rglob("*"))) for part in root.iterdir()
-    }
-    return ", ".join(
-        f"{name} ({sizes[name] / 1e6:.0f} MB)" for name in sorted(sizes, key=sizes.__getitem__)[:-6:-1]
+    sizes = Counter(
+        {part.name: sum(path.stat().st_size for path in (part, *part.rglob("*"))) for part in root.iterdir()}
     )
+    return ", ".join(f"{name} ({size / 1e6:.0f} MB)" for name, size in sizes.most_common(5))

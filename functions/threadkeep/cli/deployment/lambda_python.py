@@ -17,13 +17,13 @@ VERSION = "3.13"
 def lambda_python(given: Path | None = None) -> Path:
     if given is not None:
         program = shutil.which(given)
-        if program is None or not _fits(program):
+        if program is None or not _is_lambdas_version(program):
             raise Misconfigured(
                 f"--python must name CPython {VERSION}, which Lambda runs. {given} is not that."
             )
         return Path(program).absolute()
     for candidate in _candidates():
-        if candidate and _fits(candidate):
+        if candidate and _is_lambdas_version(candidate):
             return Path(candidate)
     raise Misconfigured(
         f"The build needs Python {VERSION}, which Lambda runs, and could neither find nor download it. "
@@ -47,7 +47,7 @@ def _uv(*arguments: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
 
 
-def _fits(program: str) -> bool:
+def _is_lambdas_version(program: str) -> bool:
     question = "import sys; print(sys.implementation.cache_tag + sys.abiflags)"
     try:
         done = subprocess.run([program, "-I", "-c", question], capture_output=True, text=True, check=False)

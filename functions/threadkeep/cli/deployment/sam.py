@@ -22,14 +22,8 @@ def deploy_stack(
     command = [
         *_program(),
         *("deploy", "--template-file", str(template), "--stack-name", name, "--region", region),
-        *(
-            "--resolve-s3",
-            "--s3-prefix",
-            name,
-            "--capabilities",
-            "CAPABILITY_IAM",
-            "--no-fail-on-empty-changeset",
-        ),
+        *("--resolve-s3", "--s3-prefix", name),
+        *("--capabilities", "CAPABILITY_IAM", "--no-fail-on-empty-changeset"),
         "--confirm-changeset" if confirm else "--no-confirm-changeset",
         *(["--parameter-overrides", *overrides(parameters)] if parameters else []),
     ]
@@ -45,13 +39,5 @@ def overrides(parameters: Mapping[str, str]) -> list[str]:
 def _program() -> list[str]:
     if found := shutil.which("sam") or shutil.which("sam", path=Path(sys.prefix, "sam", "bin")):
         return [found]
-    return [
-        find_uv_bin(),
-        "tool",
-        "run",
-        "--constraints",
-        str(shipped(SAM_PINS)),
-        "--from",
-        "aws-sam-cli",
-        "sam",
-    ]
+    pins = str(shipped(SAM_PINS))
+    return [find_uv_bin(), "tool", "run", "--constraints", pins, "--from", "aws-sam-cli", "sam"]

@@ -13,7 +13,3 @@ def shipped(name: str) -> Path:
     cli = Path(__file__).resolve().parents[1]
     carried = cli / "from_root"
     return (carried if carried.is_dir() else cli.parents[2]) / name
-
-
-def own_or_shipped(project: Path, name: str) -> Path:
-    return project / name if (project / name).is_file() else shipped(name)

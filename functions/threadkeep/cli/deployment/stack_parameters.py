@@ -34,6 +34,7 @@ PLAIN = {
     **{PREFIX + name: name.title().replace("_", "") for name in _PLAIN.split()},
 }
 _OPTIONS = {"ModelOptions": "MODEL_OPTIONS", "MemoryModelOptions": "MEMORY_MODEL_OPTIONS"}
+_BOOLEANS = {"1": "true", "yes": "true", "on": "true", "0": "false", "no": "false", "off": "false"}
 # Not every key or token: `prompt_cache_key` and `eos_token` are ordinary options.
 _CREDENTIAL = re.compile(
     r'(("|api|auth|access|session|secret|private|subscription|bearer|refresh|_ad|hf)[_-]?(key|token)'
@@ -53,14 +54,7 @@ def given_parameters(env: Mapping[str, str]) -> dict[str, str]:
     given = {ours: env[name].strip() for name, ours in (PLAIN | SECRETS).items() if name in env}
     for switch in {"KeepAudit", "Streaming"} & set(given):
         word = given[switch].lower()
-        given[switch] = {
-            "1": "true",
-            "yes": "true",
-            "on": "true",
-            "0": "false",
-            "no": "false",
-            "off": "false",
-        }.get(word, word)
+        given[switch] = _BOOLEANS.get(word, word)
     for options in _OPTIONS.keys() & given.keys():
         # Checking the settings says what is wrong with anything that is not JSON.
         with suppress(ValueError):

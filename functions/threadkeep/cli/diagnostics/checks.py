@@ -83,7 +83,7 @@ def check_schema(settings: Settings) -> str:
 
 
 @contextmanager
-def _calling(setting: str) -> Iterator[None]:
+def _explaining_errors(setting: str) -> Iterator[None]:
     """A service's own message may quote the key, so it is not shown."""
     try:
         yield
@@ -123,7 +123,7 @@ def check_model(settings: Settings) -> str:
         try:
             if split_name(name)[0] == OPENAI:
                 _require_model_service(settings)
-            with _calling(setting):
+            with _explaining_errors(setting):
                 model = make(settings)
                 # The memory model is given no tools, so it need not take any.
                 (model.bind_tools([_PING]) if setting == "MODEL" else model).invoke("Say OK.")
@@ -149,7 +149,7 @@ def check_embeddings(settings: Settings) -> str:
     if not settings.embedding_model:
         raise Skipped(f"memories are found by keywords alone without {PREFIX}EMBEDDING_MODEL")
     _require_model_service(settings)
-    with _calling("EMBEDDING_MODEL"):
+    with _explaining_errors("EMBEDDING_MODEL"):
         [vector] = Embedder(settings).embed_documents(["ping"])
     return f"{settings.embedding_model} gives {len(vector)} dimensions"
 
