@@ -1,9 +1,7 @@
 """Delivers wake-ups inside the process, in place of SQS and the worker function."""
 
-import heapq
-import itertools
+import sched
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -20,9 +18,8 @@ class LocalWaker:
     delivers = True
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[float, int, int, Wake]] = []
-        self._order = itertools.count()
-        self._changed = threading.Condition()
+        self._schedule = sched.scheduler()
+        self._changed = threading.Event()
         self._stopped = False
 
     def wake(self, message: Wake, delay: float = 0) -> None:
@@ -31,32 +28,29 @@ class LocalWaker:
     @contextmanager
     def delivering_to(self, work: Callable[[Wake], object]) -> Iterator[None]:
         """Each wake-up gets a thread, so a slow run delays no other, and none holds up the exit."""
-        threading.Thread(target=self._dispatch, args=(work,), name="waker", daemon=True).start()
+        self._work = work
+        threading.Thread(target=self._dispatch, name="waker", daemon=True).start()
         try:
             yield
         finally:
-            with self._changed:
-                self._stopped = True
-                self._changed.notify()
+            self._stopped = True
+            self._changed.set()
 
     def _add(self, message: Wake, delay: float, delivery: int) -> None:
-        with self._changed:
-            heapq.heappush(self._waiting, (time.monotonic() + delay, next(self._order), delivery, message))
-            self._changed.notify()
+        thread = threading.Thread(target=self._deliver, args=(message, delivery), daemon=True)
+        self._schedule.enter(delay, 0, thread.start)
+        self._changed.set()
 
-    def _dispatch(self, work: Callable[[Wake], object]) -> None:
-        with self._changed:
-            while not self._stopped:
-                left = self._waiting[0][0] - time.monotonic() if self._waiting else 3600
-                if left > 0:
-                    self._changed.wait(min(left, 3600))
-                    continue
-                _, _, delivery, message = heapq.heappop(self._waiting)
-                threading.Thread(target=self._deliver, args=(work, message, delivery), daemon=True).start()
+    def _dispatch(self) -> None:
+        while not self._stopped:
+            until_next = self._schedule.run(blocking=False)
+            self._changed.wait(min(until_next or 3600, 3600))
+            self._changed.clear()
 
-    def _deliver(self, work: Callable[[Wake], object], message: Wake, delivery: int) -> None:
+    def _deliver(self, message: Wake, delivery: int) -> None:
         try:
-            work(message)
+            if not self._stopped:
+                self._work(message)
         except Exception as error:
             if self._stopped:
                 return
