@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
 from threadkeep.jobs.backend import Backend
-from threadkeep.local.environment import HOST, LocalEnvironment
+from threadkeep.local.environment import LocalEnvironment, is_direct
 from threadkeep.local.tokens import mint, uses_identity_provider
 from threadkeep.memory.schedule import stage_readings
 
@@ -35,11 +35,7 @@ _HEADERS = {
 def _from_the_console(request: Request) -> None:
     """A browser names the calling page in every POST, port included, and no page can change that."""
     headers = request.headers
-    host = headers.get("host", "")
-    # PUBLIC_URL may name a tunnel, which is meant to carry links and not to hand out tokens.
-    relayed = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-forwarded-host"))
-    own_page = headers.get("origin") == f"http://{host}"
-    if relayed or not own_page or host.partition(":")[0] not in (HOST, "localhost"):
+    if not is_direct(headers) or headers.get("origin") != f"http://{headers['host']}":
         raise HTTPException(403, "The console works only at 127.0.0.1 or localhost, and from its own page.")
 
 

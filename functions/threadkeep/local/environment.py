@@ -3,7 +3,7 @@
 import errno
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,3 +96,12 @@ def _listen(port: int) -> socket.socket:
     # Connections inherit it. asyncio sets it only on sockets that it made itself.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def is_direct(headers: Mapping[str, str]) -> bool:
+    """Whether a request names this machine, and was not relayed.
+
+    PUBLIC_URL may name a tunnel, which is meant to carry links, and neither tokens nor everyone's mail.
+    """
+    relayed = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-forwarded-host"))
+    return not relayed and headers.get("host", "").partition(":")[0] in (HOST, "localhost")

@@ -1,12 +1,13 @@
 """`/mailbox`: the mail that `dev` has kept, as a page and as JSON."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import PackageLoader
 
 from threadkeep.channels import cards, link_pages
+from threadkeep.local.environment import is_direct
 from threadkeep.local.mailbox import KEPT, Mailbox
 
 _PRIVATE = {**link_pages.HEADERS, "cross-origin-opener-policy": "same-origin"}
@@ -18,11 +19,8 @@ _templates = cards.templates.overlay(loader=PackageLoader("threadkeep.local"))
 def _mailbox(request: Request) -> Mailbox:
     """It takes no token, so it answers only this machine's own name, and no other site's request."""
     headers = request.headers
-    # PUBLIC_URL may name a tunnel, which is meant to carry links and not everyone's mail.
-    relayed = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-forwarded-host"))
-    own_name = headers.get("host", "").partition(":")[0] in ("127.0.0.1", "localhost")
     own_page = headers.get("sec-fetch-site", "none") in ("none", "same-origin")
-    if relayed or not own_name or not (own_page or headers.get("sec-fetch-dest") == "document"):
+    if not is_direct(headers) or not (own_page or headers.get("sec-fetch-dest") == "document"):
         raise HTTPException(
             403, "The mailbox opens only at 127.0.0.1 or localhost, and not from another site."
         )
@@ -46,7 +44,7 @@ def mailbox_page(mailbox: TheMailbox) -> HTMLResponse:
 
 @router.get("/messages")
 def list_mails(mailbox: TheMailbox) -> JSONResponse:
-    listed: list[dict[str, Any]] = [vars(mail) for mail in mailbox.mails()]
+    listed = [vars(mail) for mail in mailbox.mails()]
     return JSONResponse({"messages": listed}, headers={**_PRIVATE, "content-type": "application/json"})
 
 

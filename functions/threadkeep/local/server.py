@@ -7,15 +7,18 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from urllib.parse import urlsplit
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from threadkeep.aws.telemetry import log_failure, logger
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import ThreadkeepError
-from threadkeep.local.environment import LocalEnvironment
-from threadkeep.local.routes import local_app
+from threadkeep.http.app import create_app
+from threadkeep.local import console, links, mailbox_page
+from threadkeep.local.environment import HOST, LocalEnvironment
 from threadkeep.local.waker import LocalWaker
 from threadkeep.memory.schedule import stage_readings
 from threadkeep.storage.schema import migrate
@@ -37,9 +40,9 @@ def serving(local: LocalEnvironment) -> Iterator[Engine]:
     waker = None if settings.queue_url else LocalWaker()
     engine = Engine(settings, waker=waker, mailer=local.mailbox.deliver if local.mailbox else None)
     engine.graphs.may_be_outdated = False
-    app = local_app(engine, local)
+    app = _app(engine, local)
     with ExitStack() as stack:
-        stack.enter_context(_answering(app, local.listener))
+        stack.enter_context(_web_server(app, local.listener))
         stack.callback(_wind_down, engine)
         if waker:
             stack.enter_context(waker.delivering_to(partial(dispatch.handle, engine)))
@@ -48,13 +51,26 @@ def serving(local: LocalEnvironment) -> Iterator[Engine]:
         yield engine
 
 
+def _app(engine: Engine, local: LocalEnvironment) -> FastAPI:
+    """The deployed API, behind the routes that exist only in local mode. Those need no token."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.state.engine, app.state.local = engine, local
+    for router in (console.router, links.router, mailbox_page.router):
+        app.include_router(router)
+    app.mount("", create_app(engine))
+    # Otherwise a web page could point its own name at 127.0.0.1, and read the routes that need no token.
+    names = [HOST, "localhost", urlsplit(local.settings.public_url).hostname or HOST]
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=names, www_redirect=False)
+    return app
+
+
 def _wind_down(engine: Engine) -> None:
     engine.begin_invocation(0)  # With no time left, no request starts another step.
     engine.finish_steps()
 
 
 @contextmanager
-def _answering(app: FastAPI, listener: socket.socket) -> Iterator[None]:
+def _web_server(app: FastAPI, listener: socket.socket) -> Iterator[None]:
     """On a thread, which leaves Ctrl-C to the caller. No access log: a path may hold a link's token."""
     config = uvicorn.Config(app, lifespan="off", ws="none", access_log=False, log_level="warning")
     server = uvicorn.Server(config)
