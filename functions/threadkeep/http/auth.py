@@ -13,28 +13,14 @@ from threadkeep.identity import Caller
 from threadkeep.settings import PREFIX, Settings
 from threadkeep.text import scrub
 
-_PUBLIC_KEY_ALGORITHMS = [
-    "RS256",
-    "RS384",
-    "RS512",
-    "PS256",
-    "PS384",
-    "PS512",
-    "ES256",
-    "ES384",
-    "ES512",
-    "EdDSA",
-]
+_JWKS_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 _FETCH_SECONDS = 5
 
 
 class Verifier:
     def __init__(self, settings: Settings) -> None:
-        if not (
-            settings.jwt_secret
-            or settings.jwks_url
-            or settings.jwt_issuer.startswith(("https://", "http://"))
-        ):
+        discoverable = settings.jwt_issuer.startswith(("https://", "http://"))
+        if not (settings.jwt_secret or settings.jwks_url or discoverable):
             raise Misconfigured(
                 f"There is no way to verify tokens. Set {PREFIX}JWT_ISSUER or {PREFIX}JWKS_URL "
                 f"for an OIDC provider, or {PREFIX}JWT_SECRET for HS256."
@@ -53,10 +39,8 @@ class Verifier:
                 "Send a token in the header `Authorization: Bearer <JWT>`.", code="token_missing"
             )
         settings, claims = self._settings, self._claims(token.strip())
-        audiences = {*_as_list(claims.get("aud")), *_as_list(claims.get("client_id"))}
-        if settings.jwt_audience and audiences.isdisjoint(
-            each.strip() for each in settings.jwt_audience.split(",")
-        ):
+        accepted = {each.strip() for each in settings.jwt_audience.split(",")}
+        if settings.jwt_audience and accepted.isdisjoint(_strings(claims, "aud", "client_id")):
             raise _refused("it was issued for another audience")
         tenant = claims.get(settings.tenant_claim) if settings.tenant_claim else None
         if settings.tenant_claim and (type(tenant) not in (str, int) or tenant == ""):
@@ -64,12 +48,8 @@ class Verifier:
         # Scrubbing an id would make two users one.
         if not claims["sub"] or scrub([claims["sub"], tenant]) != [claims["sub"], tenant]:
             raise _refused("its user or tenant is empty, or holds NUL or a lone surrogate")
-        groups = _as_list(claims.get(settings.groups_claim))
-        scopes = [
-            word
-            for each in _as_list(claims.get("scope")) + _as_list(claims.get("scp"))
-            for word in each.split()
-        ]
+        groups = _strings(claims, settings.groups_claim)
+        scopes = " ".join(_strings(claims, "scope", "scp")).split()
         verified = claims.get("email_verified") in (True, "true") and isinstance(claims.get("email"), str)
         return Caller(
             user=claims["sub"],
@@ -80,15 +60,13 @@ class Verifier:
         )
 
     def _claims(self, token: str) -> dict[str, Any]:
-        settings = self._settings
+        secret = self._settings.jwt_secret
         try:
             return jwt.decode(
                 token,
-                reveal(settings.jwt_secret)
-                if settings.jwt_secret
-                else self._keys.get_signing_key_from_jwt(token).key,
-                algorithms=["HS256"] if settings.jwt_secret else _PUBLIC_KEY_ALGORITHMS,
-                issuer=settings.jwt_issuer or None,
+                reveal(secret) if secret else self._keys.get_signing_key_from_jwt(token).key,
+                algorithms=["HS256"] if secret else _JWKS_ALGORITHMS,
+                issuer=self._settings.jwt_issuer or None,
                 # Cognito's access tokens name their audience in `client_id`. `iat` trips on a provider's fast clock.
                 options={"require": ["exp", "sub"], "verify_aud": False, "verify_iat": False},
             )
@@ -112,8 +90,10 @@ class Verifier:
         return jwt.PyJWKClient(url, lifespan=3600, timeout=_FETCH_SECONDS)
 
 
-def _as_list(claim: Any) -> list[str]:
-    return [each for each in (claim if isinstance(claim, list) else [claim]) if isinstance(each, str)]
+def _strings(claims: dict[str, Any], *names: str) -> list[str]:
+    """The text in these claims, each of which may hold one value or a list."""
+    lists = (claim if isinstance(claim, list) else [claim] for claim in map(claims.get, names))
+    return [each for values in lists for each in values if isinstance(each, str)]
 
 
 def _refused(cause: str) -> Unauthenticated:
