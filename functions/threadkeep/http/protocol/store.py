@@ -1,10 +1,9 @@
 """/store: the caller's own Store items. Memories and the tenant's `shared` namespace are out of its reach."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, cast
 
 from fastapi import APIRouter, Depends, Query
-from langgraph.store.base import Item
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -76,10 +75,6 @@ async def _store(engine: TheEngine, caller: TheCaller) -> ScopedStore:
 TheStore = Annotated[ScopedStore, Depends(_store)]
 
 
-def _view(item: Item) -> Any:
-    return {name: getattr(item, name) for name in ItemView.__annotations__}
-
-
 @router.put("/items", status_code=204, responses=documented(403))
 def put_item(body: NewItem, store: TheStore, engine: TheEngine, caller: TheCaller) -> None:
     require_operator(engine, caller, "Writing to the Store")
@@ -95,7 +90,7 @@ def get_item(
 ) -> ItemView | None:
     """Null if there is none, as the SDKs expect."""
     item = store.get(tuple(namespace.split(".")) if namespace else (), key, refresh_ttl=refresh_ttl)
-    return _view(item) if item else None
+    return cast(ItemView, item.dict()) if item else None
 
 
 @router.delete("/items", status_code=204, responses=documented(403))
@@ -109,7 +104,7 @@ def search_items(body: ItemSearch, store: TheStore) -> Items:
     found = store.search(tuple(body.namespace_prefix), **body.model_dump(exclude={"namespace_prefix"}))
     if len(found) > 1 and sum(len(to_json(each.value).encode()) for each in found) > MAX_BYTES:
         raise Invalid("These items do not fit in one reply. Ask for fewer.", code="page_too_large")
-    return {"items": [_view(each) | {"score": each.score} for each in found]}
+    return {"items": [cast(FoundItem, each.dict()) for each in found]}
 
 
 @router.post("/namespaces")
