@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.conversations import remember
 from tests.support.model import call, calls, http_error, text_of
-from threadkeep.agent.window import HEADING
+from threadkeep.agent.context_window import HEADING
 
 BUDGET = 3000
 

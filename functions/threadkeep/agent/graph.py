@@ -7,11 +7,11 @@ from langchain.agents.middleware import AgentMiddleware
 from langgraph.pregel import Pregel
 
 from threadkeep import ApprovalMiddleware, MemoryMiddleware
+from threadkeep.agent.context_window import Window
 from threadkeep.agent.safeguards import Safeguards
 from threadkeep.agent.state import State
 from threadkeep.agent.transfer import transfer_tool
 from threadkeep.agent.weather import weather_tools
-from threadkeep.agent.window import Window
 from threadkeep.models.chat import chat_model, memory_model
 from threadkeep.settings import Settings, get_settings
 

@@ -9,7 +9,7 @@ from langgraph.config import get_store
 from pydantic import Field, WithJsonSchema
 
 from threadkeep import caller, idempotency_key
-from threadkeep.agent.web import web_client
+from threadkeep.agent.http_client import http_client
 from threadkeep.aws.secrets import reveal
 from threadkeep.errors import Unavailable
 from threadkeep.settings import Settings
@@ -59,7 +59,7 @@ async def _post(settings: Settings, payment: dict[str, str | None]) -> None:
     try:
         if settings.transfer_token:
             headers["Authorization"] = f"Bearer {reveal(settings.transfer_token)}"
-        async with web_client(httpx.Timeout(TIMEOUT_SECONDS, connect=10)) as client:
+        async with http_client(httpx.Timeout(TIMEOUT_SECONDS, connect=10)) as client:
             reply = await client.post(settings.transfer_url, json=scrub(payment), headers=headers)
     except (httpx.ConnectError, httpx.ConnectTimeout, Unavailable) as error:
         raise ToolException("The transfer failed: the payment service could not be reached.") from error

@@ -9,7 +9,7 @@ import httpx
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, ConfigDict, Field
 
-from threadkeep.agent.web import web_client
+from threadkeep.agent.http_client import http_client
 from threadkeep.settings import Settings
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -113,10 +113,9 @@ def weather_tools(settings: Settings) -> list[BaseTool]:
 async def _report(settings: Settings, city: str, days: int) -> dict[str, Any]:
     try:
         # httpx times each read alone; a reply that trickles in needs a limit on the whole.
-        async with asyncio.timeout(2 * TIMEOUT_SECONDS):
-            async with web_client(TIMEOUT_SECONDS) as client:
-                place = await _locate(client, settings, city)
-                return {"place": place.label, **await _forecast(client, settings, place, days)}
+        async with asyncio.timeout(2 * TIMEOUT_SECONDS), http_client(TIMEOUT_SECONDS) as client:
+            place = await _locate(client, settings, city)
+            return {"place": place.label, **await _forecast(client, settings, place, days)}
     except httpx.HTTPStatusError as error:
         cause = f"answered with status {error.response.status_code}"
     except (httpx.TimeoutException, TimeoutError):

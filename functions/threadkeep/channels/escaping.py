@@ -14,11 +14,11 @@ _BLANK = re.compile(
 )
 _NOT_PLAIN = re.compile("[^ -~]")
 # Layout, and the selector that ends many emoji.
-_AT_HOME_IN_PROSE = "\n\t\u00a0\u3000\ufe0f"
+_KEPT_IN_PROSE = "\n\t\u00a0\u3000\ufe0f"
 _ESCAPES = re.compile(r"(\\n|(?:\\u[0-9a-f]{4}|\\[bfrt])+|\\.)")
 
 
-def _revealed(text: str, keep: str = "") -> str:
+def _escape_unseen(text: str, keep: str = "") -> str:
     def reveal(match: re.Match[str]) -> str:
         character = match[0]
         unseen = unicodedata.category(character) in _UNSEEN_CATEGORIES or _BLANK.match(character)
@@ -42,19 +42,19 @@ def _reads_as_json(text: str) -> bool:
 def literal(value: Any) -> str:
     """JSON with unseen characters escaped. Text goes without quotes where that cannot be read as another value."""
     plain = isinstance(value, str) and value != "" and value == value.strip() and not value.startswith('"')
-    if plain and "\\" not in value and _revealed(value) == value and not _reads_as_json(value):
+    if plain and "\\" not in value and _escape_unseen(value) == value and not _reads_as_json(value):
         return str(value)
-    return _revealed(json.dumps(value, ensure_ascii=False, indent=2), keep="\n")
+    return _escape_unseen(json.dumps(value, ensure_ascii=False, indent=2), keep="\n")
 
 
 def prose(text: str) -> str:
     """Text to be read, not checked: its line breaks stay."""
-    return _revealed(text.replace("\r\n", "\n"), keep=_AT_HOME_IN_PROSE)
+    return _escape_unseen(text.replace("\r\n", "\n"), keep=_KEPT_IN_PROSE)
 
 
 def header(text: str, most: int = 60) -> str:
     """One short line. A mail library would decode `=?...?=`, line breaks and all."""
-    line = _revealed(text).replace("=?", "=\\u003f")
+    line = _escape_unseen(text).replace("=?", "=\\u003f")
     return line if len(line) <= most else line[: most - 1] + "…"
 
 

@@ -21,7 +21,7 @@ Form = dict[str, str]
 
 
 class BadForm(Exception):
-    """`reason` ends a key in `wording`. `about` is the field at fault, or the validator's own account."""
+    """`reason` ends a key in `translations`. `about` is the field at fault, or the validator's own account."""
 
     def __init__(
         self, reason: Literal["form", "choice", "blank", "long", "shape"], about: "Field | str" = ""

@@ -5,7 +5,7 @@ import re
 
 from threadkeep.local.demo import intents, memories
 from threadkeep.local.demo.conversation import Conversation, Reply
-from threadkeep.local.demo.reports import report
+from threadkeep.local.demo.tool_results import report
 from threadkeep.memory.similarity import sentences
 
 _ASKS_NAME = re.compile(

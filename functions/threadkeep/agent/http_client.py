@@ -8,6 +8,6 @@ import httpx
 _tls = cache(httpx.create_ssl_context)
 
 
-def web_client(timeout: float | httpx.Timeout) -> httpx.AsyncClient:
+def http_client(timeout: float | httpx.Timeout) -> httpx.AsyncClient:
     """New for each call: a connection kept through a freeze may be dead, which would put a payment in doubt."""
     return httpx.AsyncClient(verify=_tls(), timeout=timeout)
