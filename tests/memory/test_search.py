@@ -6,12 +6,12 @@ import pytest
 from tests.support.model import drop, http_error
 from tests.support.vectors import Angles
 from threadkeep.errors import Invalid
-from threadkeep.memory.facts import FROM_API, Memory, storing
+from threadkeep.memory.facts import Memory
 from threadkeep.memory.recall import recall, weight
 from threadkeep.memory.search import find
 from threadkeep.settings import Settings
 from threadkeep.storage.schema import migrate
-from threadkeep.storage.store_items import embed, fill_vectors
+from threadkeep.storage.store_items import embed, fill_vectors, writing
 
 
 def add(memories, *contents, **fields):
@@ -64,7 +64,7 @@ def test_meaning_and_keywords_both_count(memories, database_url):
     angles = Angles({"supper": 0, "vegan": 5, "supper club shares": 60, "supper is at six": 20, "bike": 90})
     entries = [Memory(content=text).entry(memories.owner) for text in list(angles.meanings)[1:]]
     embed(angles, entries)
-    memories.db.batch(*(statement for entry in entries for statement in storing(entry, FROM_API)))
+    memories.db.batch(*(statement for entry in entries for statement in writing(entry)))
     ranked = [each.content for each in find(memories.db, memories.owner, angles, query="supper").memories]
     assert ranked == ["supper is at six", "supper club shares", "vegan", "bike"]
 

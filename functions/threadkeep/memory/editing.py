@@ -1,27 +1,26 @@
 """Adding, correcting and deleting memories, for the API and for the agent's tools."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
-from threadkeep.errors import Conflict, Invalid, NotFound
+from threadkeep.errors import Invalid, NotFound
 from threadkeep.memory import revisions
-from threadkeep.memory.facts import FROM_API, Memory, Origin, citing, dropping, now, storing, summary_id
+from threadkeep.memory.facts import FROM_API, Memory, Origin, citing, dropping, now, summary_id
 from threadkeep.memory.recall import pinned_allowance, weight
+from threadkeep.memory.revisions import retry_on_conflict
+from threadkeep.memory.search import PINNED
 from threadkeep.memory.similarity import denies, gist
 from threadkeep.memory.tombstones import Tombstones
 from threadkeep.models.embeddings import embedder
 from threadkeep.settings import Settings
-from threadkeep.storage.database import Database, Refused, Row, Statement
+from threadkeep.storage.database import Database, Row, Statement
 from threadkeep.storage.scoping import memory_prefix
-from threadkeep.storage.store_items import LIVE, Entry, embed, writing
+from threadkeep.storage.store_items import LIVE, embed, writing
 from threadkeep.text import digest, scrub
 
-T = TypeVar("T")
-
-_TRIES = 50
 _ALL = f"SELECT value FROM store s WHERE prefix = %(prefix)s AND {LIVE}"
 _SOURCES = """
 SELECT thread_key, message FROM threadkeep.memory_sources
@@ -41,10 +40,14 @@ class Known:
             raise NotFound("You have no memory with this id.", code="memory_not_found")
         return self.memories[memory_id]
 
+    def facts(self) -> "Known":
+        """A copy without the summaries."""
+        facts = {each.id: each for each in self.memories.values() if each.kind != "summary"}
+        return replace(self, memories=facts)
+
     def twin(self, memory: Memory) -> Memory | None:
-        """A fact in the same words, for the same scope."""
-        facts = (each for each in self.memories.values() if each.kind != "summary")
-        return next((each for each in facts if each.says_the_same_as(memory)), None)
+        """One in the same words, for the same scope."""
+        return next((each for each in self.memories.values() if each.says_the_same_as(memory)), None)
 
     def can_pin(self, memory: Memory, settings: Settings) -> bool:
         others = [each for each in self.memories.values() if each.pinned and each.id != memory.id]
@@ -82,33 +85,29 @@ class Memories:
     def add(self, memory: Memory) -> Memory:
         """Stores what the user gave, as it is."""
         memory = memory.checked()
-        statements = storing(self.entries([memory])[0], FROM_API)
-        if not memory.pinned:
+        statements = self.saving([(memory, None, FROM_API)])
+        if memory.pinned:
+            self._add_pinned(memory, statements)
+        else:
             self.db.batch(*self.guard, *statements)
-            return memory
+        return memory
 
-        def attempt() -> Memory:
-            known = self.known("value -> 'pinned' = 'true'")
-            self._check_pin(known, memory)
-            self.commit(known, statements)
-            return memory
+    @retry_on_conflict()
+    def _add_pinned(self, memory: Memory, statements: Sequence[Statement]) -> None:
+        known = self.known(PINNED)
+        self._check_pin(known, memory)
+        self.commit(known, statements)
 
-        return in_turn(attempt)
-
+    @retry_on_conflict()
     def learn(self, memory: Memory, origin: Origin, *, replaces: str | None = None) -> Memory:
         """Stores what a model heard. Saying it twice stores it once, so a tool call can be repeated."""
         memory = memory.model_copy(update={"source": origin.source}).checked()
-
-        def attempt() -> Memory:
-            known = self.known()
-            facts = replace(known, memories={n: m for n, m in known.memories.items() if m.kind != "summary"})
-            old = facts.get(replaces) if replaces else facts.twin(memory)
-            new = self.settled(known, memory, old)
-            unsaying = self._unsaying(known, old, new) if old else []
-            self.commit(known, [*self.saving([(new, old, origin)]), *unsaying])
-            return new
-
-        return in_turn(attempt)
+        known = self.known()
+        old = known.facts().get(replaces) if replaces else known.facts().twin(memory)
+        new = self.settled(known, memory, old)
+        forgetting = self._unsaying(known, old, new) if old else []
+        self.commit(known, [*self.saving([(new, old, origin)]), *forgetting])
+        return new
 
     def settled(self, known: Known, heard: Memory, old: Memory | None) -> Memory:
         """What to store for a fact that a model heard. It never unpins, and pins only while there is room."""
@@ -121,47 +120,42 @@ class Memories:
             return heard.model_copy(update={"pinned": False})
         return heard
 
+    @retry_on_conflict()
     def correct(self, memory_id: str, changes: Mapping[str, Any]) -> Memory:
         """What a correction removes is forgotten, as if it had been deleted."""
+        known = self._with_summaries(memory_id)
+        old = known.get(memory_id)
+        if old.kind == "summary" and old.source.thread_id and changes.get("kind", "summary") != "summary":
+            raise Invalid(
+                "A thread's summary is rewritten as the thread goes on, so its kind cannot change. "
+                "Add a new memory instead."
+            )
+        update = {**changes, "updated_at": now()}
+        if old.kind == "plan" and changes.get("kind", "plan") != "plan":
+            update.setdefault("expires_at", None)
+        new = old.model_copy(update=update).checked()
+        if new.pinned and not (old.pinned and weight(new) <= weight(old)):
+            self._check_pin(known, new)
+        self.commit(known, [*self.saving([(new, old, FROM_API)]), *self._unsaying(known, old, new)])
+        return new
 
-        def attempt() -> Memory:
-            known = self._with_summaries(memory_id)
-            old = known.get(memory_id)
-            if old.kind == "summary" and old.source.thread_id and changes.get("kind", "summary") != "summary":
-                raise Invalid(
-                    "A thread's summary is rewritten as the thread goes on, so its kind cannot change. "
-                    "Add a new memory instead."
-                )
-            update = {**changes, "updated_at": now()}
-            if old.kind == "plan" and changes.get("kind", "plan") != "plan":
-                update.setdefault("expires_at", None)
-            new = old.model_copy(update=update).checked()
-            if new.pinned and not (old.pinned and weight(new) <= weight(old)):
-                self._check_pin(known, new)
-            self.commit(known, [*storing(self.entries([new])[0], FROM_API), *self._unsaying(known, old, new)])
-            return new
-
-        return in_turn(attempt)
-
+    @retry_on_conflict()
     def delete(self, memory_id: str, asked_in: Origin | None = None) -> Memory:
-        def attempt() -> Memory:
-            known = self._with_summaries(memory_id)
-            old = known.get(memory_id)
-            forgetting = self._forgetting(known, old, asked_in=asked_in) if old.kind != "summary" else []
-            self.commit(known, [*forgetting, dropping(self.owner, old.id)])
-            return old
+        known = self._with_summaries(memory_id)
+        old = known.get(memory_id)
+        forgetting = self._forgetting(known, old, asked_in=asked_in) if old.kind != "summary" else []
+        self.commit(known, [*forgetting, dropping(self.owner, old.id)])
+        return old
 
-        return in_turn(attempt)
-
-    def entries(self, memories: Sequence[Memory]) -> list[Entry]:
+    def write_statements(self, memories: Sequence[Memory]) -> list[Statement]:
+        """Calls the embedding model, if there is one."""
         entries = [memory.entry(self.owner) for memory in memories]
         embed(self.embedder, entries)
-        return entries
+        return [statement for entry in entries for statement in writing(entry)]
 
     def saving(self, changes: Sequence[tuple[Memory, Memory | None, Origin]]) -> list[Statement]:
         """For each new memory, the one that it replaces and where it was said."""
-        entries = self.entries([new for new, old, _ in changes if new is not old])
-        written = [statement for entry in entries for statement in writing(entry)]
+        written = self.write_statements([new for new, old, _ in changes if new is not old])
         return written + [citing(self.prefix, new.id, origin) for new, _, origin in changes]
 
     def commit(self, known: Known, statements: Sequence[Statement], *, advance: bool = True) -> None:
@@ -170,7 +164,7 @@ class Memories:
         )
 
     def _with_summaries(self, memory_id: str) -> Known:
-        where = "key = %(key)s OR value ->> 'kind' = 'summary' OR value -> 'pinned' = 'true'"
+        where = f"key = %(key)s OR value ->> 'kind' = 'summary' OR {PINNED}"
         return self.known(where, key=scrub(memory_id))
 
     def _check_pin(self, known: Known, memory: Memory) -> None:
@@ -207,15 +201,4 @@ class Memories:
                 statements.append(dropping(self.owner, summary.id))
             elif content != summary.content:
                 shortened.append(summary.model_copy(update={"content": content, "updated_at": now()}))
-        return statements + [statement for entry in self.entries(shortened) for statement in writing(entry)]
-
-
-def in_turn(attempt: Callable[[], T], tries: int = _TRIES) -> T:
-    """Repeats the attempt while other changes to the same user's memories get in first."""
-    for _ in range(tries):
-        try:
-            return attempt()
-        except Refused as refusal:
-            if refusal.reason != revisions.CHANGED:
-                raise
-    raise Conflict("Your memories are changing too fast. Try again.", code=revisions.CHANGED, retry_after=1)
+        return statements + self.write_statements(shortened)

@@ -12,7 +12,7 @@ from threadkeep.memory.screening import screen
 from threadkeep.memory.similarity import same_words
 from threadkeep.storage.database import Statement
 from threadkeep.storage.scoping import memory_prefix
-from threadkeep.storage.store_items import Entry, writing
+from threadkeep.storage.store_items import Entry
 from threadkeep.text import digest, scrub
 
 Kind = Literal["fact", "preference", "plan", "summary"]
@@ -103,10 +103,6 @@ class Memory(BaseModel):
     def entry(self, owner: str) -> Entry:
         value = self.model_dump(mode="json")
         return Entry(memory_prefix(owner), self.id, value, ("content", "scope"), expires_at=self.expires_at)
-
-
-def storing(entry: Entry, origin: Origin) -> list[Statement]:
-    return [*writing(entry), citing(entry.prefix, entry.key, origin)]
 
 
 def citing(prefix: str, key: str, origin: Origin) -> Statement:

@@ -8,19 +8,19 @@ from langchain_core.language_models import BaseChatModel
 
 from threadkeep.aws.telemetry import logger
 from threadkeep.errors import Invalid
-from threadkeep.memory.editing import Known, Memories, in_turn
+from threadkeep.memory.editing import Known, Memories
 from threadkeep.memory.extraction import Change, extract
 from threadkeep.memory.facts import MAX_CONTENT, Memory, Origin, dropping, now, summary_id
 from threadkeep.memory.grounding import grounded_memory
 from threadkeep.memory.lines import Line
 from threadkeep.memory.recall import weight
+from threadkeep.memory.revisions import retry_on_conflict
 from threadkeep.memory.screening import redact, without_secrets
 from threadkeep.memory.search import find
 from threadkeep.memory.similarity import bare, is_assent
 from threadkeep.memory.tombstones import Tombstones
 from threadkeep.models.tokens import estimate
 from threadkeep.storage.database import Statement
-from threadkeep.storage.store_items import writing
 
 PASSAGE_TOKENS = 6000
 KNOWN_TOKENS = 6000
@@ -71,11 +71,9 @@ class Reader:
                 break
         return list(_passages(lines, read))
 
+    @retry_on_conflict(tries=3)
     def read(self, passage: Passage) -> None:
         """What is learned and the marks of what was read commit together, so a crash repeats neither."""
-        in_turn(lambda: self._attempt(passage), tries=3)
-
-    def _attempt(self, passage: Passage) -> None:
         memories = self.memories
         known = memories.known()
         buried = memories.tombstones()
@@ -92,17 +90,14 @@ class Reader:
             facts = self._reconciling(known, findings.changes, lines, overruling)
             content = buried.without(without_secrets(findings.summary))
             summary = self._summarising(known, content, old, spoken[-1])
-        marks = {
-            "owner": memories.owner,
-            "thread_key": self.thread_key,
-            "marks": [n.mark for n in passage.lines],
-        }
+        marks = [line.mark for line in passage.lines]
+        mark = Statement(_MARK, {"owner": memories.owner, "thread_key": self.thread_key, "marks": marks})
         # A delete that has read the summaries must not miss this one, so any write advances the revision.
-        memories.commit(known, [*facts, *summary, Statement(_MARK, marks)], advance=bool(facts or summary))
+        memories.commit(known, [*facts, *summary, mark], advance=bool(facts or summary))
 
     def _relevant(self, known: Known, spoken: Sequence[Line]) -> list[Memory]:
         """All facts if they fit, since "I moved to Berlin" shares no word with "Lives in Paris"."""
-        facts = [memory for memory in known.memories.values() if memory.kind != "summary"]
+        facts = list(known.facts().memories.values())
         facts.sort(key=lambda memory: (memory.pinned, memory.updated_at), reverse=True)
         if sum(map(weight, facts)) > KNOWN_TOKENS:
             said = "\n".join(line.text for line in spoken if line.role == "user")
@@ -120,7 +115,7 @@ class Reader:
         newer = {
             row["key"] for row in memories.db.rows(_SAID_LATER, prefix=memories.prefix, until=self.until)
         }
-        working = replace(known, memories={n: m for n, m in known.memories.items() if m.kind != "summary"})
+        working = known.facts()
         saved: list[tuple[Memory, Memory | None, Origin]] = []
         retired: list[Statement] = []
         for change in changes:
@@ -151,7 +146,7 @@ class Reader:
             return []
         if summary.pinned and not known.can_pin(summary, self.memories.settings):
             summary = summary.model_copy(update={"pinned": False})
-        return [each for entry in self.memories.entries([summary]) for each in writing(entry)]
+        return self.memories.write_statements([summary])
 
     def _origin(self, line: Line) -> Origin:
         return Origin("schedule", self.thread_key, self.thread_id, line.message_id, self.until)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from threadkeep.memory.facts import Memory, summary_id
-from threadkeep.memory.search import BEST_FIRST, FUSED, MINE
+from threadkeep.memory.search import BEST_FIRST, FUSED, MINE, PINNED
 from threadkeep.memory.tombstones import Tombstones
 from threadkeep.models.embeddings import embedder
 from threadkeep.models.tokens import estimate
@@ -16,12 +16,11 @@ from threadkeep.storage.store_ranking import NO_JIT, Query
 
 MOST_RECALLED = 10
 
-_PINNED = "value -> 'pinned' = 'true'"
 # The summary of the thread at hand would only repeat what the model can see.
 _RECALL = f"""{FUSED}
-(SELECT value FROM fused WHERE {_PINNED} ORDER BY created_at, key)
+(SELECT value FROM fused WHERE {PINNED} ORDER BY created_at, key)
 UNION ALL
-(SELECT value FROM fused WHERE related AND NOT {_PINNED} AND key <> %(own_summary)s
+(SELECT value FROM fused WHERE related AND NOT {PINNED} AND key <> %(own_summary)s
     ORDER BY {BEST_FIRST} LIMIT {MOST_RECALLED})
 """
 _PREFACE = (

@@ -1,8 +1,15 @@
 """Makes read-then-write changes to one user's memories take turns, without holding a lock in between."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
 from uuid import uuid4
 
-from threadkeep.storage.database import Row, Statement
+from threadkeep.errors import Conflict
+from threadkeep.storage.database import Refused, Row, Statement
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 CHANGED = "memories_changed"
 
@@ -32,3 +39,22 @@ def requiring(owner: str, seen: list[Row], *, advance: bool = True) -> list[Stat
     revision = seen[0]["revision"] if seen else _NONE
     params = {"owner": owner, "seen": revision, "next": str(uuid4()) if advance else revision}
     return [Statement(_STILL_THERE, params), Statement(_ADVANCE, params)]
+
+
+def retry_on_conflict(tries: int = 50) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Repeats the function while other changes to the same user's memories get in first."""
+
+    def decorate(change: Callable[P, T]) -> Callable[P, T]:
+        @wraps(change)
+        def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
+            for _ in range(tries):
+                try:
+                    return change(*args, **kwargs)
+                except Refused as refusal:
+                    if refusal.reason != CHANGED:
+                        raise
+            raise Conflict("Your memories are changing too fast. Try again.", code=CHANGED, retry_after=1)
+
+        return retrying
+
+    return decorate

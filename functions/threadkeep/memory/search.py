@@ -27,6 +27,7 @@ FUSED = """
 """
 BEST_FIRST = "score DESC, created_at DESC, key DESC"
 MINE = "s.prefix = %(prefix)s"
+PINNED = "value -> 'pinned' = 'true'"
 
 _SEARCH = (
     f"{FUSED} SELECT value FROM fused WHERE related ORDER BY {BEST_FIRST} LIMIT %(limit)s OFFSET %(offset)s"
