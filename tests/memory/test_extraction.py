@@ -13,8 +13,8 @@ from tests.support.conversations import add, facts, findings, run_task
 from tests.support.model import hold, http_error, say
 from tests.support.providers import DeepSeek, OpenAI
 from tests.support.waiting import in_background
+from threadkeep.memory.dialogue import Line
 from threadkeep.memory.extraction import MAX_OUTPUT_TOKENS, extract
-from threadkeep.memory.lines import Line
 from threadkeep.models.chat import memory_model
 from threadkeep.settings import Settings
 

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from tests.support.conversations import add, findings
 from tests.support.model import hold
+from threadkeep.memory.dialogue import Line
 from threadkeep.memory.facts import Memory, Origin, now
-from threadkeep.memory.lines import Line
-from threadkeep.memory.reading import Reader
 from threadkeep.memory.search import find
+from threadkeep.memory.thread_reader import Reader
 from threadkeep.models.chat import chat_model
 from threadkeep.settings import Settings
 from threadkeep.text import digest

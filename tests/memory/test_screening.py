@@ -1,7 +1,7 @@
 import pytest
 
 from threadkeep.errors import Invalid
-from threadkeep.memory.screening import redact, screen, without_secrets
+from threadkeep.memory.redaction import redact, refuse_secrets, without_secrets
 
 # Each text, with the secret between bars.
 SECRETS = """\
@@ -135,7 +135,7 @@ Uses SK-II-Facial-Treatment-Essence daily
 def test_a_secret_is_refused_and_can_be_cut_out(marked):
     secret, text = marked.split("|")[1], marked.replace("|", "")
     with pytest.raises(Invalid) as refusal:
-        screen(text)
+        refuse_secrets(text)
     assert refusal.value.code == "sensitive_content"
     assert secret not in refusal.value.detail
     assert "[withheld]" in redact(text)
@@ -144,7 +144,7 @@ def test_a_secret_is_refused_and_can_be_cut_out(marked):
 
 @pytest.mark.parametrize("text", ORDINARY)
 def test_ordinary_numbers_and_talk_of_secrets_pass(text):
-    screen(text)
+    refuse_secrets(text)
     assert redact(text) == text
 
 

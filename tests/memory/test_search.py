@@ -7,7 +7,7 @@ from tests.support.model import drop, http_error
 from tests.support.vectors import Angles
 from threadkeep.errors import Invalid
 from threadkeep.memory.facts import Memory
-from threadkeep.memory.recall import recall, weight
+from threadkeep.memory.recall import prompt_tokens, recall
 from threadkeep.memory.search import find
 from threadkeep.settings import Settings
 from threadkeep.storage.schema import migrate
@@ -148,7 +148,7 @@ def test_recall_gives_every_pinned_fact_and_the_relevant_ones_that_fit(memories)
     assert chosen[:15] == pinned
     assert chosen[15].content == "Dinner dinner at six"
     assert all("dinner" in memory.content for memory in chosen[15:])
-    assert 500 < sum(map(weight, chosen[15:])) <= memories.settings.context_tokens / 8
+    assert 500 < sum(map(prompt_tokens, chosen[15:])) <= memories.settings.context_tokens / 8
 
 
 def test_pinning_more_than_a_prompt_can_hold_is_refused(memories):

@@ -12,12 +12,12 @@ from langchain_core.tools import StructuredTool, ToolException
 from threadkeep.authoring import recall_cache
 from threadkeep.authoring.context import current_run
 from threadkeep.errors import Conflict, Invalid, NotFound
+from threadkeep.memory.dialogue import Line, lines_of
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import Origin
-from threadkeep.memory.grounding import grounded_memory, vouched_for
-from threadkeep.memory.lines import Line, lines_of
+from threadkeep.memory.grounding import grounded_memory, said_or_confirmed
 from threadkeep.memory.recall import Recollection
-from threadkeep.memory.screening import without_secrets
+from threadkeep.memory.redaction import without_secrets
 
 
 def remember(
@@ -32,7 +32,7 @@ def remember(
     """Keep something that the user said about themselves, for later conversations. Never a secret."""
     with _editing(runtime) as (memories, lines, origin):
         memory = grounded_memory(lines, content, kind, pinned=pinned, scope=scope, expires_on=expires_on)
-        if memories.tombstones().forbid(content, vouched_for(_last_exchange(lines)), origin.message_id):
+        if memories.tombstones().forbid(content, said_or_confirmed(_last_exchange(lines)), origin.message_id):
             raise Invalid("The user deleted this memory. Keep it only if they tell you again.")
         kept = memories.learn(memory, origin, replaces=replaces)
         full = " It could not be pinned: too many memories are." if memory.pinned and not kept.pinned else ""
@@ -46,7 +46,7 @@ def forget(runtime: ToolRuntime[Any, Any], id: Annotated[str, "The id of the mem
             memories.delete(id, asked_in=origin)
         except NotFound:
             # The call may be a repeat, after a crash.
-            if not memories.tombstones().cite(origin.message_id):
+            if not memories.tombstones().came_from(origin.message_id):
                 raise
         return "Forgotten."
 

@@ -8,11 +8,19 @@ from langchain_core.embeddings import Embeddings
 
 from threadkeep.errors import Invalid, NotFound
 from threadkeep.memory import revisions
-from threadkeep.memory.facts import FROM_API, Memory, Origin, citing, dropping, now, summary_id
-from threadkeep.memory.recall import pinned_allowance, weight
+from threadkeep.memory.facts import (
+    FROM_API,
+    Memory,
+    Origin,
+    delete_statement,
+    now,
+    source_statement,
+    summary_id,
+)
+from threadkeep.memory.recall import pinned_allowance, prompt_tokens
 from threadkeep.memory.revisions import retry_on_conflict
 from threadkeep.memory.search import PINNED
-from threadkeep.memory.similarity import denies, gist
+from threadkeep.memory.similarity import denies, key_terms
 from threadkeep.memory.tombstones import Tombstones
 from threadkeep.models.embeddings import embedder
 from threadkeep.settings import Settings
@@ -29,7 +37,7 @@ WHERE prefix = %(prefix)s AND key = %(key)s AND thread_key <> ''
 
 
 @dataclass(frozen=True)
-class Known:
+class Snapshot:
     """A user's memories as they stood at one revision."""
 
     revision: list[Row]
@@ -40,18 +48,18 @@ class Known:
             raise NotFound("You have no memory with this id.", code="memory_not_found")
         return self.memories[memory_id]
 
-    def facts(self) -> "Known":
+    def facts(self) -> "Snapshot":
         """A copy without the summaries."""
         facts = {each.id: each for each in self.memories.values() if each.kind != "summary"}
         return replace(self, memories=facts)
 
-    def twin(self, memory: Memory) -> Memory | None:
+    def duplicate_of(self, memory: Memory) -> Memory | None:
         """One in the same words, for the same scope."""
         return next((each for each in self.memories.values() if each.says_the_same_as(memory)), None)
 
     def can_pin(self, memory: Memory, settings: Settings) -> bool:
         others = [each for each in self.memories.values() if each.pinned and each.id != memory.id]
-        return sum(map(weight, [*others, memory])) <= pinned_allowance(settings)
+        return sum(map(prompt_tokens, [*others, memory])) <= pinned_allowance(settings)
 
 
 @dataclass(frozen=True)
@@ -71,21 +79,21 @@ class Memories:
     def embedder(self) -> Embeddings | None:
         return embedder(self.settings)
 
-    def known(self, where: str = "true", **params: Any) -> Known:
+    def snapshot(self, where: str = "true", **params: Any) -> Snapshot:
         chosen = Statement(f"{_ALL} AND ({where})", {"prefix": self.prefix, **params})
-        revision, rows = self.db.batch(revisions.reading(self.owner), chosen)
-        return Known(revision, {row["value"]["id"]: Memory.model_validate(row["value"]) for row in rows})
+        revision, rows = self.db.batch(revisions.select(self.owner), chosen)
+        return Snapshot(revision, {row["value"]["id"]: Memory.model_validate(row["value"]) for row in rows})
 
     def get(self, memory_id: str) -> Memory:
-        return self.known("key = %(key)s", key=scrub(memory_id)).get(memory_id)
+        return self.snapshot("key = %(key)s", key=scrub(memory_id)).get(memory_id)
 
     def tombstones(self) -> Tombstones:
-        return Tombstones.from_rows(self.owner, self.db.batch(Tombstones.loading(self.owner))[0])
+        return Tombstones.from_rows(self.owner, self.db.batch(Tombstones.select_all(self.owner))[0])
 
     def add(self, memory: Memory) -> Memory:
         """Stores what the user gave, as it is."""
         memory = memory.checked()
-        statements = self.saving([(memory, None, FROM_API)])
+        statements = self.save_statements([(memory, None, FROM_API)])
         if memory.pinned:
             self._add_pinned(memory, statements)
         else:
@@ -94,7 +102,7 @@ class Memories:
 
     @retry_on_conflict()
     def _add_pinned(self, memory: Memory, statements: Sequence[Statement]) -> None:
-        known = self.known(PINNED)
+        known = self.snapshot(PINNED)
         self._check_pin(known, memory)
         self.commit(known, statements)
 
@@ -102,14 +110,14 @@ class Memories:
     def learn(self, memory: Memory, origin: Origin, *, replaces: str | None = None) -> Memory:
         """Stores what a model heard. Saying it twice stores it once, so a tool call can be repeated."""
         memory = memory.model_copy(update={"source": origin.source}).checked()
-        known = self.known()
-        old = known.facts().get(replaces) if replaces else known.facts().twin(memory)
-        new = self.settled(known, memory, old)
-        forgetting = self._unsaying(known, old, new) if old else []
-        self.commit(known, [*self.saving([(new, old, origin)]), *forgetting])
+        known = self.snapshot()
+        old = known.facts().get(replaces) if replaces else known.facts().duplicate_of(memory)
+        new = self.merged(known, memory, old)
+        forgetting = self._forget_removed(known, old, new) if old else []
+        self.commit(known, [*self.save_statements([(new, old, origin)]), *forgetting])
         return new
 
-    def settled(self, known: Known, heard: Memory, old: Memory | None) -> Memory:
+    def merged(self, known: Snapshot, heard: Memory, old: Memory | None) -> Memory:
         """What to store for a fact that a model heard. It never unpins, and pins only while there is room."""
         if old is not None:
             kept = {"id": old.id, "created_at": old.created_at, "pinned": old.pinned or heard.pinned}
@@ -134,17 +142,18 @@ class Memories:
         if old.kind == "plan" and changes.get("kind", "plan") != "plan":
             update.setdefault("expires_at", None)
         new = old.model_copy(update=update).checked()
-        if new.pinned and not (old.pinned and weight(new) <= weight(old)):
+        if new.pinned and not (old.pinned and prompt_tokens(new) <= prompt_tokens(old)):
             self._check_pin(known, new)
-        self.commit(known, [*self.saving([(new, old, FROM_API)]), *self._unsaying(known, old, new)])
+        saving = self.save_statements([(new, old, FROM_API)])
+        self.commit(known, [*saving, *self._forget_removed(known, old, new)])
         return new
 
     @retry_on_conflict()
     def delete(self, memory_id: str, asked_in: Origin | None = None) -> Memory:
         known = self._with_summaries(memory_id)
         old = known.get(memory_id)
-        forgetting = self._forgetting(known, old, asked_in=asked_in) if old.kind != "summary" else []
-        self.commit(known, [*forgetting, dropping(self.owner, old.id)])
+        forgetting = self._forget(known, old, asked_in=asked_in) if old.kind != "summary" else []
+        self.commit(known, [*forgetting, delete_statement(self.owner, old.id)])
         return old
 
     def write_statements(self, memories: Sequence[Memory]) -> list[Statement]:
@@ -153,38 +162,38 @@ class Memories:
         embed(self.embedder, entries)
         return [statement for entry in entries for statement in writing(entry)]
 
-    def saving(self, changes: Sequence[tuple[Memory, Memory | None, Origin]]) -> list[Statement]:
+    def save_statements(self, changes: Sequence[tuple[Memory, Memory | None, Origin]]) -> list[Statement]:
         """For each new memory, the one that it replaces and where it was said."""
         written = self.write_statements([new for new, old, _ in changes if new is not old])
-        return written + [citing(self.prefix, new.id, origin) for new, _, origin in changes]
+        return written + [source_statement(self.prefix, new.id, origin) for new, _, origin in changes]
 
-    def commit(self, known: Known, statements: Sequence[Statement], *, advance: bool = True) -> None:
+    def commit(self, known: Snapshot, statements: Sequence[Statement], *, advance: bool = True) -> None:
         self.db.batch(
-            *self.guard, *revisions.requiring(self.owner, known.revision, advance=advance), *statements
+            *self.guard, *revisions.compare_and_swap(self.owner, known.revision, advance=advance), *statements
         )
 
-    def _with_summaries(self, memory_id: str) -> Known:
+    def _with_summaries(self, memory_id: str) -> Snapshot:
         where = f"key = %(key)s OR value ->> 'kind' = 'summary' OR {PINNED}"
-        return self.known(where, key=scrub(memory_id))
+        return self.snapshot(where, key=scrub(memory_id))
 
-    def _check_pin(self, known: Known, memory: Memory) -> None:
+    def _check_pin(self, known: Snapshot, memory: Memory) -> None:
         if not known.can_pin(memory, self.settings):
             raise Invalid(
                 "Pinned memories are in every prompt, and this one would not fit. Unpin or shorten one.",
                 code="too_many_pinned",
             )
 
-    def _unsaying(self, known: Known, old: Memory, new: Memory) -> list[Statement]:
+    def _forget_removed(self, known: Snapshot, old: Memory, new: Memory) -> list[Statement]:
         """Forgets what a correction removes or denies."""
         if old.kind == "summary":
             return []
         if denies(new.content, old.content):
-            return self._forgetting(known, old)
-        removed = gist(old.content) - gist(new.content)
-        return self._forgetting(known, old, correction=new.content) if removed else []
+            return self._forget(known, old)
+        removed = key_terms(old.content) - key_terms(new.content)
+        return self._forget(known, old, correction=new.content) if removed else []
 
-    def _forgetting(
-        self, known: Known, old: Memory, *, correction: str = "", asked_in: Origin | None = None
+    def _forget(
+        self, known: Snapshot, old: Memory, *, correction: str = "", asked_in: Origin | None = None
     ) -> list[Statement]:
         sources = self.db.rows(_SOURCES, prefix=self.prefix, key=old.id)
         if asked_in is not None:
@@ -192,13 +201,13 @@ class Memories:
         tombstone = Tombstones.of(self.owner, old.content, correction, (row["message"] for row in sources))
         # A thread where the fact was said may have it in any words, so its summary goes whole.
         tainted = {summary_id(row["thread_key"]) for row in sources}
-        statements, shortened = tombstone.burying(), []
+        statements, shortened = tombstone.insert_statements(), []
         for summary in known.memories.values():
             if summary.kind != "summary":
                 continue
             content = "" if summary.id in tainted else tombstone.without(summary.content)
             if not content:
-                statements.append(dropping(self.owner, summary.id))
+                statements.append(delete_statement(self.owner, summary.id))
             elif content != summary.content:
                 shortened.append(summary.model_copy(update={"content": content, "updated_at": now()}))
         return statements + self.write_statements(shortened)

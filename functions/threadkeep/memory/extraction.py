@@ -8,8 +8,8 @@ from typing import Any, Literal
 from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel, Field, model_validator
 
+from threadkeep.memory.dialogue import Line
 from threadkeep.memory.facts import Memory
-from threadkeep.memory.lines import Line
 from threadkeep.models.structured import ask_for
 
 # The findings take a few hundred. The rest is room for a model that reasons first.

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from threadkeep.errors import Invalid
-from threadkeep.memory.screening import screen
+from threadkeep.memory.redaction import refuse_secrets
 from threadkeep.memory.similarity import same_words
 from threadkeep.storage.database import Statement
 from threadkeep.storage.scoping import memory_prefix
@@ -90,7 +90,7 @@ class Memory(BaseModel):
             raise Invalid(f"scope may have at most {MAX_SCOPE} characters.")
         # A label in one field may name a value in the other.
         for text in (f"{content}: {scope}", f"{scope}: {content}") if scope else (content,):
-            screen(text)
+            refuse_secrets(text)
         expires_at = self.expires_at or (now() + PLAN_LIFETIME if self.kind == "plan" else None)
         if expires_at is not None and not now() < expires_at < now() + timedelta(days=36500):
             raise Invalid("expires_at must be in the future, and within 100 years.")
@@ -105,12 +105,12 @@ class Memory(BaseModel):
         return Entry(memory_prefix(owner), self.id, value, ("content", "scope"), expires_at=self.expires_at)
 
 
-def citing(prefix: str, key: str, origin: Origin) -> Statement:
+def source_statement(prefix: str, key: str, origin: Origin) -> Statement:
     """Records one more place where the memory was said."""
     place = {"thread_key": origin.thread_key, "message": digest(origin.message_id), "said_at": origin.said_at}
     return Statement(_ADD_SOURCE, {"prefix": prefix, "key": key, **place})
 
 
-def dropping(owner: str, memory_id: str) -> Statement:
+def delete_statement(owner: str, memory_id: str) -> Statement:
     sql = "DELETE FROM store WHERE prefix = %(prefix)s AND key = %(key)s"
     return Statement(sql, {"prefix": memory_prefix(owner), "key": memory_id})

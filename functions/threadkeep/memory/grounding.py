@@ -6,14 +6,14 @@ from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
 
 from threadkeep.errors import Invalid
+from threadkeep.memory.dialogue import Line
 from threadkeep.memory.facts import Kind, Memory, now
-from threadkeep.memory.lines import Line
 from threadkeep.memory.similarity import comes_from_tools, is_assent
 
 _ALLERGY = re.compile(r"allerg|anaphyla|coeliac|celiac|过敏|過敏", re.IGNORECASE)
 
 
-def vouched_for(lines: Sequence[Line]) -> list[str]:
+def said_or_confirmed(lines: Sequence[Line]) -> list[str]:
     """What the user said, and each assistant message that the user then agreed to."""
     spoken = [line for line in lines if line.role != "tool" and line.text]
     agreed = [
@@ -43,7 +43,7 @@ def grounded_memory(
         expires_at=_end_of(expires_on),
     ).checked()
     tool_output = (line.text for line in lines if line.role == "tool")
-    if comes_from_tools(f"{content} {scope or ''}", said=vouched_for(lines), tool_output=tool_output):
+    if comes_from_tools(f"{content} {scope or ''}", said=said_or_confirmed(lines), tool_output=tool_output):
         raise Invalid("This came from a tool, not from the user. Ask the user to confirm it first.")
     return memory
 

@@ -39,11 +39,11 @@ class Recollection:
 
     @property
     def prompt(self) -> str:
-        lines = "\n".join(map(line, self.memories))
+        lines = "\n".join(map(prompt_line, self.memories))
         return f"{_PREFACE}\n<memories>\n{lines}\n</memories>" if lines else ""
 
 
-def line(memory: Memory) -> str:
+def prompt_line(memory: Memory) -> str:
     shown = {"id": memory.id, "content": memory.content, "scope": memory.scope}
     if memory.kind in ("plan", "summary"):
         # "Next Friday" means nothing without the day on which it was said.
@@ -52,8 +52,8 @@ def line(memory: Memory) -> str:
     return _BREAKS_OUT.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
 
 
-def weight(memory: Memory) -> int:
-    return estimate(line(memory)) + 1
+def prompt_tokens(memory: Memory) -> int:
+    return estimate(prompt_line(memory)) + 1
 
 
 def pinned_allowance(settings: Settings) -> int:
@@ -73,13 +73,13 @@ def recall(
     """Every pinned memory, and as many of the most relevant others as fit in `budget` tokens."""
     params = {"prefix": memory_prefix(owner), "own_summary": summary_id(thread_key)}
     ranking = Query.of(text, embedder(settings)).ranking(MINE, _RECALL, params)._replace(label="recall")
-    deleted = Tombstones.loading_for_thread(owner, thread_key)._replace(label="tombstones")
-    _, rows, buried = db.batch(NO_JIT, ranking, deleted)
+    deleted = Tombstones.select_for_thread(owner, thread_key)._replace(label="tombstones")
+    _, rows, tombstones = db.batch(NO_JIT, ranking, deleted)
     left = settings.context_tokens // 8 if budget is None else budget
     chosen = []
     for memory in (Memory.model_validate(row["value"]) for row in rows):
-        cost = 0 if memory.pinned else weight(memory)
+        cost = 0 if memory.pinned else prompt_tokens(memory)
         if cost <= left:
             chosen.append(memory)
             left -= cost
-    return Recollection(chosen, Tombstones.from_rows(owner, buried))
+    return Recollection(chosen, Tombstones.from_rows(owner, tombstones))

@@ -1,4 +1,4 @@
-"""Makes read-then-write changes to one user's memories take turns, without holding a lock in between."""
+"""Optimistic locking: read-then-write changes to one user's memories take turns, with no lock held in between."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -29,13 +29,13 @@ SELECT threadkeep.require(%(seen)s = '{_NONE}' OR EXISTS ({_READ} FOR NO KEY UPD
 """
 
 
-def reading(owner: str) -> Statement:
+def select(owner: str) -> Statement:
     """Goes before the reads that it vouches for."""
     return Statement(_READ, {"owner": owner})
 
 
-def requiring(owner: str, seen: list[Row], *, advance: bool = True) -> list[Statement]:
-    """Undoes the batch, with `Refused(CHANGED)`, if the memories were changed or erased since `reading`."""
+def compare_and_swap(owner: str, seen: list[Row], *, advance: bool = True) -> list[Statement]:
+    """Undoes the batch, with `Refused(CHANGED)`, if the memories were changed or erased since `select`."""
     revision = seen[0]["revision"] if seen else _NONE
     params = {"owner": owner, "seen": revision, "next": str(uuid4()) if advance else revision}
     return [Statement(_STILL_THERE, params), Statement(_ADVANCE, params)]

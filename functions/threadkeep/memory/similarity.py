@@ -22,16 +22,16 @@ _ASSENT = re.compile(
 )
 _CLAUSE = re.compile(r"[^,，.。;；!！?？\n]+[?？]?")
 _QUESTION = re.compile(r"[?？吗呢]$|什么|多少|哪|怎么|^\s*(?:what|which|who|why|how|where)\b", re.IGNORECASE)
-_UNSAYING = re.compile(
+_ASKS_TO_FORGET = re.compile(
     r"(?<!n't )(?<!n\u2019t )(?<!not )(?<!never )\b(?:forget|forgotten|delete|erase)\b"
     r"|(?<![别要])忘[掉记]|删[掉除]",
     re.IGNORECASE,
 )
-# As `gist` cuts them.
+# As `key_terms` cuts them.
 _DENIAL = re.compile("not?|never|longe|anymo|don|doesn|isn|canno|.?[不没再].?")
 
 
-def gist(text: str) -> frozenset[str]:
+def key_terms(text: str) -> frozenset[str]:
     """The words that carry the meaning, cut so that "allergy" and "allergic" are one."""
     found = [word for word in words(text.replace("用户", " ")) if word not in _FILLER]
     pairs = {word for word in found if is_unspaced(word) and len(word) == 2 and PARTICLES.isdisjoint(word)}
@@ -43,7 +43,7 @@ def gist(text: str) -> frozenset[str]:
     return frozenset(pairs | lone | spaced)
 
 
-def echoes(fact: frozenset[str], text: frozenset[str]) -> bool:
+def repeats(fact: frozenset[str], text: frozenset[str]) -> bool:
     """Whether a text says most of a fact, or little but part of it. "Likes tea" is not "likes coffee"."""
     shared = len(fact & text)
     return 2 * shared > len(fact) or (shared >= 2 and 2 * shared > len(text))
@@ -55,7 +55,7 @@ def sentences(text: str) -> list[str]:
 
 def clauses(text: str) -> list[str]:
     """The parts of a message, but for those that ask to forget something."""
-    return [clause for clause in _CLAUSE.findall(text) if not _UNSAYING.search(clause)]
+    return [clause for clause in _CLAUSE.findall(text) if not _ASKS_TO_FORGET.search(clause)]
 
 
 def is_question(clause: str) -> bool:
@@ -64,11 +64,11 @@ def is_question(clause: str) -> bool:
 
 def denies(new: str, old: str) -> bool:
     """Whether the new text adds only a denial to the old, as "Is not vegan" does to "Is vegan"."""
-    added = gist(new) - gist(old)
+    added = key_terms(new) - key_terms(old)
     return bool(added) and all(map(_DENIAL.fullmatch, added))
 
 
-def bare(text: str) -> str:
+def letters_and_digits(text: str) -> str:
     """Without case, spacing and punctuation, to find a quotation in a message."""
     return "".join(character for character in text.casefold() if character.isalnum())
 
@@ -86,8 +86,8 @@ def is_assent(text: str) -> bool:
 
 def comes_from_tools(fact: str, *, said: Iterable[str], tool_output: Iterable[str]) -> bool:
     """Whether the fact owes at least as much to tools alone as to what the user said or confirmed."""
-    terms, own = gist(fact), gist("\n".join(said))
-    borrowed = (terms - own) & gist("\n".join(tool_output))
+    terms, own = key_terms(fact), key_terms("\n".join(said))
+    borrowed = (terms - own) & key_terms("\n".join(tool_output))
     # One figure or address that only a tool gave is enough to redirect a payment.
     return any(map(_is_figure, borrowed)) or len(borrowed) >= max(1, len(terms & own))
 

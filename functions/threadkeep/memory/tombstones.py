@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import uuid4
 
-from threadkeep.memory.similarity import clauses, echoes, gist, is_question, sentences
+from threadkeep.memory.similarity import clauses, is_question, key_terms, repeats, sentences
 from threadkeep.storage.database import Row, Statement
 from threadkeep.text import digest
 
@@ -20,7 +20,7 @@ _WITHIN = f"""{_LOAD} AND deleted_at > (
     FROM threadkeep.threads WHERE thread_key = %(thread_key)s
 ) ORDER BY deleted_at DESC LIMIT 200
 """
-_BURY = """
+_INSERT = """
 INSERT INTO threadkeep.memory_tombstones (owner, id, gist, telling, messages)
 VALUES (%(owner)s, %(id)s, %(gist)s::text[], %(telling)s::text[], %(messages)s::text[]) ON CONFLICT DO NOTHING
 """
@@ -28,13 +28,15 @@ VALUES (%(owner)s, %(id)s, %(gist)s::text[], %(telling)s::text[], %(messages)s::
 
 @dataclass(frozen=True)
 class Tombstone:
+    """Digests of a fact's key terms (`gist`), of those that no longer apply (`telling`), and of its messages' ids."""
+
     gist: frozenset[str]
     telling: frozenset[str]
     messages: frozenset[str]
     deleted_at: datetime | None = None
 
     def matches(self, terms: frozenset[str]) -> bool:
-        return echoes(self.gist, terms) and not self.telling.isdisjoint(terms)
+        return repeats(self.gist, terms) and not self.telling.isdisjoint(terms)
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,11 @@ class Tombstones:
     stones: Sequence[Tombstone] = ()
 
     @staticmethod
-    def loading(owner: str) -> Statement:
+    def select_all(owner: str) -> Statement:
         return Statement(_LOAD, {"owner": owner})
 
     @staticmethod
-    def loading_for_thread(owner: str, thread_key: str) -> Statement:
+    def select_for_thread(owner: str, thread_key: str) -> Statement:
         return Statement(_WITHIN, {"owner": owner, "thread_key": thread_key})
 
     @classmethod
@@ -61,47 +63,42 @@ class Tombstones:
     @classmethod
     def of(cls, owner: str, fact: str, correction: str, messages: Iterable[str]) -> "Tombstones":
         """For one fact that is deleted now. What its correction still says is not held against a text."""
-        terms = _masked(owner, gist(fact))
-        return cls(owner, [Tombstone(terms, terms - _masked(owner, gist(correction)), frozenset(messages))])
+        terms, kept = _hashed(owner, key_terms(fact)), _hashed(owner, key_terms(correction))
+        return cls(owner, [Tombstone(terms, terms - kept, frozenset(messages))])
 
-    def burying(self) -> list[Statement]:
-        return [
-            Statement(
-                _BURY,
-                {"owner": self.owner, "id": uuid4(), **{name: list(getattr(stone, name)) for name in _SETS}},
-            )
-            for stone in self.stones
-        ]
+    def insert_statements(self) -> list[Statement]:
+        rows = ({name: list(getattr(stone, name)) for name in _SETS} for stone in self.stones)
+        return [Statement(_INSERT, {"owner": self.owner, "id": uuid4(), **row}) for row in rows]
 
-    def after(self, moment: datetime | None) -> "Tombstones":
+    def deleted_after(self, moment: datetime | None) -> "Tombstones":
         """Those that overrule what was said at that moment. All of them, if it is not known."""
         return self._only(
             s for s in self.stones if moment is None or s.deleted_at is None or s.deleted_at > moment
         )
 
-    def standing(self, said: Iterable[str], since: datetime | None) -> "Tombstones":
+    def not_restated(self, said: Iterable[str], since: datetime | None) -> "Tombstones":
         """Without those whose fact the user has stated again, in words said no earlier than `since`."""
-        statements, later = [self._gist(text) for text in said], set(self.after(since).stones)
+        statements, later = [self._terms(text) for text in said], set(self.deleted_after(since).stones)
         return self._only(
             stone for stone in self.stones if stone in later or not any(map(stone.matches, statements))
         )
 
-    def cite(self, message_id: str | None) -> bool:
+    def came_from(self, message_id: str | None) -> bool:
         message = digest(message_id)
         return message_id is not None and any(message in stone.messages for stone in self.stones)
 
     def match(self, text: str) -> bool:
-        terms = self._gist(text)
+        terms = self._terms(text)
         return any(stone.matches(terms) for stone in self.stones)
 
     def forbid(self, fact: str, just_said: Iterable[str], message_id: str | None) -> bool:
         """Whether this is a deleted fact that the user's latest message does not bring back."""
-        terms = self._gist(fact)
+        terms = self._terms(fact)
         # "What am I allergic to?" shares a word with the fact, but states nothing.
         said = [
             each for text in just_said for each in clauses(text) if not is_question(each) or self.match(each)
         ]
-        fresh, message = terms & self._gist("\n".join(said)), digest(message_id)
+        fresh, message = terms & self._terms("\n".join(said)), digest(message_id)
         # The message that stated the old fact, or asked to forget it, counts only for what else it says.
         return any(
             stone.matches(terms) and not (fresh - stone.gist if message in stone.messages else fresh)
@@ -117,9 +114,9 @@ class Tombstones:
     def _only(self, stones: Iterable[Tombstone]) -> "Tombstones":
         return replace(self, stones=list(stones))
 
-    def _gist(self, text: str) -> frozenset[str]:
-        return _masked(self.owner, gist(text)) if self.stones else frozenset()
+    def _terms(self, text: str) -> frozenset[str]:
+        return _hashed(self.owner, key_terms(text)) if self.stones else frozenset()
 
 
-def _masked(owner: str, terms: Iterable[str]) -> frozenset[str]:
+def _hashed(owner: str, terms: Iterable[str]) -> frozenset[str]:
     return frozenset(digest(owner, term)[:8] for term in terms)

@@ -12,9 +12,9 @@ from threadkeep.engine.engine import Engine
 from threadkeep.jobs import queue
 from threadkeep.jobs.queue import CLAIM_SECONDS, Job
 from threadkeep.memory import schedule
+from threadkeep.memory.dialogue import Line, lines_of
 from threadkeep.memory.editing import Memories
-from threadkeep.memory.lines import Line, lines_of
-from threadkeep.memory.reading import Reader
+from threadkeep.memory.thread_reader import Reader
 from threadkeep.runs.threads import Thread
 from threadkeep.service import transcript
 from threadkeep.settings import Settings

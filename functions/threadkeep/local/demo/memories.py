@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from threadkeep.local.demo.conversation import HAN, Call, Conversation, Reply
-from threadkeep.memory.similarity import gist, sentences
+from threadkeep.memory.similarity import key_terms, sentences
 
 _ALLERGY = re.compile(r"\bI(?:'m|’m| am) allergic to (.+)|我对(.+?)过敏", re.IGNORECASE)
 _HOME = re.compile(
@@ -118,7 +118,7 @@ def _statements(text: str, *patterns: re.Pattern[str]) -> list[str]:
 
 def _closest(conversation: Conversation, words: str) -> dict[str, str] | None:
     def shared(memory: dict[str, str]) -> int:
-        return len(gist(words) & gist(memory["content"]))
+        return len(key_terms(words) & key_terms(memory["content"]))
 
     return max(filter(shared, recalled(conversation)), key=shared, default=None)
 

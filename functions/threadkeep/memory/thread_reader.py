@@ -8,16 +8,16 @@ from langchain_core.language_models import BaseChatModel
 
 from threadkeep.aws.telemetry import logger
 from threadkeep.errors import Invalid
-from threadkeep.memory.editing import Known, Memories
+from threadkeep.memory.dialogue import Line
+from threadkeep.memory.editing import Memories, Snapshot
 from threadkeep.memory.extraction import Change, extract
-from threadkeep.memory.facts import MAX_CONTENT, Memory, Origin, dropping, now, summary_id
+from threadkeep.memory.facts import MAX_CONTENT, Memory, Origin, delete_statement, now, summary_id
 from threadkeep.memory.grounding import grounded_memory
-from threadkeep.memory.lines import Line
-from threadkeep.memory.recall import weight
+from threadkeep.memory.recall import prompt_tokens
+from threadkeep.memory.redaction import redact, without_secrets
 from threadkeep.memory.revisions import retry_on_conflict
-from threadkeep.memory.screening import redact, without_secrets
 from threadkeep.memory.search import find
-from threadkeep.memory.similarity import bare, is_assent
+from threadkeep.memory.similarity import is_assent, letters_and_digits
 from threadkeep.memory.tombstones import Tombstones
 from threadkeep.models.tokens import estimate
 from threadkeep.storage.database import Statement
@@ -75,11 +75,12 @@ class Reader:
     def read(self, passage: Passage) -> None:
         """What is learned and the marks of what was read commit together, so a crash repeats neither."""
         memories = self.memories
-        known = memories.known()
-        buried = memories.tombstones()
-        overruling = buried.after(self.since)
-        buried = buried.standing((line.text for line in passage.lines if line.role == "user"), self.since)
-        lines = list(_admissible(passage, overruling, buried))
+        known = memories.snapshot()
+        deleted = memories.tombstones()
+        overruling = deleted.deleted_after(self.since)
+        said = [line.text for line in passage.lines if line.role == "user"]
+        deleted = deleted.not_restated(said, self.since)
+        lines = list(_redacted(passage, overruling, deleted))
         spoken = [line for line in lines if line.role != "tool" and line.text]
         facts: list[Statement] = []
         summary: list[Statement] = []
@@ -87,28 +88,28 @@ class Reader:
             old = known.memories.get(summary_id(self.thread_key))
             shown = self._relevant(known, spoken)
             findings = extract(self.model, spoken, shown, old.content if old else "", self.until.date())
-            facts = self._reconciling(known, findings.changes, lines, overruling)
-            content = buried.without(without_secrets(findings.summary))
-            summary = self._summarising(known, content, old, spoken[-1])
+            facts = self._fact_statements(known, findings.changes, lines, overruling)
+            content = deleted.without(without_secrets(findings.summary))
+            summary = self._summary_statements(known, content, old, spoken[-1])
         marks = [line.mark for line in passage.lines]
         mark = Statement(_MARK, {"owner": memories.owner, "thread_key": self.thread_key, "marks": marks})
         # A delete that has read the summaries must not miss this one, so any write advances the revision.
         memories.commit(known, [*facts, *summary, mark], advance=bool(facts or summary))
 
-    def _relevant(self, known: Known, spoken: Sequence[Line]) -> list[Memory]:
+    def _relevant(self, known: Snapshot, spoken: Sequence[Line]) -> list[Memory]:
         """All facts if they fit, since "I moved to Berlin" shares no word with "Lives in Paris"."""
         facts = list(known.facts().memories.values())
         facts.sort(key=lambda memory: (memory.pinned, memory.updated_at), reverse=True)
-        if sum(map(weight, facts)) > KNOWN_TOKENS:
+        if sum(map(prompt_tokens, facts)) > KNOWN_TOKENS:
             said = "\n".join(line.text for line in spoken if line.role == "user")
             found = find(self.memories.db, self.memories.owner, self.memories.embedder, query=said, limit=80)
             ranks = {memory.id: rank for rank, memory in enumerate(found.memories)}
             facts.sort(key=lambda memory: ranks.get(memory.id, len(ranks)))
         left = KNOWN_TOKENS
-        return [memory for memory in facts if left > 0 and (left := left - weight(memory)) >= 0]
+        return [memory for memory in facts if left > 0 and (left := left - prompt_tokens(memory)) >= 0]
 
-    def _reconciling(
-        self, known: Known, changes: Sequence[Change], lines: Sequence[Line], overruling: Tombstones
+    def _fact_statements(
+        self, known: Snapshot, changes: Sequence[Change], lines: Sequence[Line], overruling: Tombstones
     ) -> list[Statement]:
         memories = self.memories
         # Threads are read in any order, and an old one must not undo what the user said since.
@@ -128,15 +129,17 @@ class Reader:
                 if old and change.action == "leave":
                     saved.append((old, old, origin))
                 elif old:
-                    retired.append(dropping(memories.owner, working.memories.pop(old.id).id))
+                    retired.append(delete_statement(memories.owner, working.memories.pop(old.id).id))
             elif (fact := _fact(change, lines)) and not overruling.match(fact.content):
-                old = old or working.twin(fact)
-                new = memories.settled(working, fact.model_copy(update={"source": origin.source}), old)
+                old = old or working.duplicate_of(fact)
+                new = memories.merged(working, fact.model_copy(update={"source": origin.source}), old)
                 working.memories[new.id] = new
                 saved.append((new, old, origin))
-        return memories.saving(saved) + retired
+        return memories.save_statements(saved) + retired
 
-    def _summarising(self, known: Known, content: str, old: Memory | None, last: Line) -> list[Statement]:
+    def _summary_statements(
+        self, known: Snapshot, content: str, old: Memory | None, last: Line
+    ) -> list[Statement]:
         origin = self._origin(last)
         blank = Memory(id=summary_id(self.thread_key), content="", kind="summary")
         update = {"content": content[:MAX_CONTENT], "source": origin.source, "updated_at": now()}
@@ -177,22 +180,23 @@ def _shortened(line: Line) -> str:
     return f"{line.text[:_ANSWER_ENDS]} … {line.text[-_ANSWER_ENDS:]}"
 
 
-def _admissible(passage: Passage, overruling: Tombstones, buried: Tombstones) -> Iterator[Line]:
+def _redacted(passage: Passage, overruling: Tombstones, deleted: Tombstones) -> Iterator[Line]:
     """Without secrets, and without the exchanges and sentences that speak of a deleted fact."""
     withheld = False
     for line in [passage.preceding, *passage.lines] if passage.preceding else passage.lines:
         if line.role == "user":
-            withheld = overruling.cite(line.message_id)
+            withheld = overruling.came_from(line.message_id)
         if line.role == "tool":
             yield line
         elif not withheld:
             text = _shortened(replace(line, text=redact(line.text)))
-            yield replace(line, text=(overruling if line.role == "user" else buried).without(text))
+            yield replace(line, text=(overruling if line.role == "user" else deleted).without(text))
 
 
 def _quoted(quote: str, lines: Sequence[Line]) -> Line | None:
-    words = bare(quote)
-    return next((line for line in lines if words and line.role == "user" and words in bare(line.text)), None)
+    words = letters_and_digits(quote)
+    said = (line for line in lines if line.role == "user")
+    return next((line for line in said if words and words in letters_and_digits(line.text)), None)
 
 
 def _fact(change: Change, lines: Sequence[Line]) -> Memory | None:

@@ -160,7 +160,7 @@ _RULES: list[tuple[str, str, Callable[[str], bool] | None]] = [
 ]  # fmt: skip
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     # A phone's keyboard curls every apostrophe.
     return _DASHES.sub("-", _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))).replace("\u2019", "'")
 
@@ -174,9 +174,9 @@ def _secrets(plain: str) -> Iterator[tuple[str, int, int]]:
                 yield name, found.start(1), found.end(1) - found[1].endswith(".")
 
 
-def screen(text: str) -> None:
+def refuse_secrets(text: str) -> None:
     """Raises if the text holds a secret. The error never repeats it."""
-    for name, _, _ in _secrets(_plain(text)):
+    for name, _, _ in _secrets(_normalised(text)):
         raise Invalid(
             f"This looks like it contains {name}, which is never kept as a memory. Leave that part out.",
             code="sensitive_content",
@@ -190,7 +190,7 @@ def without_secrets(summary: str) -> str:
 
 def redact(text: str) -> str:
     """The text with each secret replaced. A text with none is returned as it is."""
-    plain = _plain(text)
+    plain = _normalised(text)
     kept, done = [], 0
     for start, end in sorted((start, end) for _, start, end in _secrets(plain)):
         if start >= done:
