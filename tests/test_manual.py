@@ -47,3 +47,10 @@ def test_every_link_leads_somewhere():
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in page] == []
+
+
+def test_every_test_that_the_guarantees_cite_exists():
+    cited = re.findall(r"\| `([\w/]+\.py)` \| (?:`(\w+)`|all) \|", (ROOT / "docs/guarantees.md").read_text())
+    assert len(cited) > 50
+    for file, words in cited:
+        assert re.search(rf"def test_\w*{words}", (ROOT / "tests" / file).read_text()), (file, words)

@@ -40,7 +40,7 @@ def fill(app, payments):
     payments.drop()
     alice.decide(alice.ask("Transfer 3 to C", "doubted"), "approve")
     alice.ask("Queued", "doubted", if_pending="queue")
-    return links.mint(app.db, pending, holder="alice", owner=pending.owner)
+    return links.mint(app.engine.backend, pending, holder="alice", owner=pending.owner)
 
 
 def main(name):

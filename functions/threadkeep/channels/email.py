@@ -74,7 +74,7 @@ def _attempt(backend: Backend, approval: Approval) -> Literal["sent"] | Unsent:
     ]:
         return "approver_is_owner"
     # A send that seems to fail may still arrive, so its token is stored first and never taken back.
-    token = links.mint(db, approval, holder=to.user, owner=to.owner)
+    token = links.mint(backend, approval, holder=to.user, owner=to.owner)
     if token is None:
         return "not_needed"
     backend.mailer(_compose(settings, approval, asker, address, token))

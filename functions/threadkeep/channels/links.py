@@ -9,7 +9,8 @@ from threadkeep.approvals import decision_outcomes
 from threadkeep.approvals.approvers import LinkHolder
 from threadkeep.approvals.decision_outcomes import Outcome
 from threadkeep.approvals.records import AS_JSON, Approval
-from threadkeep.runs import threads
+from threadkeep.jobs.backend import Backend
+from threadkeep.runs import transaction
 from threadkeep.storage.database import Database, Statement
 
 # Hex, since mail programs leave a final `-` or `_` out of the links that they detect.
@@ -50,11 +51,14 @@ def _hash(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
 
 
-def mint(db: Database, approval: Approval, *, holder: str, owner: str) -> str | None:
+def mint(backend: Backend, approval: Approval, *, holder: str, owner: str) -> str | None:
     """A new token, or None if the approval is no longer pending. Earlier tokens stay valid."""
     token = secrets.token_hex(24)
     params = {"hash": _hash(token), "id": approval.id, "holder": holder, "owner": owner}
-    return token if db.batch(threads.lock(approval.thread_key), Statement(_MINT, params))[-1] else None
+    [minted] = transaction.commit(
+        backend, approval.thread_key, Statement(_MINT, params), wake_after=None
+    ).changes
+    return token if minted else None
 
 
 def find(db: Database, token: str) -> Link | None:

@@ -1,0 +1,56 @@
+from uuid import uuid4
+
+import pytest
+
+from tests.support.app import Wakes
+from threadkeep.identity import Caller
+from threadkeep.jobs.backend import Backend
+from threadkeep.runs import lifecycle, transaction
+from threadkeep.settings import Settings
+from threadkeep.storage.database import Refused, Statement
+
+KEY = "thread"
+ONLY_IF_EMPTY = Statement("SELECT threadkeep.require(NOT EXISTS (TABLE threadkeep.runs), 'taken')")
+COUNT = Statement("SELECT count(*) FROM threadkeep.runs")
+
+
+@pytest.fixture
+def backend(db, wire):
+    db.rows(
+        "INSERT INTO threadkeep.threads (thread_key, owner, thread_id) VALUES (%(key)s, 'ana', 't')", key=KEY
+    )
+    settings = Settings(database_url=wire.url, webhook_url="http://127.0.0.1:9", webhook_secret="secret")
+    backend = Backend.open(settings, Wakes())
+    yield backend
+    backend.db.close()
+
+
+def add_first_run(backend, **options):
+    run_id = str(uuid4())
+    accept = lifecycle.accept(run_id, KEY, Caller("ana"), {}, None, graph_id="g", default_graph="g")
+    done = Statement("SELECT run_id FROM threadkeep.runs WHERE run_id = %(id)s", {"id": run_id})
+    return run_id, transaction.commit(backend, KEY, ONLY_IF_EMPTY, accept, read=[COUNT], done=done, **options)
+
+
+def test_a_batch_whose_reply_is_lost_knows_its_own_work_and_still_wakes_the_worker(backend, wire):
+    backend.db.batch(COUNT)
+    lost = wire.lose_reply(b"'taken'")
+    _, committed = add_first_run(backend)
+    lost.wait_until_reached()
+    assert committed == ([], [[{"count": 1}]])
+    assert backend.waker.take_due() == [{"thread": KEY}]
+
+
+def test_a_batch_that_someone_else_got_ahead_of_is_refused_and_wakes_nothing(backend, db):
+    add_first_run(backend, wake_after=None)
+    with pytest.raises(Refused, match="taken"):
+        add_first_run(backend)
+    assert (db.batch(COUNT), backend.waker.waiting) == ([[{"count": 1}]], [])
+
+
+def test_a_change_is_announced_in_its_own_batch(backend, wire):
+    run_id, _ = add_first_run(backend, wake_after=None)
+    before = wire.round_trips
+    transaction.commit(backend, KEY, lifecycle.cancel(KEY, run_id, "interrupt"), announce=run_id)
+    assert wire.round_trips - before == 1
+    assert backend.waker.take_due() == [{"job": f"run.finished:{run_id}"}]
