@@ -120,7 +120,7 @@ def test_a_checkpoint_that_would_sort_below_the_head_is_refused(app, monkeypatch
         "WHERE checkpoint_id = (SELECT max(checkpoint_id) FROM checkpoints)"
     )
     # As if a later LangGraph made its ids in another way.
-    monkeypatch.setattr("threadkeep.storage.saver._sort_new_ids_after", lambda checkpoint_id: None)
+    monkeypatch.setattr("threadkeep.compat.checkpoints.sort_new_ids_after", lambda checkpoint_id: None)
     assert alice.ask("two")["error"]["code"] == "clock_behind"
 
 

@@ -6,7 +6,8 @@ from langchain.agents import AgentState
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AnyMessage
 from langgraph.channels.delta import DeltaChannel
-from langgraph.pregel._messages import _messages_delta_reducer
+
+from threadkeep.compat.pregel import messages_delta_reducer
 
 # A step stores only its new messages; the whole window is stored after this many changes.
 SNAPSHOT_EVERY = 50
@@ -22,6 +23,6 @@ class Earlier(TypedDict):
 
 class State(AgentState[None]):
     messages: Required[
-        Annotated[list[AnyMessage], DeltaChannel(_messages_delta_reducer, snapshot_frequency=SNAPSHOT_EVERY)]
+        Annotated[list[AnyMessage], DeltaChannel(messages_delta_reducer, snapshot_frequency=SNAPSHOT_EVERY)]
     ]
     earlier_messages: NotRequired[Annotated[Earlier, PrivateStateAttr]]

@@ -9,13 +9,14 @@ from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_RESUMING, CONFIG_KEY_TASK_ID, NULL_TASK_ID
 from langgraph.channels import LastValue
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import add_messages
 from langgraph.types import StateSnapshot
 
+from threadkeep.compat.checkpoints import NULL_TASK_ID
+from threadkeep.compat.pregel import CONFIG_KEY_RESUMING, CONFIG_KEY_TASK_ID
 from threadkeep.engine import call_results
 from threadkeep.engine.call_results import CallHistory
 from threadkeep.errors import Invalid

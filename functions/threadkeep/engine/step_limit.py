@@ -4,9 +4,9 @@ LangGraph counts afresh each time a graph is continued, so one that loops would 
 """
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, ensure_config
 from langgraph.errors import GraphRecursionError
 
+from threadkeep.compat.pregel import DEFAULT_RECURSION_LIMIT, ensure_config
 from threadkeep.graphs.factories import Graph
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Database

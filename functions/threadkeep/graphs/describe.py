@@ -4,8 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any, get_type_hints
 
-from langgraph._internal._pydantic import create_model
-
+from threadkeep.compat.pregel import create_model
 from threadkeep.graphs.client_json import as_json
 from threadkeep.graphs.factories import Graph
 

@@ -7,14 +7,12 @@ process, since async HTTP clients are tied to the loop that first used them.
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import Context
 from functools import cache
 from typing import Any, TypeVar
 
-from langsmith import set_runtime_overrides
-from langsmith.utils import tracing_is_enabled
+from threadkeep.compat import tracing
 
 T = TypeVar("T")
 
@@ -24,17 +22,11 @@ _THREADS = 128
 
 @cache
 def graph_loop() -> asyncio.AbstractEventLoop:
-    if not tracing_is_enabled():
-        set_runtime_overrides(aio_to_thread=_in_place)
+    tracing.skip_threads_unless_tracing()
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS, thread_name_prefix="node"))
     threading.Thread(target=_serve, args=(loop,), name="graphs", daemon=True).start()
     return loop
-
-
-async def _in_place(_: Any, context: Context, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """LangSmith sends its bookkeeping to a thread, twice for each middleware, even when it has none to do."""
-    return context.run(work, *args, **kwargs)
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

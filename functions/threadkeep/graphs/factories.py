@@ -12,6 +12,7 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
 from threadkeep.aws.telemetry import log_failure
+from threadkeep.compat.pregel import server_runtime, set_allowlist
 from threadkeep.errors import Invalid, Unavailable
 from threadkeep.graphs import state_classes
 from threadkeep.graphs.event_loop import run_on_loop
@@ -34,9 +35,9 @@ class Factory:
     async def build(
         self, stack: AsyncExitStack, config: RunnableConfig, store: Any, access: Access, context: Any
     ) -> Graph:
-        positional, named = [], {}
+        positional, named, user = [], {}, config["configurable"].get("langgraph_auth_user")
         for parameter, wants_runtime in self._wants_runtime.items():
-            value = _runtime(config, store, access, context) if wants_runtime else copy.deepcopy(config)
+            value = server_runtime(access, user, store, context) if wants_runtime else copy.deepcopy(config)
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 positional.append(value)
             else:
@@ -53,15 +54,6 @@ class Factory:
 
 def _is_runtime(parameter: inspect.Parameter) -> bool:
     return parameter.name == "runtime" or "ServerRuntime" in str(parameter.annotation)
-
-
-def _runtime(config: RunnableConfig, store: Any, access: Access, context: Any) -> Any:
-    from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
-
-    user = config["configurable"].get("langgraph_auth_user")
-    if access == "threads.create_run":
-        return _ExecutionRuntime(access_context=access, user=user, store=store, context=context)
-    return _ReadRuntime(access_context=access, user=user, store=store)
 
 
 def compiled(source: Any) -> Graph | Factory:
@@ -91,7 +83,7 @@ def _prepared(source: Any) -> Graph:
         )
     graph = source.compile() if isinstance(source, StateGraph) else copy.copy(source)
     parts = [graph, *(part for _, part in graph.get_subgraphs(recurse=True))]
-    graph._serde_allowlist = {name for part in parts for name in state_classes.declared_by(part)}
+    set_allowlist(graph, {name for part in parts for name in state_classes.declared_by(part)})
     return graph
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._typing import MISSING
 from langgraph.channels import BaseChannel
 
+from threadkeep.compat.pregel import MISSING
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.snapshots import state_of
 from threadkeep.identity import needs_operator

@@ -1,15 +1,10 @@
-"""Keeps each caller's entries in a graph's `cache` apart, since a node may read the caller or their Store.
-
-A node or tool may call any compiled graph, each with a cache of its own. So it is wrapped where every graph's
-loop takes it.
-"""
+"""Keeps each caller's entries in a graph's `cache` apart, since a node may read the caller or their Store."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from langgraph.cache.base import BaseCache, FullKey, Namespace
-from langgraph.pregel._loop import PregelLoop
 
 from threadkeep.authoring.context import RUN, RunContext
 from threadkeep.errors import Conflict
@@ -19,12 +14,8 @@ from threadkeep.text import digest
 Entries = Mapping[FullKey, tuple[Any, int | None]]
 
 
-def confine_to_callers() -> None:
-    def take(loop: Any, cache: BaseCache[Any] | None) -> None:
-        run = RUN.get(None)
-        loop._callers_cache = _CallersCache(cache, run) if cache is not None and run else cache
-
-    cast(Any, PregelLoop).cache = property(lambda loop: loop._callers_cache, take)
+def for_caller(cache: BaseCache[Any]) -> BaseCache[Any]:
+    return _CallersCache(cache, run) if (run := RUN.get(None)) else cache
 
 
 class _CallersCache(BaseCache[Any]):

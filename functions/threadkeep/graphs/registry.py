@@ -2,10 +2,7 @@
 
 import copy
 from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import (
-    AsyncExitStack,
-    asynccontextmanager,
-)
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -14,7 +11,7 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
 from threadkeep.aws.secrets import export_for_graphs
-from threadkeep.compat import sync_middleware, unsaved_subgraphs
+from threadkeep.compat import pregel, sync_middleware
 from threadkeep.errors import Misconfigured, NotFound
 from threadkeep.graphs import lenient_schemas, node_cache
 from threadkeep.graphs.factories import Access, Factory, Graph, compiled, not_built
@@ -25,8 +22,8 @@ from threadkeep.storage.serialization.classes import Declared
 SHIPPED = "agent"
 
 sync_middleware.allow()
-unsaved_subgraphs.allow()
-node_cache.confine_to_callers()
+pregel.allow_unsaved_subgraphs()
+pregel.wrap_caches(node_cache.for_caller)
 
 
 class Graphs:
@@ -111,7 +108,7 @@ class Graphs:
                     raise not_built(graph_id, error) from error
             # Not `graph.copy()`, which forgets the classes that the state may hold.
             graph = copy.copy(source)
-            declared: set[Any] = {*(graph._serde_allowlist or ()), *self._classes}
+            declared: set[Any] = {*pregel.allowlist(graph), *self._classes}
             graph.checkpointer = saver.with_allowlist(declared)
             graph.store = store
             if access != "threads.create_run":

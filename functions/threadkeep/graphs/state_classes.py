@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from threadkeep.compat.checkpoints import allowed_by
 from threadkeep.storage.serialization.classes import holds_data, named_in
 
 
@@ -35,8 +36,4 @@ def declared_by(graph: Any) -> set[Any]:
     ]
     # The graph's own checkpointer is replaced, but what its author allowed there still counts.
     serde = getattr(getattr(graph, "checkpointer", None), "serde", None)
-    listed = getattr(serde, "_allowed_msgpack_modules", None)
-    return {
-        *(listed if isinstance(listed, set) else ()),
-        *(cls for each in annotations for cls in named_in(each)),
-    }
+    return allowed_by(serde) | {cls for each in annotations for cls in named_in(each)}

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from langgraph._internal._constants import PREVIOUS
 from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.constants import END, START
 
+from threadkeep.compat.pregel import PREVIOUS, takes_previous
 from threadkeep.graphs.factories import Graph
 from threadkeep.runs.requests import RunRequest
 from threadkeep.storage.unused_values import UnusedValues
@@ -14,7 +14,7 @@ from threadkeep.storage.unused_values import UnusedValues
 
 def in_run(graph: Graph, request: RunRequest) -> UnusedValues:
     """An entrypoint keeps its last result, whether or not it asks for that."""
-    asks = any("previous" in getattr(node.bound, "func_accepts", ()) for node in graph.nodes.values())
+    asks = any(map(takes_previous, graph.nodes.values()))
     channels, given = {END} if asks else {END, PREVIOUS}, request.get("input")
     if given is not None:
         builder = getattr(graph, "builder", None)

@@ -4,10 +4,10 @@ import copy
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._typing import MISSING
 from langgraph.channels import BinaryOperatorAggregate, LastValue
 from pydantic import BaseModel, ValidationError
 
+from threadkeep.compat.pregel import MISSING
 from threadkeep.errors import Invalid
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.removed_nodes import goto_targets

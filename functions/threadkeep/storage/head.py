@@ -1,16 +1,15 @@
 """Loads a checkpoint together with the history of its delta channels, in one round trip."""
 
-from typing import Any
-
 from langgraph.checkpoint.postgres.base import SELECT_SQL
 
-from threadkeep.storage.database import Row, Statement
+from threadkeep.storage.database import Statement
 
 _THREAD = "thread_id = %(thread_key)s AND checkpoint_ns = %(ns)s"
 _NEWEST = f"{_THREAD} ORDER BY checkpoint_id DESC LIMIT 1"
 _NAMED = f"{_THREAD} AND checkpoint_id = %(checkpoint_id)s"
 
 # For each delta channel, walks the parents back to the first that holds a full value: the stock saver's rule.
+# Its rows are for `compat.checkpoints.history_from`.
 # Each step is a lookup by primary key; OFFSET 0 keeps the planner from scanning the thread instead.
 _CHAIN = f"""
 WITH RECURSIVE walk AS (
@@ -64,18 +63,3 @@ def find_id(thread_key: str, ns: str, checkpoint_id: str | None = None) -> State
     return Statement(
         f"SELECT checkpoint_id FROM checkpoints WHERE {_NAMED if checkpoint_id else _NEWEST}", params
     )
-
-
-def history_arguments(chain: list[Row], channels: list[str]) -> dict[str, Any]:
-    """The chain's rows in the form that the stock saver assembles a history from."""
-    seeds = {row["channel"]: row for row in chain if row["_kind"] == "b"}
-    return {
-        "channels": channels,
-        "chain_by_ch": {
-            name: list(dict.fromkeys(row["checkpoint_id"] for row in chain if row["channel"] == name))
-            for name in channels
-        },
-        "seed_ver_by_ch": {name: row["version"] for name, row in seeds.items()},
-        "seed_inline_by_ch": {name: row["inline"] for name, row in seeds.items() if row["type"] == "empty"},
-        "stage2_rows": chain,
-    }

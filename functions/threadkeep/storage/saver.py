@@ -7,13 +7,14 @@ import asyncio
 import contextlib
 import copy
 import math
-import random
+import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
     BaseCheckpointSaver,
     ChannelVersions,
     Checkpoint,
@@ -22,10 +23,10 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
     get_serializable_checkpoint_metadata,
 )
-from langgraph.checkpoint.base import id as checkpoint_ids
 from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.checkpoint.serde.types import TASKS, _DeltaSnapshot
+from langgraph.checkpoint.serde.types import TASKS
 
+from threadkeep.compat import checkpoints
 from threadkeep.errors import Conflict, Unavailable
 from threadkeep.storage import head
 from threadkeep.storage.database import PATIENCE_SECONDS, Database, Row, Statement, to_json
@@ -41,8 +42,7 @@ _INLINE_CHARACTERS = 64
 # What a writer loads may reach a node, or be stored again.
 _FOR_WRITERS, _FOR_READERS = Serializer(exact=True), Serializer()
 
-# A node may seed `random`, and a snapshot restores one state of it into many sandboxes. Checkpoint ids use it too.
-_RANDOM = cast(Any, checkpoint_ids).random = random.SystemRandom()
+checkpoints.use_system_random_for_ids()
 
 _BLOBS = """
 INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
@@ -139,7 +139,7 @@ class ThreadSaver(PostgresSaver):
         row = found[0]
         if self._fence:
             self._newest[ns] = (newest[0][0] if newest else row)["checkpoint_id"]
-            _sort_new_ids_after(self._newest[ns])
+            checkpoints.sort_new_ids_after(self._newest[ns])
             if self._stamp and row["metadata"].get("run_id") != self._stamp["run_id"]:
                 self.buffer.of_other_runs.add((ns, row["checkpoint_id"]))
         self._chains.clear()
@@ -204,11 +204,12 @@ class ThreadSaver(PostgresSaver):
         values = checkpoint["channel_values"]
         apart = {name: value for name, value in values.items() if not _fits_inline(value)}
         inline = {name: value for name, value in values.items() if name not in apart}
-        inline.update((name, True) for name, value in apart.items() if isinstance(value, _DeltaSnapshot))
-        changed = {name: version for name, version in new_versions.items() if name in apart}
-        blobs = self._dump_blobs(
-            self._thread_key, ns, {name: _storable(apart[name]) for name in changed}, changed
-        )
+        inline |= {name: True for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
+        changed = {name: _storable(apart[name]) for name in new_versions if name in apart}
+        blobs = [
+            (self._thread_key, ns, name, new_versions[name], *self.serde.dumps_typed(value))
+            for name, value in changed.items()
+        ]
         # The stock saver also copies `configurable`, where callers put keys and tokens.
         labels = get_serializable_checkpoint_metadata({"metadata": config.get("metadata") or {}}, metadata)
         params = {
@@ -239,20 +240,17 @@ class ThreadSaver(PostgresSaver):
     ) -> None:
         place = config["configurable"]
         self._head_rows.clear()
-        rows = self._dump_writes(
-            self._thread_key,
-            place["checkpoint_ns"],
-            place["checkpoint_id"],
-            task_id,
-            task_path,
-            _storable([*writes]),
-        )
-        self.buffer.add([Write(*row) for row in rows], writes)
+        task = (self._thread_key, place["checkpoint_ns"], place["checkpoint_id"], task_id, task_path)
+        rows = [
+            Write(*task, WRITES_IDX_MAP.get(channel, index), channel, *self.serde.dumps_typed(value))
+            for index, (channel, value) in enumerate(_storable([*writes]))
+        ]
+        self.buffer.add(rows, writes)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Two branches reach the same number, and only the random part keeps their blobs apart."""
         number = 0 if current is None else int(str(current).partition(".")[0])
-        return f"{number + 1:032}.0.{_RANDOM.randrange(10**16):016}"
+        return f"{number + 1:032}.0.{secrets.randbelow(10**16):016}"
 
     def delete_thread(self, thread_id: str) -> None:
         raise NotImplementedError("A graph cannot delete its thread; use DELETE /threads/{thread_id}")
@@ -308,12 +306,12 @@ class ThreadSaver(PostgresSaver):
 
     def _decoded(self, row: Row, *, is_head: bool) -> CheckpointTuple:
         with contextlib.suppress(Conflict):
-            return self._load_checkpoint_tuple(row)
+            return checkpoints.checkpoint_from(self, row)
         # Raises again if a node could get the value that was not rebuilt.
-        self._load_checkpoint_tuple(self._unused[-1].left_out_of(row, is_head=is_head))
+        checkpoints.checkpoint_from(self, self._unused[-1].left_out_of(row, is_head=is_head))
         lenient = copy.copy(self)
         lenient.serde = self.serde.lenient
-        return lenient._load_checkpoint_tuple(row)
+        return checkpoints.checkpoint_from(lenient, row)
 
     def _has_rows_for(self, config: RunnableConfig) -> bool:
         wanted = config["configurable"]
@@ -358,7 +356,7 @@ class ThreadSaver(PostgresSaver):
         if not covered.issuperset(channels):
             return None
         with self._refusing():
-            return self._build_delta_channels_writes_history(**head.history_arguments(chain, [*channels]))
+            return checkpoints.history_from(self, chain, [*channels])
 
 
 def _storable(value: Any) -> Any:
@@ -381,9 +379,3 @@ def _fits_inline(value: Any) -> bool:
         # jsonb has no NaN, and gives 1e20 back as an integer.
         return math.isfinite(value) and abs(value) < 1e15
     return value is None or type(value) in (int, bool)
-
-
-def _sort_new_ids_after(checkpoint_id: str) -> None:
-    """LangGraph's ids follow the clock, but never fall below the last that it made. Raise that floor."""
-    stamp = checkpoint_ids.UUID(checkpoint_id).time
-    checkpoint_ids._last_v6_timestamp = max(checkpoint_ids._last_v6_timestamp or 0, stamp)  # type: ignore[assignment]

@@ -11,9 +11,10 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from langgraph._internal._constants import ERROR, ERROR_SOURCE_NODE, INTERRUPT, NULL_TASK_ID, RESUME
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
 from langgraph.types import Interrupt
 
+from threadkeep.compat.checkpoints import ERROR_SOURCE_NODE, NULL_TASK_ID
 from threadkeep.storage.database import Statement, to_json
 
 _INSERT = """

@@ -16,9 +16,10 @@ from pathlib import PurePath
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from uuid import UUID
 
-from langgraph.checkpoint.serde._msgpack import SAFE_MSGPACK_TYPES
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
+
+from threadkeep.compat.checkpoints import SAFE_TYPES
 
 ClassT = TypeVar("ClassT", bound=type)
 # A module, and a class's name in it.
@@ -26,7 +27,7 @@ Name = tuple[str, str]
 # A class, or the name by which LangGraph lists one.
 Declared = type | tuple[str, ...]
 
-_STANDARD = SAFE_MSGPACK_TYPES | {
+_STANDARD = SAFE_TYPES | {
     (module, name)
     for module, names in {
         "builtins": "bytearray complex dict int memoryview range tuple",

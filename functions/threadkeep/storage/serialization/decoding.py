@@ -5,8 +5,8 @@ from typing import Any
 import ormsgpack
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde import jsonplus
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
+from threadkeep.compat.checkpoints import DeltaSnapshot
 from threadkeep.errors import CodeMissing, Conflict
 from threadkeep.storage.serialization import classes, flat_decisions
 from threadkeep.storage.serialization.classes import Declared, Name
@@ -35,7 +35,7 @@ class Decoder:
 
     def _extension(self, code: int, data: bytes) -> Any:
         if code == jsonplus.EXT_DELTA_SNAPSHOT:
-            return _DeltaSnapshot(self.decode(data))
+            return DeltaSnapshot(self.decode(data))
         earlier = len(self.faults)
         parts = self._unpack(data)
         if code == jsonplus.EXT_NUMPY_ARRAY:

@@ -23,11 +23,11 @@ from langgraph.checkpoint.serde import jsonplus
 from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_KW_ARGS as KEYWORDS
 from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_POS_ARGS as ARGUMENTS
 from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_SINGLE_ARG as ONE_ARGUMENT
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.store.base import Item
 from langgraph.types import Send
 from pydantic import BaseModel
 
+from threadkeep.compat.checkpoints import DeltaSnapshot, encode_as_stock
 from threadkeep.storage.serialization.classes import Name, name_of
 
 # A subclass of one of these is stored as that value, with its attributes.
@@ -110,7 +110,7 @@ def _object(value: Any) -> Any:
     name = name_of(type(value))
     if isinstance(value, BaseModel):
         return _model(value, name)
-    if isinstance(value, _DeltaSnapshot):
+    if isinstance(value, DeltaSnapshot):
         return ormsgpack.Ext(jsonplus.EXT_DELTA_SNAPSHOT, pack(encode(value.value)))
     if isinstance(value, Enum):
         return envelope(ONE_ARGUMENT, name, encode(value.value))
@@ -235,6 +235,6 @@ def _other(value: Any, name: Name) -> Any:
         details = {"zone": value.tzinfo.key, "fold": value.fold}
         return envelope(jsonplus.EXT_METHOD_SINGLE_ARG, name, value.isoformat(), "fromisoformat", details)
     try:
-        return jsonplus._msgpack_default(value)
+        return encode_as_stock(value)
     except TypeError:
         raise NotStorable(type(value)) from None

@@ -28,7 +28,7 @@ def rebuild(cls: Any, code: int, stored: Any, details: Details) -> Any:
             return tuple.__new__(cls, stored.values())
         return _dataclass(cls, stored, details) if dataclasses.is_dataclass(cls) else cls(**stored)
     if code == jsonplus.EXT_CONSTRUCTOR_POS_ARGS:
-        return jsonplus._send_from_args(stored) if cls is Send else cls(*stored)
+        return Send(*stored[:2], timeout=stored[2]) if cls is Send and len(stored) > 2 else cls(*stored)
     if code == jsonplus.EXT_METHOD_SINGLE_ARG:
         moment: datetime = cls.fromisoformat(stored)
         return moment.replace(tzinfo=ZoneInfo(details["zone"]), fold=details["fold"]) if details else moment

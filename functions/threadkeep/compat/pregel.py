@@ -1,0 +1,68 @@
+"""The private parts of LangGraph's runtime, and two patches to its loop."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+from langgraph._internal import _config, _constants, _pydantic, _typing
+from langgraph.cache.base import BaseCache
+from langgraph.pregel import _loop, _messages
+
+# What `from_checkpoint` takes to make an empty channel.
+MISSING = _typing.MISSING
+# The channel that holds an entrypoint's last result.
+PREVIOUS = _constants.PREVIOUS
+# A checkpointer is told only by these that a subgraph is loading, and whether to go on or to take new input.
+CONFIG_KEY_TASK_ID, CONFIG_KEY_RESUMING = _constants.CONFIG_KEY_TASK_ID, _constants.CONFIG_KEY_RESUMING
+# LangChain's public ones have another default, and merge no configs.
+ensure_config, DEFAULT_RECURSION_LIMIT = _config.ensure_config, _config.DEFAULT_RECURSION_LIMIT
+# Unlike Pydantic's, it takes any channel's name for a field: `__root__`, `json`, `schema`.
+create_model = _pydantic.create_model
+# `add_messages` for a `DeltaChannel`, which has no public one.
+messages_delta_reducer = _messages._messages_delta_reducer
+
+
+def takes_previous(node: Any) -> bool:
+    """Whether an entrypoint's function asks for its last result."""
+    return "previous" in getattr(node.bound, "func_accepts", ())
+
+
+def server_runtime(access: Any, user: Any, store: Any, context: Any) -> Any:
+    """The public `ServerRuntime` is only a union of these two."""
+    from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
+
+    if access == "threads.create_run":
+        return _ExecutionRuntime(access_context=access, user=user, store=store, context=context)
+    return _ReadRuntime(access_context=access, user=user, store=store)
+
+
+def allowlist(graph: Any) -> set[Any]:
+    """The classes that a graph adds to its checkpointer's, each time that it runs."""
+    return graph._serde_allowlist or set()
+
+
+def set_allowlist(graph: Any, classes: set[Any]) -> None:
+    graph._serde_allowlist = classes
+
+
+def wrap_caches(wrap: Callable[[BaseCache[Any]], BaseCache[Any]]) -> None:
+    """A node may call any compiled graph, each with a cache of its own. Only their loops see them all."""
+
+    def take(loop: Any, cache: BaseCache[Any] | None) -> None:
+        loop._wrapped_cache = None if cache is None else wrap(cache)
+
+    cast(Any, _loop.PregelLoop).cache = property(lambda loop: loop._wrapped_cache, take)
+
+
+class _NoSave:
+    """Stands in for a finished future, of either kind."""
+
+    def result(self) -> None:
+        return None
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+def allow_unsaved_subgraphs() -> None:
+    """With `sync` durability, a subgraph with `checkpointer=False` waits for a save that was never begun."""
+    cast(Any, _loop.PregelLoop)._put_checkpoint_fut = _NoSave()
