@@ -12,11 +12,12 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import SecretStr, ValidationError
 
 from threadkeep.aws.secrets import export_for_graphs, reveal
+from threadkeep.compat.chat_models import add_mixins
 from threadkeep.errors import Misconfigured
 from threadkeep.models.deadline import Deadline, WithDeadline
-from threadkeep.models.keeps_reasoning import KeepsReasoning
 from threadkeep.models.names import OPENAI, split_name
 from threadkeep.models.openai_chat import OpenAIChat
+from threadkeep.models.reasoning import KeepsReasoning
 from threadkeep.models.structured import LIMITS
 from threadkeep.settings import PREFIX, Settings
 
@@ -74,7 +75,7 @@ def _leave_timing_to_the_deadline(model: BaseChatModel, options: dict[str, Any])
 def _unknown_options(model: OpenAIChat) -> list[str]:
     """LangChain passes on any option, and each call would then fail with a `TypeError`."""
     api = model.root_client.responses if model.use_responses_api else model.client
-    return sorted(model._get_request_payload("").keys() - inspect.signature(api.create).parameters.keys())
+    return sorted(model.build_request([]).keys() - inspect.signature(api.create).parameters.keys())
 
 
 def _of_provider(provider: str, name: str, options: dict[str, Any], seconds: float) -> BaseChatModel:
@@ -89,10 +90,8 @@ def _of_provider(provider: str, name: str, options: dict[str, Any], seconds: flo
     def deadline(_: BaseChatModel) -> Deadline:
         return Deadline(seconds, ModelTimeoutError(f"{name} did not finish in {seconds:g} seconds."))
 
-    # A subclass, not a wrapper: LangChain's middleware tells providers apart by their class.
-    members = {"_deadline": deadline, "__module__": stock.__module__}
-    added = (WithDeadline, KeepsReasoning) if isinstance(model, BaseChatOpenAI) else (WithDeadline,)
-    object.__setattr__(model, "__class__", type(stock.__name__, (*added, stock), members))
+    mixins = (WithDeadline, KeepsReasoning) if isinstance(model, BaseChatOpenAI) else (WithDeadline,)
+    add_mixins(model, *mixins, _deadline=deadline)
     return model
 
 

@@ -9,10 +9,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from openai import OpenAI
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -64,14 +61,8 @@ class Deadline:
                 stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
 
 
-def allow_hanging_up(client: "OpenAI") -> None:
-    """Lets a deadline close this client's connection. It does nothing to calls that have none."""
-    hooks = client._client.event_hooks["response"]
-    if _note_response not in hooks:
-        hooks.append(_note_response)
-
-
-def _note_response(response: Any) -> None:
+def allow_hanging_up(response: Any) -> None:
+    """A hook for a client's responses, so that a deadline can close the connection. Other calls are left alone."""
     if deadline := _CURRENT.get(None):
         deadline.response = response
 

@@ -8,6 +8,7 @@ from langchain_core.embeddings import Embeddings
 
 from threadkeep.aws.secrets import reveal
 from threadkeep.aws.telemetry import logger
+from threadkeep.compat.chat_models import on_response
 from threadkeep.errors import Misconfigured
 from threadkeep.models.deadline import Deadline, allow_hanging_up
 from threadkeep.settings import PREFIX, Settings
@@ -33,7 +34,7 @@ class Embedder(Embeddings):
 
         key = reveal(self._settings.openai_api_key) or "none"
         client = OpenAI(api_key=key, base_url=self._settings.openai_base_url or None, max_retries=0)
-        allow_hanging_up(client)
+        on_response(client, allow_hanging_up)
         return client
 
     def embed_query(self, text: str) -> list[float]:
@@ -53,9 +54,8 @@ class Embedder(Embeddings):
             extra_body={"dimensions": dims} if "text-embedding-3" in model else None,
             timeout=timeout,
         )
-        reply = Deadline(timeout, TimeoutError(f"{model} did not finish in {timeout:g} seconds.")).run(
-            request
-        )
+        late = TimeoutError(f"{model} did not finish in {timeout:g} seconds.")
+        reply = Deadline(timeout, late).run(request)
         vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
         if len(vectors) != len(texts) or not all(math.isfinite(sum(vector)) for vector in vectors):
             raise ValueError("The embeddings service did not give one finite vector for each text.")

@@ -2,6 +2,8 @@
 
 import re
 
+from threadkeep.compat.chat_models import is_provider
+
 OPENAI = "openai"
 # What follows the colon in a name of Ollama's, such as `deepseek:7b`.
 _TAG = re.compile(r"latest|\d+(x\d+)?(\.\d+)?[bm](-.*)?", re.IGNORECASE)
@@ -10,9 +12,6 @@ _TAG = re.compile(r"latest|\d+(x\d+)?(\.\d+)?[bm](-.*)?", re.IGNORECASE)
 def split_name(model: str) -> tuple[str, str]:
     """The provider and its name for the model."""
     provider, _, name = model.partition(":")
-    if name and not _TAG.fullmatch(name):
-        from langchain.chat_models.base import _BUILTIN_PROVIDERS
-
-        if provider in _BUILTIN_PROVIDERS:
-            return provider, name
+    if name and not _TAG.fullmatch(name) and is_provider(provider):
+        return provider, name
     return OPENAI, model

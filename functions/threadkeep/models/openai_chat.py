@@ -16,12 +16,12 @@ from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import OpenAITimeoutError
 from pydantic import PrivateAttr
 
+from threadkeep.compat.chat_models import on_response
 from threadkeep.errors import Unavailable
 from threadkeep.models import response_items
 from threadkeep.models.call_ids import give_ids
 from threadkeep.models.deadline import Deadline, WithDeadline, allow_hanging_up
-from threadkeep.models.keeps_reasoning import KeepsReasoning
-from threadkeep.models.reasoning import SERVER
+from threadkeep.models.reasoning import SERVER, KeepsReasoning
 from threadkeep.storage.database import to_json
 from threadkeep.text import digest
 
@@ -32,7 +32,7 @@ _REFUSES_MAX_TOKENS = re.compile(r"gpt-[5-9]|o\d")
 _NO_TOOLS_WHILE_REASONING = re.compile(r"gpt-(5\.6|[6-9])")
 
 
-class _QuickChat(ChatOpenAI):
+class _FastChatOpenAI(KeepsReasoning, ChatOpenAI):
     """`ChatOpenAI`, less the work that it repeats on every call. The requests are the same."""
 
     # By id, with the tool itself so that the id cannot be reused.
@@ -50,16 +50,12 @@ class _QuickChat(ChatOpenAI):
         return known[id(tool)][1]
 
     async def _agenerate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **options: Any,
-    ) -> ChatResult:
+        self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any
+    ) -> Any:
         """The SDK's typed method walks each message against its type hints: most of a long thread's CPU time."""
         if set(options) - {"tools"} or self.use_responses_api or self.model_kwargs:
             return await super()._agenerate(messages, stop, run_manager, **options)
-        payload = self._get_request_payload(messages, stop=stop, **options)
+        payload = self.build_request(messages, stop=stop, **options)
         extra = payload.pop("extra_body", {})
         reply = await self.root_async_client.post(
             "/chat/completions",
@@ -67,10 +63,10 @@ class _QuickChat(ChatOpenAI):
             cast_to=object,
             options={"security": {"bearer_auth": True}},
         )
-        return self._create_chat_result(reply)
+        return self.parse_reply(reply)
 
 
-class OpenAIChat(WithDeadline, KeepsReasoning, _QuickChat):
+class OpenAIChat(WithDeadline, _FastChatOpenAI):
     """Speaks the Responses API to OpenAI, and Chat Completions to other servers, unless told which."""
 
     deadline_seconds: float
@@ -81,7 +77,7 @@ class OpenAIChat(WithDeadline, KeepsReasoning, _QuickChat):
     def create(cls, **options: Any) -> Self:
         # Left open, LangChain would pick the API by the model's name, whatever the server.
         model = cls(**{"use_responses_api": False, **options})
-        allow_hanging_up(model.root_client)
+        on_response(model.root_client, allow_hanging_up)
         # The client may have found its address in the environment.
         at_openai = f".{model.root_client.base_url.host}".endswith(f".{OPENAI_HOST}")
         if "use_responses_api" not in options:
@@ -99,14 +95,12 @@ class OpenAIChat(WithDeadline, KeepsReasoning, _QuickChat):
         request = httpx.Request("POST", str(self.root_client.base_url))
         return Deadline(self.deadline_seconds, OpenAITimeoutError(cast(Any, request)))
 
-    def _get_request_payload(
-        self, input_: LanguageModelInput, *, stop: list[str] | None = None, **options: Any
-    ) -> dict[str, Any]:
+    def build_request(self, messages: list[BaseMessage], **options: Any) -> dict[str, Any]:
         if self.use_responses_api:
-            server, messages = self._server, _without_repeated_ids(self._convert_input(input_).to_messages())
-            whole = [response_items.put_back(each, server) for each in messages]
-            return super()._get_request_payload(whole, stop=stop, **options)
-        payload = super()._get_request_payload(input_, stop=stop, **options)
+            server = self._server
+            messages = [response_items.put_back(each, server) for each in _without_repeated_ids(messages)]
+            return super().build_request(messages, **options)
+        payload = super().build_request(messages, **options)
         if self.plain_max_tokens and "max_completion_tokens" in payload:
             payload["max_tokens"] = payload.pop("max_completion_tokens")
         efforts = (self.profile or {}).get("reasoning_effort_levels", ())

@@ -4,13 +4,17 @@ DeepSeek and Kimi want `reasoning_content`; Gemini wants each tool call's `extra
 message's `additional_kwargs`, so they are stored with the thread and outlast a pause.
 """
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
-from threadkeep.models.call_ids import StreamedCalls
+from threadkeep.compat.chat_models import OpenAIHooks
+from threadkeep.errors import Unavailable
+from threadkeep.models.call_ids import StreamedCalls, own_id
 from threadkeep.models.tokens import estimate
+from threadkeep.text import digest
 
 _REASONING, _EXTRA = "reasoning_content", "extra_content"
 # By the call's id, which an approver's edit does not change.
@@ -22,28 +26,92 @@ SERVER = "reasoning_server"
 ITEMS = "response_items"
 
 
-def keep(raw: dict[str, Any], reply: BaseMessage, server: str) -> None:
-    kept = _fields(raw)
-    if extras := {call["id"]: call[_EXTRA] for call in raw.get("tool_calls") or [] if call.get(_EXTRA)}:
-        kept[_CALL_EXTRAS] = extras
-    if kept:
-        reply.additional_kwargs.update(kept)
-        reply.response_metadata[SERVER] = server
+class KeepsReasoning(OpenAIHooks):
+    """Goes before `ChatOpenAI` among the bases, or before a provider's class that shares its base."""
+
+    @property
+    def _server(self) -> str:
+        """A digest, since a thread's owner can read its messages' metadata."""
+        return digest((self.root_client or self.root_async_client).base_url.host)[:8]
+
+    def build_request(self, messages: list[BaseMessage], **options: Any) -> dict[str, Any]:
+        payload = super().build_request(messages, **options)
+        if "messages" not in payload:
+            return payload
+        server, pairs = self._server, zip(messages, payload["messages"], strict=True)
+        replies = [(reply, raw) for reply, raw in pairs if isinstance(reply, AIMessage)]
+        for reply, raw in replies:
+            if reply.response_metadata.get(SERVER, server) == server:
+                raw.update(_kept_fields(reply.additional_kwargs))
+                extras = reply.additional_kwargs.get(_CALL_EXTRAS) or {}
+                for call in raw.get("tool_calls") or []:
+                    if call.get("id") in extras:
+                        call[_EXTRA] = extras[call["id"]]
+        # A server that wants the field wants it on every reply, also those that code or another model wrote.
+        if any(_REASONING in raw for _, raw in replies):
+            for _, raw in replies:
+                raw.setdefault(_REASONING, "")
+        return payload
+
+    def parse_reply(self, response: Any, *args: Any, **options: Any) -> ChatResult:
+        # Some gateways report an overloaded provider with status 200.
+        if not (choices := _as_dict(response).get("choices")):
+            raise Unavailable("The model's reply was not a chat completion.", code="model_bad_reply")
+        replies = [_as_dict(choice)["message"] for choice in choices]
+        for reply in replies:
+            # A call's `extra_content` is kept under its id.
+            taken: set[str] = set()
+            for call in map(_as_dict, _as_dict(reply).get("tool_calls") or []):
+                call["id"] = own_id(call.get("id"), taken)
+        result: ChatResult = super().parse_reply(response, *args, **options)
+        for reply, generation in zip(replies, result.generations, strict=True):
+            raw = reply if isinstance(reply, dict) else reply.model_dump(warnings=False)
+            kept, calls = _kept_fields(raw), raw.get("tool_calls") or []
+            if extras := {call["id"]: call[_EXTRA] for call in calls if call.get(_EXTRA)}:
+                kept[_CALL_EXTRAS] = extras
+            if kept:
+                generation.message.additional_kwargs.update(kept)
+                generation.message.response_metadata[SERVER] = self._server
+        return result
+
+    def parse_chunk(self, chunk: dict[str, Any], *args: Any, **options: Any) -> Any:
+        choices = chunk.get("choices") or chunk.get("chunk", {}).get("choices")
+        delta = (choices[0].get("delta") if choices else None) or {}
+        pieces = delta.get("tool_calls") or []
+        for piece in pieces:
+            # A signature may come in a piece of its own.
+            piece["function"] = piece.get("function") or {}
+        if made := super().parse_chunk(chunk, *args, **options):
+            made.message.additional_kwargs.update(_kept_fields(delta))
+            # For the `_Stream`: only that knows which call a piece belongs to.
+            if any(extras := [piece.get(_EXTRA) for piece in pieces]):
+                made.message.additional_kwargs[_PIECE_EXTRAS] = extras
+        return made
+
+    def _stream(self, *args: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
+        stream = _Stream(self._server)
+        for chunk in super()._stream(*args, **options):
+            stream.mend(chunk.message)
+            yield chunk
+
+    async def _astream(self, *args: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
+        stream = _Stream(self._server)
+        async for chunk in super()._astream(*args, **options):
+            stream.mend(chunk.message)
+            yield chunk
 
 
-def keep_from_delta(delta: dict[str, Any], chunk: BaseMessage) -> None:
-    """Pass the chunk through a `Stream` next: only that knows which call a piece belongs to."""
-    chunk.additional_kwargs.update(_fields(delta))
-    if any(extras := [piece.get(_EXTRA) for piece in delta.get("tool_calls") or []]):
-        chunk.additional_kwargs[_PIECE_EXTRAS] = extras
+def _as_dict(part: Any) -> dict[str, Any]:
+    """The SDK gives a reply as objects, and a raw request as dicts."""
+    return part if isinstance(part, dict) else getattr(part, "__dict__", {})
 
 
-def _fields(raw: dict[str, Any]) -> dict[str, Any]:
+def _kept_fields(raw: dict[str, Any]) -> dict[str, Any]:
     kinds = {_REASONING: str, _EXTRA: dict}
     return {name: raw[name] for name, kind in kinds.items() if isinstance(raw.get(name), kind)}
 
 
-class Stream:
+class _Stream:
     """One streamed reply. Adding chunks up joins their strings, so all but the reasoning must be said only once."""
 
     def __init__(self, server: str) -> None:
@@ -67,29 +135,13 @@ class Stream:
         return new
 
 
-def send_back(messages: Sequence[BaseMessage], sent: Sequence[dict[str, Any]], server: str) -> None:
-    """`sent` is `messages` as the request has them."""
-    replies = [pair for pair in zip(messages, sent, strict=True) if isinstance(pair[0], AIMessage)]
-    for reply, raw in replies:
-        if reply.response_metadata.get(SERVER, server) == server:
-            raw.update(_fields(reply.additional_kwargs))
-            extras = reply.additional_kwargs.get(_CALL_EXTRAS) or {}
-            for call in raw.get("tool_calls") or []:
-                if call.get("id") in extras:
-                    call[_EXTRA] = extras[call["id"]]
-    # A server that wants the field wants it on every reply, also those that code or another model wrote.
-    if any(_REASONING in raw for _, raw in replies):
-        for _, raw in replies:
-            raw.setdefault(_REASONING, "")
-
-
 def reasoning_tokens(message: BaseMessage) -> int:
     """What a reply's reasoning adds to later prompts. Of an encrypted block, only its usage tells the size."""
     if not isinstance(message, AIMessage):
         return 0
     if (ITEMS in message.additional_kwargs or reasoning_blocks(message)) and message.usage_metadata:
         return message.usage_metadata.get("output_token_details", {}).get("reasoning") or 0
-    return estimate(_fields(message.additional_kwargs).get(_REASONING, ""))
+    return estimate(_kept_fields(message.additional_kwargs).get(_REASONING, ""))
 
 
 def reasoning_blocks(message: BaseMessage) -> list[dict[str, Any]]:

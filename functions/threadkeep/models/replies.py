@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import LLMResult
 
 from threadkeep.models.call_ids import CallIds
-from threadkeep.models.token_usage import TokenMeter
 
 _TAG = "think|thinking|thought"
 _CLOSED = rf"<(?P<tag>{_TAG})>.*?</(?P=tag)>\s*"
@@ -18,9 +19,23 @@ _NEVER_CLOSED = re.compile(rf"\s*<(?:{_TAG})>(?P<newline>[ \t]*(?:\n|\Z))?")
 _ONLY_CLOSED = re.compile(r"(?s)\A(?:(?!<think>|```).)*?(?<![^\n.!?。！？])</think>\s*")
 
 
+class _TokenMeter(BaseCallbackHandler):
+    run_inline = True
+    ignore_chain = ignore_agent = ignore_retriever = ignore_chat_model = True
+
+    def __init__(self, totals: Counter[str]) -> None:
+        self._totals = totals
+
+    def on_llm_end(self, response: LLMResult, **details: Any) -> None:
+        for choices in response.generations:
+            for choice in choices[:1]:
+                usage = getattr(getattr(choice, "message", None), "usage_metadata", None) or {}
+                self._totals.update({name: usage.get(name, 0) for name in ("input_tokens", "output_tokens")})
+
+
 def callbacks(tokens: Counter[str]) -> list[BaseCallbackHandler]:
     """For a run's config. `tokens` gets the counts that the model reports."""
-    return [TokenMeter(tokens), CallIds()]
+    return [_TokenMeter(tokens), CallIds()]
 
 
 def visible_text(message: BaseMessage) -> str:
