@@ -1,14 +1,15 @@
 """The client for OpenAI, and for any server that speaks its Chat Completions."""
 
+import itertools
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self, cast
 
 import httpx
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.outputs import ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -117,19 +118,22 @@ class OpenAIChat(WithDeadline, _FastChatOpenAI):
     ) -> Any:
         return self._as_text(await super()._agenerate(messages, stop, run_manager, **options))
 
-    def _stream(self, *arguments: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
-        with _rate_limits_pass():
-            for place, chunk in enumerate(super()._stream(*arguments, **options)):
-                self._set_items_aside(chunk.message, first=place == 0)
-                yield chunk
+    @contextmanager
+    def streaming_reply(self) -> Iterator[Callable[[BaseMessage], None]]:
+        places = itertools.count()
 
-    async def _astream(self, *arguments: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
-        first = True
-        with _rate_limits_pass():
-            async for chunk in super()._astream(*arguments, **options):
-                self._set_items_aside(chunk.message, first=first)
-                first = False
-                yield chunk
+        def mend(chunk: BaseMessage) -> None:
+            keep_reasoning(chunk)
+            self._set_items_aside(chunk, first=next(places) == 0)
+
+        try:
+            with super().streaming_reply() as keep_reasoning:
+                yield mend
+        except ValueError as error:
+            # A Responses stream can report a rate limit after its 200, and LangChain raises this bare error.
+            if "rate_limit_exceeded" in str(error):
+                raise Unavailable("The model call met a rate limit.", code="model_unavailable") from error
+            raise
 
     def _as_text(self, result: ChatResult) -> ChatResult:
         for generation in result.generations:
@@ -144,17 +148,6 @@ class OpenAIChat(WithDeadline, _FastChatOpenAI):
             response_items.set_aside(reply)
             if first:
                 reply.response_metadata[SERVER] = self._server
-
-
-@contextmanager
-def _rate_limits_pass() -> Iterator[None]:
-    """A Responses stream can report a rate limit after its 200, and LangChain raises a bare `ValueError` for it."""
-    try:
-        yield
-    except ValueError as error:
-        if "rate_limit_exceeded" in str(error):
-            raise Unavailable("The model call met a rate limit.", code="model_unavailable") from error
-        raise
 
 
 def _without_repeated_ids(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

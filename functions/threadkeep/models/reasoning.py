@@ -4,7 +4,8 @@ DeepSeek and Kimi want `reasoning_content`; Gemini wants each tool call's `extra
 message's `additional_kwargs`, so they are stored with the thread and outlast a pause.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
@@ -88,17 +89,22 @@ class KeepsReasoning(OpenAIHooks):
                 made.message.additional_kwargs[_PIECE_EXTRAS] = extras
         return made
 
+    @contextmanager
+    def streaming_reply(self) -> Iterator[Callable[[BaseMessage], None]]:
+        """Surrounds one stream, sync or async, and gives the function that mends each of its chunks."""
+        yield _Stream(self._server).mend
+
     def _stream(self, *args: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
-        stream = _Stream(self._server)
-        for chunk in super()._stream(*args, **options):
-            stream.mend(chunk.message)
-            yield chunk
+        with self.streaming_reply() as mend:
+            for chunk in super()._stream(*args, **options):
+                mend(chunk.message)
+                yield chunk
 
     async def _astream(self, *args: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
-        stream = _Stream(self._server)
-        async for chunk in super()._astream(*args, **options):
-            stream.mend(chunk.message)
-            yield chunk
+        with self.streaming_reply() as mend:
+            async for chunk in super()._astream(*args, **options):
+                mend(chunk.message)
+                yield chunk
 
 
 def _as_dict(part: Any) -> dict[str, Any]:

@@ -116,9 +116,7 @@ def _strict(schema: Any) -> Any:
         return [_strict(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    closed = (
-        {"required": list(schema["properties"]), "additionalProperties": False}
-        if "properties" in schema
-        else {}
-    )
-    return {name: _strict(value) for name, value in schema.items() if name != "default"} | closed
+    strict = {name: _strict(value) for name, value in schema.items() if name != "default"}
+    if "properties" in schema:
+        strict |= {"required": list(schema["properties"]), "additionalProperties": False}
+    return strict
