@@ -146,3 +146,9 @@ def test_a_fork_keeps_its_messages_though_a_node_seeds_random(serve):
     ids = [state["checkpoint_id"] for state in alice.threads.get_history("t")]
     assert len({each[-12:] for each in ids}) == len(ids)
     random.seed()
+
+
+def test_a_write_is_stored_with_its_tasks_path(app):
+    """LangGraph gives the path only to a saver whose signature names it, and orders a step's writes by it."""
+    app.client().ask("hi")
+    assert app.db.rows("SELECT FROM checkpoint_writes WHERE task_path LIKE '%%model'")

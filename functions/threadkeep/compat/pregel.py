@@ -26,10 +26,11 @@ def takes_previous(node: Any) -> bool:
     return "previous" in getattr(node.bound, "func_accepts", ())
 
 
-def server_runtime(access: Any, user: Any, store: Any, context: Any) -> Any:
+def server_runtime(config: Any, store: Any, access: Any, context: Any) -> Any:
     """The public `ServerRuntime` is only a union of these two."""
     from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 
+    user = config["configurable"].get("langgraph_auth_user")
     if access == "threads.create_run":
         return _ExecutionRuntime(access_context=access, user=user, store=store, context=context)
     return _ReadRuntime(access_context=access, user=user, store=store)

@@ -35,9 +35,9 @@ class Factory:
     async def build(
         self, stack: AsyncExitStack, config: RunnableConfig, store: Any, access: Access, context: Any
     ) -> Graph:
-        positional, named, user = [], {}, config["configurable"].get("langgraph_auth_user")
+        positional, named = [], {}
         for parameter, wants_runtime in self._wants_runtime.items():
-            value = server_runtime(access, user, store, context) if wants_runtime else copy.deepcopy(config)
+            value = server_runtime(config, store, access, context) if wants_runtime else copy.deepcopy(config)
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 positional.append(value)
             else:

@@ -23,11 +23,7 @@ async def state_of(graph: Graph, config: RunnableConfig, *, subgraphs: bool = Fa
         if subgraphs:
             return await state_of(graph, config)
         place = config["configurable"]
-        saved = (
-            None
-            if place.get("checkpoint_id")
-            else await cast(ThreadSaver, graph.checkpointer).aget_tuple(config)
-        )
-        if saved is None:
+        saver = cast(ThreadSaver, graph.checkpointer)
+        if place.get("checkpoint_id") or (saved := await saver.aget_tuple(config)) is None:
             raise
         return await graph.aget_state({**config, "configurable": {**place, **saved.config["configurable"]}})

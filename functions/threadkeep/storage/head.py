@@ -60,6 +60,5 @@ def load(thread_key: str, ns: str = "", checkpoint_id: str | None = None) -> lis
 def find_id(thread_key: str, ns: str, checkpoint_id: str | None = None) -> Statement:
     """By default, the newest."""
     params = {"thread_key": thread_key, "ns": ns, "checkpoint_id": checkpoint_id}
-    return Statement(
-        f"SELECT checkpoint_id FROM checkpoints WHERE {_NAMED if checkpoint_id else _NEWEST}", params
-    )
+    target = _NAMED if checkpoint_id else _NEWEST
+    return Statement(f"SELECT checkpoint_id FROM checkpoints WHERE {target}", params)

@@ -52,9 +52,8 @@ class PreparedStatements:
         parts, preparations = [], []
         for sql, params, label in statements:
             template, names, preparation = _compiled(sql, label, self.enabled)
-            parts.append(
-                template % tuple(b"NULL" if params[name] is None else literal(params[name]) for name in names)
-            )
+            values = tuple(b"NULL" if params[name] is None else literal(params[name]) for name in names)
+            parts.append(template % values)
             if preparation and preparation not in self._prepared and preparation not in preparations:
                 preparations.append(preparation)
         self._prepared.update(preparations)
@@ -70,11 +69,8 @@ def _compiled(sql: str, label: str, prepare: bool) -> tuple[bytes, list[str], by
     names = [name for name in _PLACEHOLDER.findall(sql) if name]
     comment = f"/* {label} */ " if label else ""
     if not (label and prepare):
-        return (
-            (comment + _PLACEHOLDER.sub(lambda found: "%s" if found[1] else "%%", sql)).encode(),
-            names,
-            None,
-        )
+        plain = _PLACEHOLDER.sub(lambda found: "%s" if found[1] else "%%", sql)
+        return (comment + plain).encode(), names, None
     # The name covers the text, so a statement that another process left in a pooled session is the same one.
     name, numbers = f"{label}_{digest(sql)[:16]}", itertools.count(1)
     # A number for each mention, so that each takes its type from where it stands, as a literal would.

@@ -29,7 +29,7 @@ from langgraph.checkpoint.serde.types import TASKS
 from threadkeep.compat import checkpoints
 from threadkeep.errors import Conflict, Unavailable
 from threadkeep.storage import head
-from threadkeep.storage.database import PATIENCE_SECONDS, Database, Row, Statement, to_json
+from threadkeep.storage.database import PATIENCE_SECONDS, Connection, Database, Row, Statement, to_json
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.unused_values import UnusedValues
@@ -87,7 +87,7 @@ class ThreadSaver(PostgresSaver):
         self._head_rows = [*head_rows]
         self._triggers: set[str] = set()
         self._unused = [UnusedValues()]
-        self._hooks: list[Callable[[RunnableConfig, CheckpointTuple], None]] = []
+        self._load_hooks: list[Callable[[RunnableConfig, CheckpointTuple], None]] = []
         self._refusal_hooks: list[Callable[[Conflict], None]] = []
         self._newest: dict[str, str] = {}
         self._chains: dict[tuple[str, str], tuple[set[str], list[Row]]] = {}
@@ -106,7 +106,7 @@ class ThreadSaver(PostgresSaver):
 
     def on_load(self, hook: Callable[[RunnableConfig, CheckpointTuple], None]) -> None:
         """Shows `hook` each checkpoint that the graph or a subgraph loads. It may raise, or add writes."""
-        self._hooks.append(hook)
+        self._load_hooks.append(hook)
 
     def commit(self, *statements: Statement, patience: float | None = None) -> list[list[Row]]:
         """Runs the statements behind the fence, with the writes that are ready. Returns their rows."""
@@ -129,9 +129,8 @@ class ThreadSaver(PostgresSaver):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         wanted = config["configurable"]
         ns, checkpoint_id = wanted.get("checkpoint_ns", ""), wanted.get("checkpoint_id")
-        found, chain, *newest = (
-            self._head_rows if self._has_rows_for(config) else self._load(ns, checkpoint_id)
-        )
+        rows = self._head_rows if self._has_rows_for(config) else self._load(ns, checkpoint_id)
+        found, chain, *newest = rows
         # Whoever gets a checkpoint may change it, so these serve once.
         self._head_rows.clear()
         if not found:
@@ -143,13 +142,11 @@ class ThreadSaver(PostgresSaver):
             if self._stamp and row["metadata"].get("run_id") != self._stamp["run_id"]:
                 self.buffer.of_other_runs.add((ns, row["checkpoint_id"]))
         self._chains.clear()
-        self._chains[ns, row["checkpoint_id"]] = (
-            set(row["metadata"].get("counters_since_delta_snapshot", ())),
-            chain,
-        )
+        delta_channels = set(row["metadata"].get("counters_since_delta_snapshot", ()))
+        self._chains[ns, row["checkpoint_id"]] = delta_channels, chain
         with self._refusing():
             saved = self._decoded({**row, "thread_id": wanted["thread_id"]}, is_head=not checkpoint_id)
-            for hook in self._hooks:
+            for hook in self._load_hooks:
                 hook(config, saved)
         return saved
 
@@ -159,29 +156,16 @@ class ThreadSaver(PostgresSaver):
         if (loaded := self._loaded_history(config, channels)) is not None:
             return loaded
         return self._db.using(
-            lambda connection: PostgresSaver(connection, serde=self.serde).get_delta_channel_history(
+            lambda connection: self._stock(connection).get_delta_channel_history(
                 config=self._stored(config), channels=channels
             ),
             patience=self._patience,
         )
 
-    def list(
-        self,
-        config: RunnableConfig | None,
-        *,
-        filter: dict[str, Any] | None = None,
-        before: RunnableConfig | None = None,
-        limit: int | None = None,
-    ) -> Iterator[CheckpointTuple]:
+    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         config = config or {"configurable": {"thread_id": self._thread_key}}
         stored = self._stored(config)
-        found = self._db.using(
-            lambda connection: [
-                *PostgresSaver(connection, serde=self.serde).list(
-                    stored, filter=filter, before=before, limit=limit
-                )
-            ]
-        )
+        found = self._db.using(lambda connection: [*self._stock(connection).list(stored, **options)])
         for saved in found:
             for each in (saved.config, saved.parent_config):
                 if each:
@@ -227,13 +211,8 @@ class ThreadSaver(PostgresSaver):
         else:
             self.commit(*statements)
         self.buffer.steps_saved += metadata.get("source") == "loop"
-        return {
-            "configurable": {
-                "thread_id": place["thread_id"],
-                "checkpoint_ns": ns,
-                "checkpoint_id": checkpoint["id"],
-            }
-        }
+        saved = {"thread_id": place["thread_id"], "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
+        return {"configurable": saved}
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -267,16 +246,8 @@ class ThreadSaver(PostgresSaver):
             return loaded
         return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
 
-    async def alist(
-        self,
-        config: RunnableConfig | None,
-        *,
-        filter: dict[str, Any] | None = None,
-        before: RunnableConfig | None = None,
-        limit: int | None = None,
-    ) -> AsyncIterator[CheckpointTuple]:
-        found = self.list(config, filter=filter, before=before, limit=limit)
-        for saved in await asyncio.to_thread(lambda: [*found]):
+    async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
+        for saved in await asyncio.to_thread(lambda: [*self.list(config, **options)]):
             yield saved
 
     async def aput(
@@ -338,10 +309,11 @@ class ThreadSaver(PostgresSaver):
         if metadata.get("source") == "input":
             return True
         updated = checkpoint.get("updated_channels")
-        return (
-            bool(self._triggers and updated and self._triggers.isdisjoint(updated))
-            and metadata["source"] == "loop"
-        )
+        starts_nothing = bool(self._triggers and updated and self._triggers.isdisjoint(updated))
+        return starts_nothing and metadata["source"] == "loop"
+
+    def _stock(self, connection: Connection) -> PostgresSaver:
+        return PostgresSaver(connection, serde=self.serde)
 
     def _stored(self, config: RunnableConfig) -> RunnableConfig:
         return {"configurable": {**config["configurable"], "thread_id": self._thread_key}}
@@ -350,9 +322,8 @@ class ThreadSaver(PostgresSaver):
         self, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory] | None:
         place = config["configurable"]
-        covered, chain = self._chains.pop(
-            (place.get("checkpoint_ns", ""), place.get("checkpoint_id", "")), (set(), [])
-        )
+        key = place.get("checkpoint_ns", ""), place.get("checkpoint_id", "")
+        covered, chain = self._chains.pop(key, (set(), []))
         if not covered.issuperset(channels):
             return None
         with self._refusing():

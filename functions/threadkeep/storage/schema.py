@@ -1,14 +1,15 @@
 """Brings the schema up to date: LangGraph's own tables, then our numbered SQL files. Forward only."""
 
+from contextlib import closing
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
 from psycopg import errors, sql
 
 from threadkeep.aws.telemetry import logger
-from threadkeep.settings import Settings
+from threadkeep.errors import Misconfigured
+from threadkeep.settings import PREFIX, Settings
 from threadkeep.storage.database import Connection, Database
-from threadkeep.storage.store_schema import migrate_vectors
 
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('threadkeep.migrate'))"
 _LEDGER = """
@@ -18,6 +19,10 @@ CREATE TABLE IF NOT EXISTS threadkeep.migrations (
     name text NOT NULL,
     applied_at timestamptz NOT NULL DEFAULT now()
 )
+"""
+_DIMS = """
+SELECT atttypmod AS dims FROM pg_attribute
+WHERE attrelid = to_regclass('store_vectors') AND attname = 'embedding'
 """
 
 
@@ -38,15 +43,9 @@ def open_database(settings: Settings) -> Database:
 
 def migrate(settings: Settings) -> list[str]:
     """Returns the names of the files applied. Safe to run several times at once, and behind a pooler."""
-    database = Database(
-        settings.database_url,
-        secret=settings.database_secret,
-        wait_seconds=max(settings.database_wait_seconds, 60),
-    )
-    try:
-        return database.using(lambda connection: _migrate(connection, settings), patience=15)
-    finally:
-        database.close()
+    wait = max(settings.database_wait_seconds, 60)
+    with closing(Database(settings.database_url, secret=settings.database_secret, wait_seconds=wait)) as db:
+        return db.using(lambda connection: _migrate(connection, settings), patience=15)
 
 
 def _migrate(connection: Connection, settings: Settings) -> list[str]:
@@ -64,7 +63,7 @@ def _migrate(connection: Connection, settings: Settings) -> list[str]:
             connection.execute(file.read_bytes())
             connection.execute("INSERT INTO threadkeep.migrations VALUES (%s, %s)", (version, file.name))
         if settings.embedding_model:
-            migrate_vectors(connection, settings)
+            _migrate_vectors(connection, settings)
         # A frozen sandbox cannot close its socket, and a database with a session open never pauses.
         _set_for_role(connection, "idle_session_timeout", f"{settings.idle_session_seconds}s")
     return [file.name for file in missing.values()]
@@ -95,6 +94,39 @@ def _migrate_langgraph(connection: Connection) -> None:
             if "_thread_id_idx" not in step:
                 connection.execute(step.replace(" CONCURRENTLY", "").encode())
             connection.execute(sql.SQL("INSERT INTO {} VALUES (%s)").format(table), (version,))
+
+
+def _migrate_vectors(connection: Connection, settings: Settings) -> None:
+    """No approximate index: one that is shared by all users finds few of any one user's rows."""
+    from langgraph.store.postgres.base import VECTOR_MIGRATIONS
+
+    extension, table = VECTOR_MIGRATIONS[:2]
+    existing = connection.execute(_DIMS).fetchone()
+    if existing is None:
+        try:
+            connection.execute(extension.sql.encode())
+        except (errors.NotSupportedError, errors.UndefinedFile, errors.InsufficientPrivilege) as error:
+            raise Misconfigured(
+                f"{PREFIX}EMBEDDING_MODEL needs the pgvector extension ({error.diag.message_primary}). "
+                "Install it and run CREATE EXTENSION vector as an administrator, "
+                "or unset the model to search by keywords."
+            ) from error
+        connection.execute((table.sql % {"vector_type": "vector", "dims": settings.embedding_dims}).encode())
+        connection.execute("CREATE TABLE IF NOT EXISTS vector_migrations (v integer PRIMARY KEY)")
+        # The third step is the approximate index. Recording it keeps a stock `setup()` from adding one.
+        connection.execute("INSERT INTO vector_migrations VALUES (0), (1), (2) ON CONFLICT DO NOTHING")
+    elif existing["dims"] != settings.embedding_dims:
+        raise Misconfigured(
+            f"{PREFIX}EMBEDDING_DIMS is {settings.embedding_dims}, but the stored vectors have "
+            f"{existing['dims']} dimensions. Set it back, or run DROP TABLE store_vectors and migrate again: "
+            "the scheduled memory task then embeds everything anew."
+        )
+    recorded = connection.execute("SELECT name FROM threadkeep.embedding_model").fetchone()
+    if existing is None or recorded != {"name": settings.embedding_model}:
+        # Vectors of two models cannot be compared.
+        connection.execute("UPDATE threadkeep.store_index SET unembedded_since = now() WHERE fields <> '{}'")
+        connection.execute("DELETE FROM threadkeep.embedding_model")
+        connection.execute("INSERT INTO threadkeep.embedding_model VALUES (%s)", (settings.embedding_model,))
 
 
 def _set_for_role(connection: Connection, name: str, value: str) -> None:

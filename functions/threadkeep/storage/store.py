@@ -224,9 +224,8 @@ class ScopedStore(BaseStore):
         where = f"{self._scope(conditions, op.namespace_prefix)} AND {conditions.matching(op.filter)}"
         params = conditions.params | _counts(limit=op.limit, offset=op.offset)
         if not (op.query and op.query.strip()):
-            return [
-                Statement(f"SELECT {_COLUMNS} FROM store s WHERE {where} AND {LIVE} ORDER BY {_PAGE}", params)
-            ]
+            newest = f"SELECT {_COLUMNS} FROM store s WHERE {where} AND {LIVE} ORDER BY {_PAGE}"
+            return [Statement(newest, params)]
         query = Query.of(op.query, self._embedder)
         return [NO_JIT, query.ranking(where, _BY_VECTOR if query.vector else _BY_KEYWORDS, params)]
 

@@ -138,10 +138,8 @@ def _replacing_vectors(entry: Entry, seen: str | None) -> list[Statement]:
     if entry.vectors is None:
         return []
     item = {"prefix": entry.prefix, "key": entry.key, "seen": seen}
-    added = [
-        Statement(_ADD_VECTOR, {**item, "field": name, "vector": v}) for name, v in entry.vectors.items()
-    ]
-    return [Statement(_DROP_VECTORS, item), *added]
+    added = [{**item, "field": name, "vector": vector} for name, vector in entry.vectors.items()]
+    return [Statement(_DROP_VECTORS, item), *(Statement(_ADD_VECTOR, each) for each in added)]
 
 
 def fill_vectors(db: Database, embedder: Embeddings, limit: int = 32) -> int:

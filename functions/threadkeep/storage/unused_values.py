@@ -22,10 +22,10 @@ class UnusedValues:
         blobs, writes = row["channel_values"] or [], row["pending_writes"] or []
         if unused.head and is_head:
             blobs = writes = []
-        channels = {*unused.channels, *([TASKS] if unused.unfinished_step else [])}
+        channels = unused.channels
+        if unused.unfinished_step:
+            channels, writes = {*channels, TASKS}, []
         # A pause's value and a task's error are only shown.
-        writes = (
-            [] if unused.unfinished_step else [w for w in writes if w[1].decode() not in (INTERRUPT, ERROR)]
-        )
+        writes = [each for each in writes if each[1].decode() not in (INTERRUPT, ERROR)]
         blobs = [each for each in blobs if each[0].decode() not in channels]
         return {**row, "channel_values": blobs, "pending_writes": writes}

@@ -10,7 +10,7 @@ from threadkeep.compat.checkpoints import DeltaSnapshot
 from threadkeep.errors import CodeMissing, Conflict
 from threadkeep.storage.serialization import classes, flat_decisions
 from threadkeep.storage.serialization.classes import Declared, Name
-from threadkeep.storage.serialization.encoding import pack
+from threadkeep.storage.serialization.encoding import AS_ARRAY, pack
 from threadkeep.storage.serialization.rebuilding import Details, rebuild, rebuild_array
 
 _CODE = "value_not_restored"
@@ -39,7 +39,7 @@ class Decoder:
         earlier = len(self.faults)
         parts = self._unpack(data)
         if code == jsonplus.EXT_NUMPY_ARRAY:
-            parts = ["numpy", "asarray", parts[3], {"layout": parts[:3]}]
+            parts = [*AS_ARRAY, parts[3], {"layout": parts[:3]}]
         module, qualified, stored, *rest = parts
         name, details = (module, qualified), rest[-1] if rest and isinstance(rest[-1], dict) else None
         if name == flat_decisions.NOT_FLATTENED:
@@ -56,7 +56,7 @@ class Decoder:
         try:
             if details and details.get("lost"):
                 self.faults.append(_lost(name))
-            elif name == ("numpy", "asarray"):
+            elif name == AS_ARRAY:
                 return rebuild_array(stored, details or {})
             elif cls := classes.find(self._declared, name):
                 return rebuild(cls, code, stored, details)

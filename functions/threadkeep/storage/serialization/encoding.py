@@ -36,6 +36,7 @@ BUILT_IN = (dict, list, tuple, set, frozenset, deque, str, bytes, bytearray, int
 FACTORIES = {
     each.__name__: each for each in (dict, list, set, int, float, str, bool, tuple, deque, Counter, Decimal)
 }
+AS_ARRAY = ("numpy", "asarray")
 
 _NATIVE = frozenset({type(None), bool, str, float, bytes})
 _NATIVE_INTEGERS = range(-(2**63), 2**64)
@@ -137,9 +138,8 @@ def _dataclass(value: Any, name: Name) -> ormsgpack.Ext:
         return envelope(KEYWORDS, name, encode(fields))
     others = {key: each for key, each in getattr(value, "__dict__", {}).items() if key not in fields}
     numbers = _numbers_in(others)
-    return envelope(
-        KEYWORDS, name, encode(fields), {"attributes": numbers, "whole": len(numbers) == len(others)}
-    )
+    details = {"attributes": numbers, "whole": len(numbers) == len(others)}
+    return envelope(KEYWORDS, name, encode(fields), details)
 
 
 def _model(model: BaseModel, name: Name) -> ormsgpack.Ext:
@@ -200,19 +200,14 @@ def _with_attributes(value: Any, name: Name, data: Any, **details: Any) -> ormsg
 def _numpy(numpy: Any, value: Any, name: Name) -> ormsgpack.Ext:
     array = numpy.asarray(value)
     if isinstance(value, numpy.generic):
-        shown = value.item()
-        return envelope(
-            ONE_ARGUMENT,
-            ("numpy", "asarray"),
-            shown if _is_native_key(shown) else str(value),
-            {"scalar": encode(array)},
-        )
+        shown = item if _is_native_key(item := value.item()) else str(value)
+        return envelope(ONE_ARGUMENT, AS_ARRAY, shown, {"scalar": encode(array)})
     if type(value) is not numpy.ndarray:
         return lost(name, encode(array))
     if array.dtype.names or array.dtype.hasobject:
         dtype = numpy.lib.format.dtype_to_descr(array.dtype) if array.dtype.kind != "T" else "T"
         details = {"dtype": encode(dtype), "shape": list(array.shape)}
-        return envelope(ONE_ARGUMENT, ("numpy", "asarray"), encode(array.ravel().tolist()), details)
+        return envelope(ONE_ARGUMENT, AS_ARRAY, encode(array.ravel().tolist()), details)
     return ormsgpack.Ext(jsonplus.EXT_NUMPY_ARRAY, pack([array.dtype.str, array.shape, "C", array.tobytes()]))
 
 

@@ -60,15 +60,10 @@ def _model(cls: type[BaseModel], fields: Any, details: Details) -> BaseModel:
     else:
         model = cls.__new__(cls)
         extra = {name: each for name, each in fields.items() if name not in declared} if is_open else None
-        empty: dict[str, Any] = {
-            "__dict__": {},
-            "__pydantic_fields_set__": set(),
-            "__pydantic_private__": None,
-        }
-        model.__setstate__({**empty, "__pydantic_extra__": extra})
-    vars(model).update(
-        (name, fields[name]) for name in declared if name in stored - {*details.get("dumped", ())}
-    )
+        empty: dict[str, Any] = {"__dict__": {}, "__pydantic_fields_set__": set()}
+        model.__setstate__({**empty, "__pydantic_private__": None, "__pydantic_extra__": extra})
+    as_stored = stored.difference(details.get("dumped", ()))
+    vars(model).update((name, fields[name]) for name in declared if name in as_stored)
     model.__pydantic_fields_set__ = fields.keys() - details.get("unset", ())
     (model.__pydantic_private__ or {}).update(details.get("attributes", {}))
     return model
