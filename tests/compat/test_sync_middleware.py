@@ -1,5 +1,8 @@
 """Middleware with only sync hooks, as LangChain's own guide writes it."""
 
+import subprocess
+import sys
+
 from langchain.agents.middleware import wrap_model_call, wrap_tool_call
 from langchain_core.tools import tool
 
@@ -18,6 +21,25 @@ def greets(request, handler):
 def shouts(request, handler):
     result = handler(request)
     return result.model_copy(update={"content": result.content.upper()})
+
+
+# In a process of its own, since the patch cannot be undone.
+STOCK = """
+import asyncio
+from langchain.agents.middleware import wrap_model_call, wrap_tool_call
+for wrap in (wrap_model_call, wrap_tool_call):
+    middleware = wrap(lambda request, handler: "done")
+    try:
+        print(asyncio.run(getattr(middleware, "a" + wrap.__name__)(None, None)))
+    except NotImplementedError:
+        print("refused")
+"""
+
+
+def test_langchain_alone_refuses_sync_hooks_in_an_async_run():
+    """If this fails, drop `compat.sync_middleware`."""
+    done = subprocess.run([sys.executable, "-c", STOCK], check=True, capture_output=True, text=True)
+    assert done.stdout.split() == ["refused", "refused"]
 
 
 def test_sync_hooks_wrap_the_model_and_a_gated_async_tool(serve, model):

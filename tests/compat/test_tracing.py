@@ -1,0 +1,56 @@
+"""If LangSmith stops going to a thread while tracing is off, drop `compat.tracing`."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessage
+from langsmith import _runtime_overrides, set_runtime_overrides
+
+from threadkeep.compat import tracing
+
+
+@pytest.fixture(autouse=True)
+def _stock_langsmith():
+    before = _runtime_overrides.get_runtime_overrides().aio_to_thread
+    set_runtime_overrides()
+    yield
+    set_runtime_overrides(aio_to_thread=before)
+
+
+@wrap_model_call
+async def answers(request, handler):
+    return AIMessage("done")
+
+
+def trips_to_a_thread():
+    """In a turn of an agent with one middleware, which needs no thread itself."""
+    trips = []
+
+    class Pool(ThreadPoolExecutor):
+        def submit(self, *args):
+            trips.append(args)
+            return super().submit(*args)
+
+    async def turn():
+        asyncio.get_running_loop().set_default_executor(Pool())
+        agent = create_agent(FakeListChatModel(responses=[]), middleware=[answers])
+        assert (await agent.ainvoke({"messages": ["hi"]}))["messages"][-1].content == "done"
+
+    asyncio.run(turn())
+    return len(trips)
+
+
+def test_an_untraced_middleware_goes_to_a_thread_until_patched():
+    assert trips_to_a_thread() > 0
+    tracing.skip_threads_unless_tracing()
+    assert trips_to_a_thread() == 0
+
+
+def test_langsmith_keeps_its_threads_while_tracing(monkeypatch):
+    monkeypatch.setattr(tracing, "tracing_is_enabled", lambda: True)
+    tracing.skip_threads_unless_tracing()
+    assert trips_to_a_thread() > 0
