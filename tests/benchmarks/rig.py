@@ -18,6 +18,8 @@ from tests.support.tokens import JWT_SECRET, auth
 from tests.support.wire import Wire
 from threadkeep.approvals import records
 from threadkeep.channels import links
+from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.wakeups import QueueWaker
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Database
 from threadkeep.storage.schema import migrate
@@ -92,7 +94,8 @@ class Rig(ExitStack):
     def pending_link(self, model):
         self.pause("link", model)
         [approval] = records.select(self.db, "status = 'pending'")
-        return links.mint(self.db, approval, holder="alice", owner=approval.owner)
+        backend = Backend(Settings(), self.db, QueueWaker(""))
+        return links.mint(backend, approval, holder="alice", owner=approval.owner)
 
     def memory_mb(self, field):
         """`VmRSS` is the present size of the api process, and `VmHWM` its peak."""
