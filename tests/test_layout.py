@@ -41,7 +41,7 @@ def test_the_arrows_of_the_run_diagram_are_the_functions_of_the_lifecycle():
         if inspect.isfunction(each) and each.__module__ == lifecycle.__name__
     }
     drawn = {name for each in arrows for name in each.split(", ")}
-    assert drawn == functions - {"unless_cancelled", "_new_run"}
+    assert drawn == functions - {"unless_cancelled"}
 
 
 def test_every_file_that_the_architecture_page_names_exists():

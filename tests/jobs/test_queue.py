@@ -15,7 +15,7 @@ def test_enqueueing_twice_adds_each_job_once(db):
 
 def test_a_job_cannot_be_claimed_before_its_time(db):
     db.batch(queue.enqueue("greet", TWO, run_at=datetime.now(UTC) + timedelta(hours=1)))
-    assert (queue.claim(db, "greet:ana"), queue.overdue(db, 10)) == (None, [])
+    assert queue.claim(db, "greet:ana") is None
     assert 3000 < queue.due_in(db, "greet:ana") <= 3600
 
 

@@ -7,7 +7,8 @@ from langgraph.config import get_store
 
 from tests.support.graphs import chain, says
 from tests.support.waiting import eventually, in_background
-from threadkeep.runs import leases, lifecycle, threads
+from threadkeep.runs import lifecycle, threads
+from threadkeep.storage.fence import Fence
 
 SLOW = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
 SLOW_DOWN = """
@@ -32,7 +33,7 @@ def test_the_lease_is_kept(serve, db, wire, query):
     eventually(lambda: db.rows(SLOW), interval=0.01)
     key = db.row("SELECT thread_key FROM threadkeep.threads")["thread_key"]
     while not asking.done():
-        assert db.batch(threads.lock(key), lifecycle.claim(leases.new_fence(key), 2))[-1] == []
+        assert db.batch(threads.lock(key), lifecycle.claim(Fence(key), 2))[-1] == []
         time.sleep(0.1)
     assert asking.result()["answer"] == "ok"
     assert db.rows("SELECT attempt, deaths FROM threadkeep.runs") == [{"attempt": 1, "deaths": 0}]

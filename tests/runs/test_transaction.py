@@ -6,6 +6,7 @@ from tests.support.app import Wakes
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import lifecycle, transaction
+from threadkeep.runs.requests import NewRun
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Refused, Statement
 
@@ -27,7 +28,7 @@ def backend(db, wire):
 
 def add_first_run(backend, **options):
     run_id = str(uuid4())
-    accept = lifecycle.accept(run_id, KEY, Caller("ana"), {}, None, graph_id="g", default_graph="g")
+    accept = lifecycle.accept(NewRun(run_id, {}), KEY, Caller("ana"), "g", "g")
     done = Statement("SELECT run_id FROM threadkeep.runs WHERE run_id = %(id)s", {"id": run_id})
     return run_id, transaction.commit(backend, KEY, ONLY_IF_EMPTY, accept, read=[COUNT], done=done, **options)
 

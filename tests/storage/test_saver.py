@@ -16,7 +16,7 @@ from tests.support.sdk import says as asks
 from threadkeep.agent.graph import build
 from threadkeep.errors import LeaseLost
 from threadkeep.identity import Caller
-from threadkeep.runs.leases import new_fence
+from threadkeep.storage.fence import Fence
 from threadkeep.storage.saver import ThreadSaver
 from threadkeep.storage.scoping import thread_key
 
@@ -96,7 +96,7 @@ def test_a_saver_without_the_lease_writes_nothing(app):
     graph = build(app.engine.settings)
     for saver, error in [
         (ThreadSaver(app.db, KEY), RuntimeError),
-        (ThreadSaver(app.db, KEY, fence=new_fence(KEY)), LeaseLost),
+        (ThreadSaver(app.db, KEY, fence=Fence(KEY)), LeaseLost),
     ]:
         graph.checkpointer = saver
         with pytest.raises(error):

@@ -10,7 +10,7 @@ from tests.chaos import witness
 from tests.support.nursery import ROOT
 from tests.support.waiting import eventually, in_background
 
-PROBES = ROOT / "tests" / "lambda" / "probes"
+PROBES = ROOT / "tests" / "handlers" / "probes"
 SHORT_LEASE = 2
 
 

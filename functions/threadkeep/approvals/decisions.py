@@ -15,7 +15,7 @@ from threadkeep.errors import Conflict, Forbidden, Gone
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import lifecycle, transaction
-from threadkeep.runs.requests import Idempotency, RunRequest
+from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
 from threadkeep.storage.database import Refused, Statement, exact_json, to_json
 from threadkeep.text import scrub
 
@@ -59,8 +59,9 @@ def decide(
     if all(approval.status == "pending" for approval, _ in answers):
         for approval, decision in answers:
             validation.check(approval, decision)
+        run = NewRun(str(uuid4()), request or {}, idempotency)
         try:
-            if run_id := _close(backend, answers, "decided", by.user, via, idempotency, request, follows):
+            if run_id := _close(backend, answers, "decided", by.user, via, run, follows):
                 return run_id
         except UniqueViolation:
             if idempotency and (earlier := idempotency.earlier_run(backend.db)):
@@ -109,26 +110,23 @@ def _close(
     status: Status,
     by: str | None,
     via: str,
-    idempotency: Idempotency | None = None,
-    request: RunRequest | None = None,
+    run: NewRun | None = None,
     follows: bool = False,
 ) -> str | None:
     """The new run's id, or None if one of the approvals was no longer open to this."""
-    first, run_id = answers[0][0], str(uuid4())
+    first, run = answers[0][0], run or NewRun(str(uuid4()), {})
+    run_id = run.run_id
     closing = {"status": status, "by": scrub(by), "via": via, "run_id": run_id}
-    closes = [
-        Statement(
-            _CLOSE,
-            {**closing, "id": each.id, "decision": given and to_json(given), "text": exact_json(given)},
-        )
-        for each, given in answers
+    rows = [
+        {"id": each.id, "decision": said and to_json(said), "text": exact_json(said)}
+        for each, said in answers
     ]
     try:
         transaction.commit(
             backend,
             first.thread_key,
-            *closes,
-            lifecycle.resume(run_id, first.run_id, request or {}, idempotency),
+            *(Statement(_CLOSE, closing | row) for row in rows),
+            lifecycle.resume(run, first.run_id),
             announce=first.turn_id,
             done=Statement(_CLOSED_BY_US, {"id": first.id, "run_id": run_id}),
             wake_after=backend.settings.lease_seconds if follows else 0,

@@ -199,13 +199,7 @@ def start(
 def end(
     db: Database, claim: Claim, effect: Effect, state: State, result: tuple[str, bytes], *, patience: float
 ) -> None:
-    params = {
-        "key": effect.key,
-        "calls": effect.calls,
-        "state": state,
-        "type": result[0],
-        "result": result[1],
-    }
+    params = {**vars(effect), "state": state, "type": result[0], "result": result[1]}
     db.batch(claim.fence.check(), Statement(_END, params), patience=patience)
 
 

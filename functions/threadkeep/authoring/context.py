@@ -110,10 +110,6 @@ class RunContext:
     def fence(self) -> Fence:
         return self.claim.fence
 
-    @property
-    def thread_id(self) -> str:
-        return self.claim.thread_id
-
     def pause(self, pause: Pause) -> NoReturn:
         """Interrupts the graph. Unlike `interrupt()`, this leaves the order of a node's other answers alone."""
         self.pauses[pause.interrupt_id] = replace(pause, task=task_path())

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from threadkeep.approvals import resume_plan
@@ -98,43 +98,22 @@ def ask(
         older = digest(link, {"name": name, "args": plain_as_first_released(scrub(args))}, approver)
         link = digest(link, action, approver)
         approval = resume_plan.answered(run.db, run.claim, link)
-        if (
-            approval is None
-            and older != link
-            and (approval := resume_plan.answered(run.db, run.claim, older))
-        ):
+        if not approval and older != link and (approval := resume_plan.answered(run.db, run.claim, older)):
             link = older
         if approval is None:
             card = {
                 "action_requests": [action],
                 "review_configs": [{"action_name": name, "allowed_decisions": list(allowed)}],
             }
-            run.pause(
-                Pause(
-                    link,
-                    "tool",
-                    origin,
-                    tuple(allowed),
-                    card,
-                    action,
-                    0,
-                    scope.tool_call_id,
-                    schema,
-                    approver,
-                )
-            )
+            asked = Pause(link, "tool", origin, tuple(allowed), card, action, answer_schema=schema)
+            run.pause(replace(asked, tool_call_id=scope.tool_call_id, approver=approver))
         run.answers_read.add(approval.id)
         verdict = resume_plan.verdict(approval)
         args = verdict.get("args", args)
         if verdict["type"] == "edit" and _approver(rule, args) != approver:
             continue
         decision = Decision(
-            verdict["type"],
-            args,
-            verdict.get("message"),
-            verdict.get("value"),
-            approval.decided_by,
-            approval.id,
+            **{**verdict, "args": args}, decided_by=approval.decided_by, approval_id=approval.id
         )
         if decision:
             gate_call.approval, gate_call.args = approval, plain(scrub(args))

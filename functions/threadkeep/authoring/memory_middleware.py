@@ -64,7 +64,7 @@ def _editing(runtime: ToolRuntime[Any, Any]) -> Iterator[tuple[Memories, list[Li
     asked_by = next((line.message_id for line in reversed(lines) if line.role == "user"), None)
     memories = Memories(run.db, run.settings, run.caller.owner, [run.fence.check()])
     try:
-        yield memories, lines, Origin("tool", run.fence.thread_key, run.thread_id, asked_by)
+        yield memories, lines, Origin("tool", run.fence.thread_key, run.claim.thread_id, asked_by)
     except (Invalid, NotFound, Conflict) as refusal:
         raise ToolException(f"Nothing was changed. {refusal.detail}") from None
     finally:

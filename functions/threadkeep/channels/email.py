@@ -14,6 +14,7 @@ from threadkeep.channels.translations import WORDS
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.queue import Job
+from threadkeep.runs import users
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Database
 
@@ -63,8 +64,8 @@ def _attempt(backend: Backend, approval: Approval) -> Literal["sent"] | Unsent:
     to = approvers.addressee(approval, asker)
     if isinstance(to, str):
         return to
-    own = _last_address(db, asker.owner)
-    if not (given := to.email or (own if to.owner == asker.owner else _last_address(db, to.owner))):
+    own = users.email_of(db, asker.owner)
+    if not (given := to.email or (own if to.owner == asker.owner else users.email_of(db, to.owner))):
         return "no_address"
     if not (address := _deliverable(given)):
         return "bad_address"
@@ -80,11 +81,6 @@ def _attempt(backend: Backend, approval: Approval) -> Literal["sent"] | Unsent:
     backend.mailer(_compose(settings, approval, asker, address, token))
     emit_metrics(MailsSent=1)
     return "sent"
-
-
-def _last_address(db: Database, owner: str) -> str | None:
-    row = db.row("SELECT email FROM threadkeep.users WHERE owner = %(owner)s", owner=owner)
-    return row["email"] if row else None
 
 
 def _deliverable(given: str) -> str:

@@ -21,7 +21,6 @@ from threadkeep.authoring.context import RUN, RunContext
 from threadkeep.authoring.tool_arguments import arguments_schema
 from threadkeep.authoring.tool_callback import ToolCallback
 from threadkeep.engine import breakpoints, open_tool_calls, rolling_deploys, step_limit, streaming
-from threadkeep.engine.call_results import CallHistory
 from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.engine.run_config import as_command, config_for, context_for
 from threadkeep.errors import CodeMissing, NotFound
@@ -29,6 +28,7 @@ from threadkeep.graphs import lenient_schemas, removed_nodes, unused_values
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.messages import check_ids, messages_in
 from threadkeep.graphs.registry import Graphs
+from threadkeep.graphs.snapshots import saver_of
 from threadkeep.models import replies
 from threadkeep.runs import threads
 from threadkeep.storage.saver import ThreadSaver
@@ -45,22 +45,17 @@ class Attempt:
 
     async def outcome(self) -> Outcome:
         try:
-            return await self._outcome_unless_failed()
+            try:
+                return await self._outcome()
+            finally:
+                # Whatever the graph's code has made of it.
+                if self._run.fault:
+                    raise self._run.fault
         except (CodeMissing, NotFound) as error:
             lacking = self._graphs.may_be_outdated and error.code in rolling_deploys.CODES
-            if lacking and await asyncio.to_thread(
-                rolling_deploys.may_be_under_way, self._run.db, self._claim
-            ):
+            if lacking and await asyncio.to_thread(rolling_deploys.may_be_under_way, self._run):
                 return replace(failure(error), status="retry")
             raise
-
-    async def _outcome_unless_failed(self) -> Outcome:
-        try:
-            return await self._outcome()
-        finally:
-            # Whatever the graph's code has made of it.
-            if self._run.fault:
-                raise self._run.fault
 
     async def _outcome(self) -> Outcome:
         run, claim = self._run, self._claim
@@ -77,7 +72,7 @@ class Attempt:
             access="threads.create_run",
             context=context_for(claim.caller, claim.request, None),
         ) as graph:
-            run.serde = cast(ThreadSaver, graph.checkpointer).serde
+            run.serde = saver_of(graph).serde
             self._saver.expect_steps_on(name for node in graph.nodes.values() for name in node.triggers)
             self._saver.ignore_unused(unused_values.in_run(graph, claim.request))
             self._saver.on_refusal(run.fail)
@@ -88,7 +83,7 @@ class Attempt:
                 await asyncio.to_thread(step_limit.check, run.db, claim, graph, self._head)
             given, config = await self._start(graph, answers)
             recall_cache.begin(run, given)
-            self._saver.on_load(partial(open_tool_calls.close_in_subgraph, self._history))
+            self._saver.on_load(partial(open_tool_calls.close_in_subgraph, saver_of(graph)))
             if given is None or claim.resumes:
                 self._saver.on_load(partial(removed_nodes.check, graph))
             try:
@@ -106,17 +101,13 @@ class Attempt:
                 ]
                 return Outcome("interrupted", pauses=again, plan=replace(answers, approvals=questions))
 
-    @property
-    def _history(self) -> CallHistory:
-        return CallHistory(self._run.db, self._run.fence.thread_key, self._run.serde)
-
     async def _start(self, graph: Graph, answers: ResumePlan) -> tuple[Any, RunnableConfig]:
         """The input and config. What an earlier attempt has entered is not entered again."""
         run, claim, config = self._run, self._claim, self._head
         if claim.resumes:
             return (Command(resume=answers.resume) if answers.resume else None), config
         if claim.attempt > 1:
-            head = await cast(ThreadSaver, graph.checkpointer).aget_tuple(config)
+            head = await saver_of(graph).aget_tuple(config)
             if head is not None and head.metadata.get("run_id") == claim.run_id:
                 self._saver.ignore_unused(unused_values.in_run(graph, {}))
                 return None, config
@@ -129,8 +120,8 @@ class Attempt:
         if checkpoint or (given is None and "command" not in claim.request):
             await self._require_checkpoint(config)
         if command := claim.request.get("command"):
-            orphaned = await open_tool_calls.check_command(graph, config, command.get("update"))
-            update = await open_tool_calls.closed_in_update(self._history, orphaned, command.get("update"))
+            await open_tool_calls.check_command(graph, config, command.get("update"))
+            update = await open_tool_calls.closed_in_update(graph, config, command.get("update"))
             given = as_command({**command, "update": update})
             removed_nodes.require_nodes(graph, removed_nodes.goto_targets(command.get("goto", [])))
         elif not claim.caller.operator and "assistant_id" in claim.request:
@@ -141,7 +132,7 @@ class Attempt:
             await asyncio.to_thread(self._saver.commit, threads.mark_rewound(claim.fence.thread_key))
             run.rewound = True
         if claim.open_calls or checkpoint:
-            given = await open_tool_calls.closed_in_input(self._history, graph, config, given)
+            given = await open_tool_calls.closed_in_input(graph, config, given)
         return given, config
 
     async def _require_checkpoint(self, config: RunnableConfig) -> None:

@@ -1,6 +1,5 @@
 """Tells a model, from the ledger and the approvals, what became of the calls of a turn that did not finish."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -11,9 +10,9 @@ from langgraph.types import StateSnapshot
 from threadkeep.approvals import ledger, resume_plan
 from threadkeep.approvals.records import Approval
 from threadkeep.approvals.resume_plan import as_text
-from threadkeep.storage.database import Database
+from threadkeep.graphs.messages import messages_in
+from threadkeep.storage.saver import ThreadSaver
 from threadkeep.storage.serialization.plain_data import plain
-from threadkeep.storage.serialization.serializer import Serializer
 
 CANCELLED = "This call was cancelled before it had a result. Do not retry it unless the user asks."
 UNKNOWN = "This call was started, and it is not known whether it took effect. Do not repeat it."
@@ -33,62 +32,40 @@ SELECT metadata ->> 'run_id' AS run_id FROM walk WHERE metadata ->> 'source' = '
 """
 
 
-@dataclass(frozen=True)
-class CallHistory:
-    """Where to look up what a thread's calls did."""
-
-    db: Database
-    thread_key: str
-    serde: Serializer
-
-    def last_step_by(self, place: RunnableConfig) -> str | None:
-        """The run that made the last step up to this checkpoint. Input, forks and updates make none."""
-        found = place["configurable"]
-        ns, checkpoint_id = found.get("checkpoint_ns", ""), found.get("checkpoint_id")
-        row = self.db.row(_LAST_STEP, thread_key=self.thread_key, ns=ns, id=checkpoint_id)
-        return row["run_id"] if row else None
-
-
 def for_calls(
-    history: CallHistory, calls: list[ToolCall], messages: list[BaseMessage], place: RunnableConfig
+    saver: ThreadSaver, calls: list[ToolCall], messages: list[BaseMessage], place: RunnableConfig
 ) -> list[ToolMessage]:
     """`messages` include what the unfinished step had written."""
     last_call = max(index for index, message in enumerate(messages) if isinstance(message, AIMessage))
     finished = {each.tool_call_id: each for each in messages[last_call:] if isinstance(each, ToolMessage)}
-    run_id = history.last_step_by(place)
-    effects, last_acts = ledger.since_turn(
-        history.db, history.thread_key, run_id, [str(call["id"]) for call in calls]
-    )
+    run_id = _last_step_by(saver, place)
+    ids = [str(call["id"]) for call in calls]
+    effects, last_acts = ledger.since_turn(saver.db, saver.thread_key, run_id, ids)
     # What a sub-agent did, or a tool before its next gate, has no message of its own.
-    unfinished = {str(call["id"]) for call in calls} - finished.keys()
+    unfinished = set(ids) - finished.keys()
     told = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)} - unfinished
     own = [last_acts.get(call_id) for call_id in unfinished]
     untold = "".join(
-        _aside(history, each) for each in effects if each.tool_call_id not in told and each not in own
+        _aside(saver, each) for each in effects if each.tool_call_id not in told and each not in own
     )
-    approved = resume_plan.let_through(history.db, history.thread_key, run_id)
-    forgotten = ledger.is_forgotten(history.db, history.thread_key, run_id)
+    approved = resume_plan.let_through(saver.db, saver.thread_key, run_id)
+    forgotten = ledger.is_forgotten(saver.db, saver.thread_key, run_id)
     results = []
     for call in calls:
         if (result := finished.get(str(call["id"]))) is None:
-            result = _result(history, call, last_acts.get(str(call["id"])), approved, forgotten)
+            result = _result(saver, call, last_acts.get(str(call["id"])), approved, forgotten)
             result.content, untold = result.text + untold, ""
         results.append(result)
     return results
 
 
-def made_any(history: CallHistory, place: RunnableConfig) -> bool:
-    return bool(ledger.since_turn(history.db, history.thread_key, history.last_step_by(place))[0])
-
-
-def for_nodes(history: CallHistory, messages: list[BaseMessage], live: StateSnapshot) -> list[AIMessage]:
+def for_nodes(saver: ThreadSaver, live: StateSnapshot) -> list[AIMessage]:
     """A node leaves no message when it is cut short, though it, or a sub-agent in it, may have paid."""
-    told = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
-    effects, _ = ledger.since_turn(history.db, history.thread_key, history.last_step_by(live.config))
+    told = {each.tool_call_id for each in messages_in(live.values) if isinstance(each, ToolMessage)}
     step_began = datetime.fromisoformat(str(live.created_at))
     untold = "".join(
-        _aside(history, each)
-        for each in effects
+        _aside(saver, each)
+        for each in effects_since(saver, live.config)
         if each.tool_call_id not in told
         # A node that finished has said what it wanted to of its own calls. A person's approval is always answered.
         and (each.tool_call_id or each.approval_id or each.started_at >= step_began)
@@ -96,8 +73,21 @@ def for_nodes(history: CallHistory, messages: list[BaseMessage], live: StateSnap
     return [AIMessage(UNFINISHED + untold)] if untold else []
 
 
+def effects_since(saver: ThreadSaver, place: RunnableConfig) -> list[ledger.Effect]:
+    """From the start of the turn that made the last step."""
+    return ledger.since_turn(saver.db, saver.thread_key, _last_step_by(saver, place))[0]
+
+
+def _last_step_by(saver: ThreadSaver, place: RunnableConfig) -> str | None:
+    """The run that made the last step up to this checkpoint. Input, forks and updates make none."""
+    found = place["configurable"]
+    ns, checkpoint_id = found.get("checkpoint_ns", ""), found.get("checkpoint_id")
+    row = saver.db.row(_LAST_STEP, thread_key=saver.thread_key, ns=ns, id=checkpoint_id)
+    return row["run_id"] if row else None
+
+
 def _result(
-    history: CallHistory,
+    saver: ThreadSaver,
     call: ToolCall,
     effect: ledger.Effect | None,
     approved: list[Approval],
@@ -108,7 +98,7 @@ def _result(
         unrecorded = FORGOTTEN if forgotten else CANCELLED
         content = APPROVED if any(_is_about(each, call) for each in approved) else unrecorded
     elif effect.state in ("done", "failed"):
-        content = _outcome(history, effect)
+        content = _outcome(saver, effect)
         if effect.state == "done":
             content, status = f"This call ran with {as_text(effect.args)}. Its result: {content}", "success"
     return ToolMessage(content, tool_call_id=call["id"], name=call["name"], status=status)
@@ -122,22 +112,20 @@ def _is_about(approval: Approval, call: ToolCall) -> bool:
     return action.get("name") == call["name"] and call["args"] in (action.get("args"), edited)
 
 
-def _aside(history: CallHistory, effect: ledger.Effect) -> str:
+def _aside(saver: ThreadSaver, effect: ledger.Effect) -> str:
     if effect.state == "failed":
         return ""
     call = f"\nEarlier in that turn, `{effect.name}` was called with {as_text(effect.args or {})}."
-    if effect.state == "done":
-        # What a node's own call returns was never meant for the model or the user.
-        return (
-            f"{call} Its result: {_outcome(history, effect)}"
-            if effect.tool_call_id
-            else f"{call} It went through."
-        )
-    return f"{call} It is not known whether it took effect."
+    if effect.state != "done":
+        return f"{call} It is not known whether it took effect."
+    # What a node's own call returns was never meant for the model or the user.
+    return (
+        f"{call} Its result: {_outcome(saver, effect)}" if effect.tool_call_id else f"{call} It went through."
+    )
 
 
-def _outcome(history: CallHistory, effect: ledger.Effect) -> str:
-    return result_text(effect.outcome(history.serde.lenient.loads_typed))
+def _outcome(saver: ThreadSaver, effect: ledger.Effect) -> str:
+    return result_text(effect.outcome(saver.serde.lenient.loads_typed))
 
 
 def result_text(result: Any) -> str:

@@ -1,6 +1,7 @@
 """What a process needs in order to execute runs, and the runs that it has under way."""
 
 import math
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,10 +13,11 @@ from threadkeep.graphs.registry import Graphs
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.wakeups import Waker
 from threadkeep.models.embeddings import embedder
-from threadkeep.runs import leases, lifecycle, transaction
+from threadkeep.runs import lifecycle, transaction
 from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement
+from threadkeep.storage.fence import Fence
 from threadkeep.storage.store import ScopedStore
 
 
@@ -54,14 +56,15 @@ class Engine:
         store = ScopedStore(self.db, claim.caller, fence=claim.fence, embedder=self.embedder, shared=True)
         supervisor = Supervisor(self.backend, self.graphs, store, claim, self._last_step_at)
         self._supervisors.add(supervisor)
-        supervisor.start(unattended=unattended, read=read, on_end=self._supervisors.discard)
+        arguments = unattended, read, self._supervisors.discard
+        threading.Thread(target=supervisor.supervise, args=arguments, name="supervisor", daemon=True).start()
         return supervisor
 
     def start_next(
         self, thread_key: str, *, unattended: bool = False, read: Sequence[Statement] = ()
     ) -> Supervisor | None:
         """Claims the thread's next run and starts it. None if another process was quicker."""
-        fence = leases.new_fence(thread_key)
+        fence = Fence(thread_key)
         claiming = lifecycle.claim(fence, self.settings.lease_seconds)
         [rows] = transaction.commit(self.backend, thread_key, claiming, wake_after=None).changes
         claim = Claim.from_rows(fence, rows)

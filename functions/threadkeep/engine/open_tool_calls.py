@@ -3,7 +3,6 @@
 import asyncio
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -18,12 +17,11 @@ from langgraph.types import StateSnapshot
 from threadkeep.compat.checkpoints import NULL_TASK_ID
 from threadkeep.compat.pregel import CONFIG_KEY_RESUMING, CONFIG_KEY_TASK_ID
 from threadkeep.engine import call_results
-from threadkeep.engine.call_results import CallHistory
 from threadkeep.errors import Invalid
 from threadkeep.graphs import removed_nodes
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.messages import messages_in, takes_messages
-from threadkeep.graphs.snapshots import state_of
+from threadkeep.graphs.snapshots import saver_of, state_of
 from threadkeep.storage.saver import ThreadSaver
 
 
@@ -37,7 +35,7 @@ def open_calls(messages: list[BaseMessage]) -> list[ToolCall]:
     return []
 
 
-async def closed_in_input(history: CallHistory, graph: Graph, config: RunnableConfig, given: Any) -> Any:
+async def closed_in_input(graph: Graph, config: RunnableConfig, given: Any) -> Any:
     """`given`, with a truthful result for each open call before its own messages."""
     if not (isinstance(given, dict) and _appends_messages(graph)):
         return given
@@ -48,34 +46,31 @@ async def closed_in_input(history: CallHistory, graph: Graph, config: RunnableCo
         return given
     calls = open_calls(await _stored_messages(graph, live))
     answered = {message.get("tool_call_id") for message in new if isinstance(message, dict)}
-    messages = messages_in(live.values)
     results: Sequence[BaseMessage] = []
     if unanswered := [call for call in calls if call["id"] not in answered]:
-        results = await asyncio.to_thread(call_results.for_calls, history, unanswered, messages, live.config)
+        results = await _results(graph, unanswered, live)
     elif new and live.tasks and not (calls or config["configurable"].get("checkpoint_id")):
-        results = await asyncio.to_thread(call_results.for_nodes, history, messages, live)
+        results = await asyncio.to_thread(call_results.for_nodes, saver_of(graph), live)
     if not results:
         return given
     if takes_messages(graph):
         return {**given, "messages": [*results, *new]}
     # A delta channel is rebuilt from stored writes, so it would lose these.
     if not isinstance(graph.channels["messages"], DeltaChannel):
-        cast(ThreadSaver, graph.checkpointer).on_load(partial(_add_to, live.config, results))
+        saver_of(graph).on_load(partial(_add_to, live.config, results))
     return given
 
 
-async def closing_messages(
-    history: CallHistory, graph: Graph, config: RunnableConfig
-) -> Sequence[BaseMessage]:
+async def closing_messages(graph: Graph, config: RunnableConfig) -> Sequence[BaseMessage]:
     """What the next input will add to the history first, if the turn that it ends made any call in the ledger."""
     live = await state_of(graph, config)
     messages = messages_in(live.values)
-    made_calls = await asyncio.to_thread(call_results.made_any, history, live.config)
+    made_calls = await asyncio.to_thread(call_results.effects_since, saver_of(graph), live.config)
     if not (messages and made_calls):
         return []
     if calls := open_calls(messages):
-        return await asyncio.to_thread(call_results.for_calls, history, calls, messages, live.config)
-    return await asyncio.to_thread(call_results.for_nodes, history, messages, live) if live.tasks else []
+        return await _results(graph, calls, live)
+    return await asyncio.to_thread(call_results.for_nodes, saver_of(graph), live) if live.tasks else []
 
 
 def _add_to(
@@ -91,46 +86,28 @@ def _write_before_input(saved: CheckpointTuple, results: Sequence[BaseMessage]) 
         saved.pending_writes.append((NULL_TASK_ID, "messages", results))
 
 
-@dataclass(frozen=True)
-class OrphanedCalls:
-    """The open calls that an update would put a message after, and the state that they are in."""
-
-    calls: list[ToolCall]
-    live: StateSnapshot
-
-
-async def orphaned_by(graph: Graph, config: RunnableConfig, values: Any) -> OrphanedCalls | None:
-    """An update that edits a call, or gives its result, orphans none."""
-    new = _listed(values.get("messages")) if isinstance(values, dict) else []
-    if not (new and _appends_messages(graph)) or config["configurable"].get("checkpoint_ns"):
-        return None
-    live = await state_of(graph, config)
-    stored = await _stored_messages(graph, live) if live.created_at else []
-    calls = _orphaned(stored, new) if open_calls(stored) else []
-    return OrphanedCalls(calls, live) if calls else None
-
-
-async def check_command(graph: Graph, config: RunnableConfig, update: Any) -> OrphanedCalls | None:
+async def check_command(graph: Graph, config: RunnableConfig, update: Any) -> None:
     """A command keeps the waiting step, so its calls may yet run: they cannot be closed, nor left behind."""
-    orphaned = await orphaned_by(graph, config, update)
-    if orphaned and orphaned.live.tasks:
+    if await _orphaned_by(graph, config, update) and (await state_of(graph, config)).tasks:
         raise Invalid(
             "`command.update` adds a message after a tool call that still waits to run. "
             "Send the message as `input`, or update the thread's state: either closes the call.",
             code="invalid_update",
         )
-    return orphaned
 
 
-async def closed_in_update(history: CallHistory, orphaned: OrphanedCalls | None, values: Any) -> Any:
-    """`values`, with a truthful result for each orphaned call before its own messages."""
-    if orphaned is None:
+async def closed_in_update(graph: Graph, config: RunnableConfig, values: Any) -> Any:
+    """`values`, with a truthful result for each call that it would orphan, before its own messages."""
+    if not (calls := await _orphaned_by(graph, config, values)):
         return values
-    messages = messages_in(orphaned.live.values)
-    results = await asyncio.to_thread(
-        call_results.for_calls, history, orphaned.calls, messages, orphaned.live.config
-    )
+    results = await _results(graph, calls, await state_of(graph, config))
     return {**values, "messages": [*results, *_listed(values["messages"])]}
+
+
+async def _results(graph: Graph, calls: list[ToolCall], live: StateSnapshot) -> list[ToolMessage]:
+    return await asyncio.to_thread(
+        call_results.for_calls, saver_of(graph), calls, messages_in(live.values), live.config
+    )
 
 
 async def _stored_messages(graph: Graph, live: StateSnapshot) -> list[BaseMessage]:
@@ -138,8 +115,14 @@ async def _stored_messages(graph: Graph, live: StateSnapshot) -> list[BaseMessag
     return messages_in((await graph.aget_state(live.config)).values)
 
 
-def _orphaned(stored: list[BaseMessage], new: list[Any]) -> list[ToolCall]:
-    """The calls that would be left without a result before the first message that `new` adds."""
+async def _orphaned_by(graph: Graph, config: RunnableConfig, values: Any) -> list[ToolCall]:
+    """The open calls that an update would put a message after. Editing a call, or giving its result, orphans none."""
+    new = _listed(values.get("messages")) if isinstance(values, dict) else []
+    if not (new and _appends_messages(graph)) or config["configurable"].get("checkpoint_ns"):
+        return []
+    live = await state_of(graph, config)
+    if not (live.created_at and open_calls(stored := await _stored_messages(graph, live))):
+        return []
     try:
         merged = cast(list[BaseMessage], add_messages(cast(Any, stored), copy.deepcopy(new)))
     except Exception:
@@ -160,7 +143,7 @@ def _listed(messages: Any) -> list[Any]:
     return messages if isinstance(messages, list) else [messages] if messages else []
 
 
-def close_in_subgraph(history: CallHistory, config: RunnableConfig, saved: CheckpointTuple) -> None:
+def close_in_subgraph(saver: ThreadSaver, config: RunnableConfig, saved: CheckpointTuple) -> None:
     """Closes the calls of a subgraph with `checkpointer=True`, as it loads its own history to take new input."""
     place = config["configurable"]
     if CONFIG_KEY_TASK_ID not in place or place.get(CONFIG_KEY_RESUMING) or not removed_nodes.awaited(saved):
@@ -169,4 +152,4 @@ def close_in_subgraph(history: CallHistory, config: RunnableConfig, saved: Check
     if (calls := open_calls(messages)) and saved.pending_writes is not None:
         for _, channel, value in saved.pending_writes:
             messages += messages_in({channel: value if isinstance(value, list) else [value]})
-        _write_before_input(saved, call_results.for_calls(history, calls, messages, saved.config))
+        _write_before_input(saved, call_results.for_calls(saver, calls, messages, saved.config))

@@ -1,7 +1,6 @@
 """Waits out a deploy. For a while, old and new sandboxes both claim runs, and only the new can carry some on."""
 
-from threadkeep.runs.leases import Claim
-from threadkeep.storage.database import Database
+from threadkeep.authoring.context import RunContext
 
 # With the usual backoff, these attempts span about four minutes.
 MAX_FAILURES = 9
@@ -14,7 +13,7 @@ FROM checkpoints WHERE thread_id = %(thread_key)s AND checkpoint_ns = '' ORDER B
 """
 
 
-def may_be_under_way(db: Database, claim: Claim) -> bool:
+def may_be_under_way(run: RunContext) -> bool:
     """Whether newer code than ours may have made this run. What a long wait has outlived is gone for good."""
-    head = db.row(_IS_OLD, thread_key=claim.fence.thread_key, graph_id=claim.graph_id)
-    return "command" in claim.request or not (head and head["old"])
+    head = run.db.row(_IS_OLD, thread_key=run.fence.thread_key, graph_id=run.claim.graph_id)
+    return "command" in run.claim.request or not (head and head["old"])

@@ -9,6 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Self
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import RunControl
@@ -80,13 +81,6 @@ class Supervisor:
         self._arming: threading.Thread | None = None
         self._arming_lock = threading.Lock()
 
-    def start(
-        self, *, unattended: bool, read: Sequence[Statement], on_end: Callable[["Supervisor"], None]
-    ) -> None:
-        threading.Thread(
-            target=self._supervise, args=(unattended, read, on_end), name="supervisor", daemon=True
-        ).start()
-
     def wait(self, seconds: float | None = None) -> bool:
         return self._done.wait(seconds)
 
@@ -95,9 +89,8 @@ class Supervisor:
         self._drain.last_step_at = min(self._drain.last_step_at, last_step_at)
         self._drain.request_drain("hand-over")
 
-    def _supervise(
-        self, unattended: bool, read: Sequence[Statement], on_end: Callable[["Supervisor"], None]
-    ) -> None:
+    def supervise(self, unattended: bool, read: Sequence[Statement], on_end: Callable[[Self], None]) -> None:
+        """Returns once the attempt has settled. Give it a thread of its own."""
         claim = self.claim
         ids = {"run_id": claim.run_id, "thread_key": claim.fence.thread_key, "attempt": claim.attempt}
         try:

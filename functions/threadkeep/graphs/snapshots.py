@@ -23,7 +23,11 @@ async def state_of(graph: Graph, config: RunnableConfig, *, subgraphs: bool = Fa
         if subgraphs:
             return await state_of(graph, config)
         place = config["configurable"]
-        saver = cast(ThreadSaver, graph.checkpointer)
-        if place.get("checkpoint_id") or (saved := await saver.aget_tuple(config)) is None:
+        if place.get("checkpoint_id") or (saved := await saver_of(graph).aget_tuple(config)) is None:
             raise
         return await graph.aget_state({**config, "configurable": {**place, **saved.config["configurable"]}})
+
+
+def saver_of(graph: Graph) -> ThreadSaver:
+    """Of a graph that the registry has opened."""
+    return cast(ThreadSaver, graph.checkpointer)

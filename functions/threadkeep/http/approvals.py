@@ -8,18 +8,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from threadkeep.approvals import approvers, decisions, records
 from threadkeep.approvals.records import DecisionType, Status
 from threadkeep.approvals.views import ApprovalView, view
+from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
 from threadkeep.http.parameters import (
     Began,
-    Cursor,
     FreeText,
     IdempotencyKey,
-    Limit,
     TheCaller,
     TheEngine,
     ThreadInQuery,
     known_id,
-    make_cursor,
-    read_cursor,
 )
 from threadkeep.http.problems import documented
 from threadkeep.http.turns import STILL_RUNNING, TurnView, started

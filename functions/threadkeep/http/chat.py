@@ -8,19 +8,16 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from threadkeep.errors import Invalid
+from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
 from threadkeep.http.parameters import (
     Began,
-    Cursor,
     FreeText,
     IdempotencyKey,
-    Limit,
     TheCaller,
     TheEngine,
     ThreadId,
     ThreadInQuery,
     known_id,
-    make_cursor,
-    read_cursor,
 )
 from threadkeep.http.problems import documented
 from threadkeep.http.turns import STILL_RUNNING, TurnView, started, turn_view
@@ -30,12 +27,10 @@ from threadkeep.runs.requests import Idempotency
 from threadkeep.service import follow, transcript, turns
 from threadkeep.service.cancel import cancel_turn
 from threadkeep.service.submit import Submission, submit
-from threadkeep.service.transcript import Position
+from threadkeep.service.transcript import MAX_PAGE_CHARACTERS, Position
 from threadkeep.text import scrub
 
 MAX_QUESTION = 32_000
-# Lambda refuses a response over 6 MB, and escapes the body once more on its way out.
-MAX_PAGE_CHARACTERS = 500_000
 
 router = APIRouter(prefix="/chat", tags=["chat"])
 
@@ -100,6 +95,7 @@ def ask(
     """Sends a message, and waits for the answer or a pause."""
     if_pending = body.if_pending or "reject"
     submission = Submission(
+        caller,
         body.thread_id or str(uuid4()),
         {"input": {"messages": [{"role": "user", "content": body.question}]}},
         body.graph,
@@ -109,7 +105,7 @@ def ask(
             caller, idempotency_key, "ask", body.question, body.thread_id, body.graph, if_pending
         ),
     )
-    run = submit(engine, caller, submission)
+    run = submit(engine, submission)
     return started(turns.wait_for(engine, caller, run, follow.wait_until(engine, began)), caller)
 
 

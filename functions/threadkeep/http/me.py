@@ -6,9 +6,11 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from threadkeep.http.parameters import Cursor, Limit, TheCaller, TheEngine, make_cursor, read_cursor
+from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
+from threadkeep.http.parameters import TheCaller, TheEngine
 from threadkeep.http.problems import documented
 from threadkeep.memory.facts import Memory
+from threadkeep.runs import users
 from threadkeep.service import user_export
 from threadkeep.service.user_erasure import erase
 
@@ -36,15 +38,12 @@ def export_my_data(
     engine: TheEngine, caller: TheCaller, response: Response, limit: Limit = 50, cursor: Cursor = None
 ) -> Export:
     """A page holds up to `limit` records in all. Follow `next`, and join the lists of the same name."""
-    start = (
-        user_export.ExportPosition(*read_cursor(cursor, str, str, str, int))
-        if cursor
-        else user_export.ExportPosition()
-    )
+    start = user_export.ExportPosition(*(read_cursor(cursor, str, str, str, int) if cursor else ()))
     records, following = user_export.page(engine, caller, limit, start)
     response.headers["Cache-Control"] = "no-store"
     cursor = make_cursor(*astuple(following)) if following else None
-    return Export.model_validate({**user_export.profile(engine, caller), **records, "next": cursor})
+    profile = {"user": caller.user, "tenant": caller.tenant, "email": users.email_of(engine.db, caller.owner)}
+    return Export.model_validate({**profile, **records, "next": cursor})
 
 
 @router.delete("", status_code=204, responses=documented(409))

@@ -5,7 +5,8 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
-from threadkeep.http.parameters import Cursor, FreeText, Limit, TheCaller, TheEngine, make_cursor, read_cursor
+from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
+from threadkeep.http.parameters import FreeText, TheCaller, TheEngine
 from threadkeep.http.problems import documented
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import MAX_CONTENT, MAX_SCOPE, Kind, Memory

@@ -1,7 +1,5 @@
 """The parameters and dependencies that routes share."""
 
-import base64
-import json
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -10,7 +8,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BeforeValidator
 
 from threadkeep.engine.engine import Engine
-from threadkeep.errors import Invalid, NotFound
+from threadkeep.errors import NotFound
 from threadkeep.identity import Caller, needs_operator
 from threadkeep.text import normal_thread_id, scrub
 
@@ -41,8 +39,6 @@ TheCaller = Annotated[Caller, Depends(_caller)]
 Began = Annotated[float, Depends(_began)]
 FreeText = Annotated[str, BeforeValidator(scrub)]
 ThreadId = Annotated[str, BeforeValidator(_thread_id)]
-Limit = Annotated[int, Query(ge=1, le=200)]
-Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 IdempotencyKey = Annotated[
     str | None, Header(max_length=255, description="The same request with the same key gives the same run.")
 ]
@@ -70,18 +66,3 @@ def known_id(given: str, kind: str) -> str:
         return str(UUID(given))
     except ValueError:
         raise NotFound(f"You have no {kind} with this id.", code=f"{kind}_not_found") from None
-
-
-def make_cursor(*parts: str | int) -> str:
-    return base64.urlsafe_b64encode(json.dumps(parts).encode()).decode().rstrip("=")
-
-
-def read_cursor(cursor: str, *types: type) -> list[Any]:
-    try:
-        parts = json.loads(base64.urlsafe_b64decode(cursor + "=="))
-    except (ValueError, RecursionError):
-        parts = None
-    fits = isinstance(parts, list) and tuple(map(type, parts)) == types and scrub(parts) == parts
-    if not fits or any(type(part) is int and not 0 <= part < 2**63 for part in parts):
-        raise Invalid("`cursor` must be the `next` of an earlier page of this list.", code="invalid_cursor")
-    return list(parts)

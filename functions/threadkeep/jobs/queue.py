@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
+from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.wakeups import Waker
 from threadkeep.storage.database import Database, Statement
 
@@ -25,6 +26,8 @@ WHERE job_id = %(job_id)s AND (not_before <= clock_timestamp() OR claim_token = 
 RETURNING job_id, kind, owner, thread_key, payload, attempt, claim_token::text AS token
 """
 
+_DUE_IN = "SELECT extract(epoch FROM not_before - clock_timestamp())::float AS seconds FROM threadkeep.jobs"
+_OVERDUE = "SELECT job_id FROM threadkeep.jobs WHERE not_before <= now() ORDER BY not_before LIMIT %(limit)s"
 MINE = "job_id = %(job_id)s AND claim_token = %(token)s"
 
 
@@ -48,12 +51,6 @@ class Job:
     def finish(self) -> Statement:
         return Statement(f"DELETE FROM threadkeep.jobs WHERE {MINE}", vars(self))
 
-    def postpone(self, seconds: float) -> Statement:
-        later = "not_before = clock_timestamp() + make_interval(secs => %(seconds)s), claim_token = NULL"
-        return Statement(
-            f"UPDATE threadkeep.jobs SET {later} WHERE {MINE}", {**vars(self), "seconds": seconds}
-        )
-
     def release(self) -> Statement:
         """Gives the job back. That does not count as an attempt."""
         unclaimed = "attempt = attempt - 1, claim_token = NULL, not_before = now()"
@@ -73,6 +70,11 @@ def wake(waker: Waker, job_id: str, delay: float = 0) -> None:
     waker.wake({"job": job_id}, delay)
 
 
+def postpone(backend: Backend, job: Job, seconds: float) -> None:
+    later = "not_before = clock_timestamp() + make_interval(secs => %(seconds)s), claim_token = NULL"
+    backend.db.rows(f"UPDATE threadkeep.jobs SET {later} WHERE {MINE}", **vars(job), seconds=seconds)
+
+
 def claim(db: Database, job_id: str) -> Job | None:
     row = db.row(_CLAIM, job_id=job_id, token=str(uuid4()), seconds=CLAIM_SECONDS)
     return Job(**row) if row else None
@@ -80,17 +82,12 @@ def claim(db: Database, job_id: str) -> Job | None:
 
 def due_in(db: Database, job_id: str) -> float | None:
     """Seconds until the job can be claimed; None if it is finished."""
-    row = db.row(
-        "SELECT extract(epoch FROM not_before - clock_timestamp())::float AS seconds "
-        "FROM threadkeep.jobs WHERE job_id = %(job_id)s",
-        job_id=job_id,
-    )
+    row = db.row(f"{_DUE_IN} WHERE job_id = %(job_id)s", job_id=job_id)
     return row["seconds"] if row else None
 
 
-def overdue(db: Database, limit: int) -> list[str]:
-    rows = db.rows(
-        "SELECT job_id FROM threadkeep.jobs WHERE not_before <= now() ORDER BY not_before LIMIT %(limit)s",
-        limit=limit,
-    )
-    return [row["job_id"] for row in rows]
+def wake_overdue(backend: Backend, limit: int) -> int:
+    rows = backend.db.rows(_OVERDUE, limit=limit)
+    for row in rows:
+        wake(backend.waker, row["job_id"])
+    return len(rows)

@@ -24,11 +24,7 @@ class Waker(Protocol):
 
 class QueueWaker:
     def __init__(self, queue_url: str) -> None:
-        self._queue_url = queue_url
-
-    @property
-    def delivers(self) -> bool:
-        return bool(self._queue_url)
+        self._queue_url, self.delivers = queue_url, bool(queue_url)
 
     def wake(self, message: Wake, delay: float = 0) -> None:
         if not self.delivers:

@@ -1,12 +1,12 @@
 """The lease that lets one writer at a time change a thread's state. Only the database's clock is consulted."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from uuid import uuid4
 
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
-from threadkeep.runs.requests import RunRequest, as_sent
+from threadkeep.runs.requests import RunRequest
 from threadkeep.storage.database import Row, Statement
 from threadkeep.storage.fence import Fence
 
@@ -55,12 +55,8 @@ class Claim:
         if not rows:
             return None
         row: Row = {**rows[0], "caller": Caller.from_json(rows[0]["caller"])}
-        row["request"] = as_sent(row["request"], row.pop("request_texts"))
+        row["request"] |= {name: json.loads(text) for name, text in (row.pop("request_texts") or {}).items()}
         return cls(fence, **row, head_rows=head_rows)
-
-
-def new_fence(thread_key: str) -> Fence:
-    return Fence(thread_key, str(uuid4()))
 
 
 def take(fence: Fence, seconds: float) -> Statement:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from threadkeep.identity import Caller
 from threadkeep.runs.leases import EXTEND, OURS_TO_TAKE
 from threadkeep.runs.pending_work import NEXT_RUN
-from threadkeep.runs.requests import NOT_INHERITED, Idempotency, RunRequest, texts_of
+from threadkeep.runs.requests import NOT_INHERITED, NewRun
 from threadkeep.storage.database import Statement, to_json
 from threadkeep.storage.fence import Fence
 from threadkeep.text import scrub
@@ -85,27 +85,17 @@ WHERE run_id = %(run_id)s
 
 
 def accept(
-    run_id: str,
-    thread_key: str,
-    caller: Caller,
-    request: RunRequest,
-    idempotency: Idempotency | None,
-    *,
-    graph_id: str | None,
-    default_graph: str,
+    run: NewRun, thread_key: str, caller: Caller, graph_id: str | None, default_graph: str
 ) -> Statement:
     """Queues new input. With no `graph_id`, a thread keeps the graph that it has."""
-    params = {"thread_key": thread_key, "caller": to_json(vars(caller))}
-    graphs = {"graph_id": graph_id, "default_graph": default_graph}
-    return Statement(_ACCEPT, _new_run(run_id, request, idempotency) | params | graphs, "insert_run")
+    params = {"thread_key": thread_key, "caller": to_json(vars(caller)), "graph_id": graph_id}
+    return Statement(_ACCEPT, {**run.columns(), **params, "default_graph": default_graph}, "insert_run")
 
 
-def resume(
-    run_id: str, paused_run_id: str, request: RunRequest, idempotency: Idempotency | None
-) -> Statement:
+def resume(run: NewRun, paused_run_id: str) -> Statement:
     """Queues the run that follows a decision. Whoever decided, it has the owner and settings of the paused one."""
-    params = {"paused_run_id": paused_run_id, "dropped": [*NOT_INHERITED, *request]}
-    return Statement(_RESUME, _new_run(run_id, request, idempotency) | params)
+    dropped = [*NOT_INHERITED, *run.request]
+    return Statement(_RESUME, {**run.columns(), "paused_run_id": paused_run_id, "dropped": dropped})
 
 
 def claim(fence: Fence, seconds: float) -> Statement:
@@ -145,8 +135,3 @@ def unless_cancelled(run_id: str, modes: Sequence[str]) -> Statement:
         {"run_id": run_id, "modes": list(modes)},
         "unless_cancelled",
     )
-
-
-def _new_run(run_id: str, request: RunRequest, idempotency: Idempotency | None) -> dict[str, Any]:
-    keys = vars(idempotency) if idempotency else {"key": None, "fingerprint": None}
-    return {"run_id": run_id, "request": to_json(request), "texts": texts_of(request), **keys}

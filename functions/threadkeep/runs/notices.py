@@ -14,12 +14,6 @@ SELECT run_id FROM threadkeep.runs WHERE turn_id = %(turn_id)s
 UNION (SELECT run_id FROM threadkeep.runs WHERE thread_key = %(thread_key)s ORDER BY seq DESC LIMIT 50)
 """
 
-_JOBS = """
-SELECT '{event}:' || {id}, a.owner, a.thread_key,
-    jsonb_build_object('event', '{event}', 'id', {id}, 'at', now(){copy})
-FROM threadkeep.{table} a WHERE a.thread_key = %(thread_key)s AND {changed}
-"""
-
 # One that has just been made, or closed, is not overdue.
 _APPROVAL = """,
     'approval', to_jsonb(a) || '{"overdue": false}',
@@ -31,19 +25,20 @@ _RUN = """,
         'thread_id', (SELECT thread_id FROM threadkeep.threads WHERE thread_key = a.thread_key)
     )"""
 
-_APPROVALS = {"table": "approvals", "id": "id"}
-_MAIL = _JOBS.format(event="mail", copy="", changed="created_at = now()", **_APPROVALS)
+_FINISHED = f"run_id IN ({_RECENT_RUNS}) AND updated_at = now() AND status NOT IN ('queued', 'running')"
+
+
+def _jobs(event: str, changed: str, copy: str = "", table: str = "approvals", key: str = "id") -> str:
+    payload = f"jsonb_build_object('event', '{event}', 'id', {key}, 'at', now(){copy})"
+    rows = f"threadkeep.{table} a WHERE a.thread_key = %(thread_key)s AND {changed}"
+    return f"SELECT '{event}:' || {key}, a.owner, a.thread_key, {payload} FROM {rows}"
+
+
+_MAIL = _jobs("mail", "created_at = now()")
 _WEBHOOKS = [
-    _JOBS.format(event=event, copy=_APPROVAL, changed=f"{moment} = now()", **_APPROVALS)
-    for event, moment in (("approval.created", "created_at"), ("approval.decided", "decided_at"))
-] + [
-    _JOBS.format(
-        event="run.finished",
-        table="runs",
-        id="run_id",
-        copy=_RUN,
-        changed=f"run_id IN ({_RECENT_RUNS}) AND updated_at = now() AND status NOT IN ('queued', 'running')",
-    ),
+    _jobs("approval.created", "created_at = now()", _APPROVAL),
+    _jobs("approval.decided", "decided_at = now()", _APPROVAL),
+    _jobs("run.finished", _FINISHED, _RUN, "runs", "run_id"),
 ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from threadkeep.jobs import queue
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.wakeups import Waker
-from threadkeep.storage.database import Database, Row, Statement
+from threadkeep.storage.database import Row, Statement
 
 # A run that has begun goes first, then resumes, then new input, which waits while any approval is pending.
 NEXT_RUN = """
@@ -26,6 +26,14 @@ SELECT thread_key, lease_token::text,
     (SELECT extract(epoch FROM min(expires_at) - clock_timestamp())::float FROM threadkeep.approvals
      WHERE thread_key = %(thread_key)s AND status = 'pending') AS expiry_in
 FROM threadkeep.threads WHERE thread_key = %(thread_key)s
+"""
+
+_STALLED = f"""
+SELECT thread_key FROM (SELECT DISTINCT thread_key FROM threadkeep.runs WHERE status IN ('queued', 'running')) busy
+CROSS JOIN LATERAL (
+    SELECT FROM threadkeep.threads, LATERAL ({NEXT_RUN.replace("%(thread_key)s", "threads.thread_key")}) next
+    WHERE thread_key = busy.thread_key AND due <= now() AND coalesce(lease_until <= now(), true) OFFSET 0
+) stalled LIMIT %(limit)s
 """
 
 
@@ -78,20 +86,9 @@ class PendingWork:
         self.wake_jobs(waker)
 
 
-def stalled_threads(db: Database, limit: int) -> list[str]:
-    """Threads with a run that could go on, and no live lease."""
-    next_run = NEXT_RUN.replace("%(thread_key)s", "threads.thread_key")
-    rows = db.rows(
-        f"""
-        SELECT thread_key FROM (
-            SELECT DISTINCT thread_key FROM threadkeep.runs WHERE status IN ('queued', 'running')
-        ) busy
-        CROSS JOIN LATERAL (
-            SELECT FROM threadkeep.threads, LATERAL ({next_run}) next
-            WHERE thread_key = busy.thread_key AND due <= now() AND coalesce(lease_until <= now(), true) OFFSET 0
-        ) stalled
-        LIMIT %(limit)s
-        """,
-        limit=limit,
-    )
-    return [row["thread_key"] for row in rows]
+def wake_stalled(backend: Backend, limit: int) -> int:
+    """Wakes the threads with a run that could go on, and no live lease."""
+    rows = backend.db.rows(_STALLED, limit=limit)
+    for row in rows:
+        backend.waker.wake({"thread": row["thread_key"]})
+    return len(rows)

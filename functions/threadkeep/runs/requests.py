@@ -1,8 +1,7 @@
 """What a run is asked to do, and the key that makes asking twice harmless."""
 
-import json
 from dataclasses import dataclass
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict
 
 from threadkeep.errors import Invalid
 from threadkeep.identity import Caller
@@ -29,19 +28,8 @@ class RunRequest(TypedDict, total=False):
 
 NOT_INHERITED = ["input", "command", "checkpoint", "stream", "if_pending"]
 
-# The parts whose order a graph can see.
+# The parts whose order a graph can see. Where jsonb would change it, `request_texts` has them as they were sent.
 _GIVEN_TO_GRAPH = ("input", "command", "config", "context", "metadata")
-
-
-def texts_of(request: RunRequest) -> str | None:
-    """For the column `request_texts`."""
-    parts = {name: exact_json(part) for name, part in request.items() if name in _GIVEN_TO_GRAPH}
-    texts = {name: text for name, text in parts.items() if text}
-    return to_json(texts) if texts else None
-
-
-def as_sent(stored: RunRequest, texts: dict[str, str] | None) -> RunRequest:
-    return cast(RunRequest, {**stored, **{name: json.loads(text) for name, text in (texts or {}).items()}})
 
 
 @dataclass(frozen=True)
@@ -67,3 +55,17 @@ class Idempotency:
                 code="idempotency_key_reused",
             )
         return (row["run_id"], row["thread_key"], row["thread_id"]) if row else None
+
+
+@dataclass(frozen=True)
+class NewRun:
+    run_id: str
+    request: RunRequest
+    idempotency: Idempotency | None = None
+
+    def columns(self) -> dict[str, Any]:
+        parts = {name: exact_json(part) for name, part in self.request.items() if name in _GIVEN_TO_GRAPH}
+        texts = {name: text for name, text in parts.items() if text}
+        keys = vars(self.idempotency) if self.idempotency else {"key": None, "fingerprint": None}
+        stored = {"request": to_json(self.request), "texts": to_json(texts) if texts else None}
+        return {"run_id": self.run_id, **stored, **keys}

@@ -1,8 +1,8 @@
 """The threads of stateless runs. One that paused or made a recorded call is kept, as an ordinary thread."""
 
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import threads, transaction
-from threadkeep.storage.database import Refused, Statement
+from threadkeep.runs import threads
+from threadkeep.storage.database import Statement
 
 _BATCH = 1000
 
@@ -34,18 +34,13 @@ def marking(key: str) -> Statement:
 def discard(backend: Backend, key: str) -> bool:
     """Deletes the thread if it is temporary and has nothing that must stay."""
     keep = Statement(_KEEP, {"key": key})
-    deletion = threads.deletion([key], keep_audit=backend.settings.keep_audit)
-    try:
-        transaction.commit(
-            backend, key, keep, Statement(_REQUIRE_IDLE, {"key": key}), *deletion, wake_after=None
-        )
-    except Refused:
-        backend.db.batch(keep)
-        return False
-    return True
+    if threads.delete(backend, [key], keep, Statement(_REQUIRE_IDLE, {"key": key})):
+        return True
+    backend.db.batch(keep)
+    return False
 
 
-def sweep_temporary(backend: Backend) -> int:
+def sweep_stateless(backend: Backend) -> int:
     """Those whose caller did not stay for the result. It can be fetched for as long as events last."""
     rows = backend.db.rows(_ABANDONED, ttl=backend.settings.event_ttl_seconds)
     return sum(discard(backend, row["thread_key"]) for row in rows)

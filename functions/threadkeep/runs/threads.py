@@ -7,7 +7,7 @@ from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import lineage
-from threadkeep.storage.database import Database, Statement
+from threadkeep.storage.database import Database, Refused, Statement
 from threadkeep.storage.scoping import thread_key
 
 # For the SET clause of a statement that changes a thread's state. The memory job reads it next.
@@ -54,14 +54,14 @@ def mark_rewound(key: str) -> Statement:
     )
 
 
-def deletion(keys: Sequence[str], *, keep_audit: bool) -> list[Statement]:
+def deletion(keys: Sequence[str], *, keep_audit: bool, checks: Sequence[Statement] = ()) -> list[Statement]:
     """Deletes threads whole. A run under way loses its lease with the row, so it cannot bring them back.
 
     Ledger rows with an explicit key guard the whole tenant against a second call, so they always stay.
+    `checks` come first, under the threads' locks, and may refuse the deletion.
     """
     mine = "thread_key = ANY(%(keys)s)"
     statements = [
-        f"SELECT FROM threadkeep.threads WHERE {mine} ORDER BY thread_key FOR UPDATE",
         lineage.PASS_ON_CALLS,
         f"DELETE FROM threadkeep.threads WHERE {mine}",
         f"DELETE FROM threadkeep.jobs WHERE {mine}",
@@ -71,8 +71,15 @@ def deletion(keys: Sequence[str], *, keep_audit: bool) -> list[Statement]:
         "DELETE FROM checkpoint_blobs WHERE thread_id = ANY(%(keys)s)",
         "DELETE FROM checkpoint_writes WHERE thread_id = ANY(%(keys)s)",
     ]
-    return [Statement(sql, {"keys": list(keys), "keep_audit": keep_audit}) for sql in statements]
+    params = {"keys": list(keys), "keep_audit": keep_audit}
+    locks = Statement(f"SELECT FROM threadkeep.threads WHERE {mine} ORDER BY thread_key FOR UPDATE", params)
+    return [locks, *checks, *(Statement(sql, params) for sql in statements)]
 
 
-def delete(backend: Backend, key: str) -> None:
-    backend.db.batch(*deletion([key], keep_audit=backend.settings.keep_audit))
+def delete(backend: Backend, keys: Sequence[str], *checks: Statement) -> bool:
+    """False if one of the checks refused it."""
+    try:
+        backend.db.batch(*deletion(keys, keep_audit=backend.settings.keep_audit, checks=checks))
+    except Refused:
+        return False
+    return True

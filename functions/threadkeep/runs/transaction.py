@@ -60,8 +60,6 @@ def commit(
     return Committed(changed, found)
 
 
-def with_first_write(
-    backend: Backend, thread_key: str, *changes: Statement, saver: "ThreadSaver", announce: str
-) -> None:
+def with_first_write(backend: Backend, *changes: Statement, saver: "ThreadSaver", announce: str) -> None:
     """For changes that must commit with the saver's first batch, which LangGraph may send before `commit` does."""
-    saver.buffer.with_next_batch += [*changes, *notices.staged(backend.settings, thread_key, announce)]
+    saver.buffer.with_next_batch += [*changes, *notices.staged(backend.settings, saver.thread_key, announce)]

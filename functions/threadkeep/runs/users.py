@@ -36,3 +36,8 @@ def seconds_left_in_minute(db: Database, caller: Caller) -> float:
 def note_email(db: Database, caller: Caller) -> None:
     if caller.email:
         db.rows(_NOTE_EMAIL, owner=caller.owner, email=caller.email)
+
+
+def email_of(db: Database, owner: str) -> str | None:
+    row = db.row("SELECT email FROM threadkeep.users WHERE owner = %(owner)s", owner=owner)
+    return row["email"] if row else None

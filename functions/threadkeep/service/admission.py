@@ -8,6 +8,7 @@ from threadkeep.engine.engine import Engine
 from threadkeep.errors import Conflict, TooMany
 from threadkeep.identity import Caller
 from threadkeep.runs import threads, users
+from threadkeep.runs.requests import NewRun
 from threadkeep.runs.threads import Thread
 from threadkeep.storage.database import Refused, Statement
 
@@ -55,23 +56,17 @@ def locks(caller: Caller, thread: Thread, *, create: bool) -> list[Statement]:
 
 
 def check(
-    engine: Engine,
-    caller: Caller,
-    thread: Thread,
-    run_id: str,
-    key: str | None,
-    if_pending: IfPending,
-    *,
-    only_if_idle: bool,
+    engine: Engine, caller: Caller, key: str, run: NewRun, if_pending: IfPending, *, only_if_idle: bool
 ) -> Statement:
-    """Follows `locks`. It refuses a run whose id or idempotency `key` is taken as a `repeat`."""
-    ids = {"thread_key": thread.key, "owner": caller.owner, "run_id": run_id, "key": key}
-    rules = {
+    """Follows `locks`. It refuses a run whose id or idempotency key is taken as a `repeat`."""
+    params = {
+        "thread_key": key,
+        "owner": caller.owner,
+        "run_id": run.run_id,
+        "key": run.idempotency and run.idempotency.key,
         "per_minute": engine.settings.runs_per_minute,
-        "if_pending": if_pending,
-        "only_if_idle": only_if_idle,
     }
-    return Statement(_CHECK, ids | rules, "accept")
+    return Statement(_CHECK, {**params, "if_pending": if_pending, "only_if_idle": only_if_idle}, "accept")
 
 
 def explain(engine: Engine, caller: Caller, thread: Thread, refusal: Refused, if_pending: IfPending) -> None:

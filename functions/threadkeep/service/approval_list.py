@@ -8,6 +8,12 @@ from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.storage.database import Statement
 
+_PAGE = f"""
+(%(status)s::text IS NULL OR {records.STATUS} = %(status)s)
+AND (%(thread_id)s::text IS NULL OR thread_id = %(thread_id)s)
+AND (%(before)s::bigint IS NULL OR seq < %(before)s) ORDER BY seq DESC LIMIT %(limit)s
+"""
+
 
 def page(
     backend: Backend,
@@ -20,21 +26,9 @@ def page(
     limit: int,
 ) -> list[Approval]:
     """Newest first. An approver's inbox holds what others have asked of them."""
-    whose = (
-        Statement("owner = %(owner)s", {"owner": caller.owner})
-        if role == "owner"
-        else approvers.inbox_of(caller)
-    )
-    conditions = [whose.sql]
-    if status:
-        conditions.append(f"{records.STATUS} = %(status)s")
-    if thread_id:
-        conditions.append("thread_id = %(thread_id)s")
-    if before is not None:
-        conditions.append("seq < %(before)s")
-    where = " AND ".join(conditions) + " ORDER BY seq DESC LIMIT %(limit)s"
-    found = records.select(
-        backend.db, where, status=status, thread_id=thread_id, before=before, limit=limit, **whose.params
-    )
+    own = Statement("owner = %(owner)s", {"owner": caller.owner})
+    whose = own if role == "owner" else approvers.inbox_of(caller)
+    wanted = {"status": status, "thread_id": thread_id, "before": before, "limit": limit}
+    found = records.select(backend.db, f"{whose.sql} AND {_PAGE}", **wanted, **whose.params)
     decisions.expire(backend, found)
     return found

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Unavailable
@@ -11,10 +11,10 @@ from threadkeep.identity import Caller
 from threadkeep.runs import events
 from threadkeep.runs.events import Event
 from threadkeep.runs.pending_work import PendingWork
-from threadkeep.service import run_read, state_read
+from threadkeep.service import run_read
 from threadkeep.service.follow import Follower
 from threadkeep.service.run_read import Run
-from threadkeep.service.state_read import CheckpointAddress
+from threadkeep.service.state_read import CheckpointAddress, ThreadState
 from threadkeep.service.submit import Accepted
 from threadkeep.storage.database import Row, Statement
 
@@ -22,12 +22,9 @@ from threadkeep.storage.database import Row, Statement
 _BUSY_PAUSE = 0.04
 
 
-class Progress(NamedTuple):
-    run: Run
-    events: list[Event]
+class RunFollower(Follower[list[Event]]):
+    """A look gives the new events, and leaves the run as it stands in `latest`."""
 
-
-class RunFollower(Follower[Progress]):
     def __init__(
         self, engine: Engine, caller: Caller, run: Accepted, until: float, after: int | None = None
     ) -> None:
@@ -44,8 +41,8 @@ class RunFollower(Follower[Progress]):
         new = [events.reading(run_id, self._after, ttl, events.MAX_BYTES)] if self.streams else []
         return [run_read.query(self.caller, run_id), *new]
 
-    def _read(self, *rows: list[Row]) -> Progress:
-        run = Run.from_rows(rows[0])
+    def _read(self, *rows: list[Row]) -> list[Event]:
+        run = self.latest = Run.from_rows(rows[0])
         new = self._take(run, [Event(**row) for row in rows[1]]) if self.streams else []
         behind = self.streams and self._after < run.last_event
         if self.streams and run.ended and not behind:
@@ -53,7 +50,7 @@ class RunFollower(Follower[Progress]):
         if behind or new:
             self._pause = 0 if behind else _BUSY_PAUSE
         self.ended, self.complete = run.ended, run.ended and not behind
-        return Progress(run, new)
+        return new
 
     def _move_on(self, pending: PendingWork) -> bool:
         # The events that were just read must still reach the client. The next look tries again.
@@ -103,11 +100,12 @@ def result(engine: Engine, caller: Caller, run: Run) -> Any:
     """The values as the run left them, whatever has run since."""
     if error := failure(run):
         return {"__error__": error}
-    state = state_read.read(engine, caller, run.thread)
+    stored = ThreadState(engine, run.thread, caller)
+    state = stored.read()
     if run.checkpoint_id not in (None, state["checkpoint_id"]):
-        state = state_read.read(engine, caller, run.thread, CheckpointAddress(run.checkpoint_id))
+        state = stored.read(CheckpointAddress(run.checkpoint_id))
     else:
-        state = state_read.with_every_pause(engine, run.thread, state)
+        state = stored.with_every_pause(state)
     values, interrupts = state["values"], state["interrupts"]
     if not interrupts or run.status != "success":
         return values

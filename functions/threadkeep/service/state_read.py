@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -54,7 +53,7 @@ _LAST_RUN = """
 SELECT caller, request - 'input' AS request FROM threadkeep.runs WHERE thread_key = %(key)s ORDER BY seq DESC LIMIT 1
 """
 _HISTORY = f"""
-SELECT checkpoint_id FROM checkpoints
+SELECT checkpoint_id, checkpoint_ns AS ns FROM checkpoints
 WHERE {_THREAD} AND metadata @> %(metadata)s::jsonb AND checkpoint_id = coalesce(%(id)s, checkpoint_id)
     AND (%(before)s::text IS NULL OR checkpoint_id < %(before)s)
 ORDER BY checkpoint_id DESC LIMIT %(limit)s
@@ -91,168 +90,134 @@ class Located:
         """A subgraph keeps its checkpoints under the id of the task that called it, which no replay has again."""
         return ":" in self.coordinates["checkpoint_ns"]
 
-
-def locate(engine: Engine, thread_key: str, place: CheckpointAddress) -> Located | None:
-    """None only for the head of a thread with no state."""
-    place = _as_stored(engine, thread_key, place)
-    row = engine.db.row(_LOCATE, key=thread_key, ns=place.ns, id=place.checkpoint_id)
-    if row is None:
-        if place == HEAD:
-            return None
-        raise _no_checkpoint()
-    coordinates = {"checkpoint_ns": place.ns, "checkpoint_id": row["checkpoint_id"]}
-    if place.ns:
-        coordinates["checkpoint_map"] = {**(row["parents"] or {}), place.ns: row["checkpoint_id"]}
-    return Located(coordinates, row["last"] and row["parents_wait"], row["parents_wait"])
-
-
-def _as_stored(engine: Engine, thread_key: str, place: CheckpointAddress) -> CheckpointAddress:
-    """A task's namespace has its id, but a subgraph with `checkpointer=True` is stored under its name alone."""
-    bare = re.sub(r":[^|]*", "", place.ns)
-    is_bare = bare != place.ns and engine.db.batch(head.find_id(thread_key, bare))[0]
-    return CheckpointAddress(place.checkpoint_id, bare) if is_bare else place
+    def would_start_over(self) -> Conflict:
+        parent = self.coordinates["checkpoint_map"].get("")
+        advice = (
+            "The thread is still inside it: update the state at this checkpoint, then run with no input."
+            if self.parents_wait
+            else f"To run all of it again, replay from the parent's checkpoint {parent}, or from an earlier one. "
+            "To change its result, update the parent's state as that node."
+        )
+        return Conflict(
+            f"A run from this checkpoint would start its subgraph over, not go on from there. {advice}",
+            code="subgraph_would_restart",
+            parent_checkpoint_id=parent,
+        )
 
 
-def would_start_over(located: Located) -> Conflict:
-    parent = located.coordinates["checkpoint_map"].get("")
-    advice = (
-        "The thread is still inside it: update the state at this checkpoint, then run with no input."
-        if located.parents_wait
-        else f"To run all of it again, replay from the parent's checkpoint {parent}, or from an earlier one. "
-        "To change its result, update the parent's state as that node."
-    )
-    return Conflict(
-        f"A run from this checkpoint would start its subgraph over, not go on from there. {advice}",
-        code="subgraph_would_restart",
-        parent_checkpoint_id=parent,
-    )
+@dataclass(frozen=True)
+class ThreadState:
+    """One thread's checkpoints, read through its graph. With no `caller`, as in the memory job, its last run's."""
+
+    engine: Engine
+    thread: Thread
+    caller: Caller | None = None
+
+    def inspect(
+        self,
+        look: Callable[[Graph, RunnableConfig], Awaitable[T]],
+        *,
+        request: RunRequest | None = None,
+        saver: ThreadSaver | None = None,
+        access: Access = "threads.read",
+    ) -> T:
+        """Calls `look` with the thread's graph. A factory is given `request`'s config, by default the last run's."""
+        engine, thread, caller = self.engine, self.thread, self.caller
+        # Only a factory may build another graph for another config.
+        by_factory = engine.graphs.is_built_per_run(thread.graph_id or "")
+        if request is None and by_factory and (last := engine.db.row(_LAST_RUN, key=thread.key)):
+            caller, request = caller or Caller.from_json(last["caller"]), last["request"]
+        graph_id, bound = (
+            thread.graph_id or engine.graphs.default,
+            saver or ThreadSaver(engine.db, thread.key),
+        )
+        config: RunnableConfig = {"configurable": {"thread_id": thread.thread_id}}
+        if caller:
+            config = config_for(caller, thread.thread_id, graph_id, request or {})
+        store = ScopedStore(engine.db, caller, embedder=engine.embedder, shared=True) if caller else None
+
+        async def work() -> T:
+            async with engine.graphs.open(graph_id, config, bound, store, access=access) as graph:
+                return await look(graph, config)
+
+        return run_on_loop(work())
+
+    def read(self, place: CheckpointAddress = HEAD, *, subgraphs: bool = False) -> State:
+        state = self.inspect(lambda graph, config: state_of(graph, place.within(config), subgraphs=subgraphs))
+        if state.created_at is None and place != HEAD:
+            raise _no_checkpoint()
+        return shown(state)
+
+    def with_every_pause(self, head: State) -> State:
+        """Adds the pauses that a checkpoint does not show: in a task that `goto` began, or on an unknown outcome."""
+        seen = {each["id"] for each in head["interrupts"]}
+        for approval in records.waiting_on(self.engine.db, self.thread.key):
+            if approval.kind != "breakpoint" and approval.interrupt_id not in seen:
+                seen.add(approval.interrupt_id)
+                node = (approval.task or "__interrupt__").partition(":")[0]
+                raised = (Interrupt(approval.value, id=approval.interrupt_id),)
+                head["tasks"].append(_task(PregelTask(approval.interrupt_id, node, (), interrupts=raised)))
+                head["interrupts"] += as_json(raised)
+        return head
+
+    def history(
+        self,
+        place: CheckpointAddress,
+        *,
+        before: str | None,
+        metadata: dict[str, Any],
+        limit: int,
+        until: float,
+        trim: Callable[[State], State],
+    ) -> list[State]:
+        """Newest first, across all branches. The page ends early once it is as large, or as late, as a reply may be."""
+        place = self._as_stored(place)
+        for named in (place, CheckpointAddress(before, place.ns)):
+            if named.checkpoint_id:
+                self.locate(named)
+        where = {"key": self.thread.key, "ns": place.ns, "id": place.checkpoint_id, "before": before}
+        rows = self.engine.db.rows(_HISTORY, **where, metadata=to_json(metadata), limit=limit)
+
+        async def load(graph: Graph, config: RunnableConfig) -> list[State]:
+            page: list[State] = []
+            size = 0
+            for row in rows:
+                snapshot = await graph.aget_state(CheckpointAddress(**row).within(config))
+                if snapshot.created_at is None:
+                    continue  # Rolled back since it was listed.
+                state = trim(shown(snapshot))
+                size += len(as_text(state).encode())
+                if page and (size > MAX_BYTES or time.monotonic() > until):
+                    break
+                page.append(state)
+            return page
+
+        return self.inspect(load) if rows else []
+
+    def locate(self, place: CheckpointAddress) -> Located | None:
+        """None only for the head of a thread with no state."""
+        place = self._as_stored(place)
+        row = self.engine.db.row(_LOCATE, key=self.thread.key, ns=place.ns, id=place.checkpoint_id)
+        if row is None:
+            if place == HEAD:
+                return None
+            raise _no_checkpoint()
+        coordinates = {"checkpoint_ns": place.ns, "checkpoint_id": row["checkpoint_id"]}
+        if place.ns:
+            coordinates["checkpoint_map"] = {**(row["parents"] or {}), place.ns: row["checkpoint_id"]}
+        return Located(coordinates, row["last"] and row["parents_wait"], row["parents_wait"])
+
+    def _as_stored(self, place: CheckpointAddress) -> CheckpointAddress:
+        """A task's namespace has its id, but a subgraph with `checkpointer=True` is stored under its name alone."""
+        bare = re.sub(r":[^|]*", "", place.ns)
+        is_bare = bare != place.ns and self.engine.db.batch(head.find_id(self.thread.key, bare))[0]
+        return CheckpointAddress(place.checkpoint_id, bare) if is_bare else place
 
 
 def _no_checkpoint() -> NotFound:
     return NotFound(
         "This thread has no such checkpoint. Its history lists them.", code="checkpoint_not_found"
     )
-
-
-def _last_run(engine: Engine, thread: Thread) -> tuple[Caller, RunRequest] | None:
-    """Looked up only for a factory, which may build another graph for another config."""
-    if not engine.graphs.is_built_per_run(thread.graph_id or ""):
-        return None
-    row = engine.db.row(_LAST_RUN, key=thread.key)
-    return (Caller.from_json(row["caller"]), row["request"]) if row else None
-
-
-def reading(engine: Engine, thread: Thread) -> AbstractAsyncContextManager[Graph]:
-    """The thread's graph, for a reader with no caller at hand, such as the memory job."""
-    graph_id, store = thread.graph_id or engine.graphs.default, None
-    config: RunnableConfig = {"configurable": {"thread_id": thread.thread_id}}
-    if last := _last_run(engine, thread):
-        config = config_for(last[0], thread.thread_id, graph_id, last[1])
-        store = ScopedStore(engine.db, last[0], embedder=engine.embedder, shared=True)
-    return engine.graphs.open(graph_id, config, ThreadSaver(engine.db, thread.key), store)
-
-
-def inspect(
-    engine: Engine,
-    caller: Caller,
-    thread: Thread,
-    look: Callable[[Graph, RunnableConfig], Awaitable[T]],
-    *,
-    request: RunRequest | None = None,
-    saver: ThreadSaver | None = None,
-    access: Access = "threads.read",
-) -> T:
-    """Calls `look` with the thread's graph. A factory is given `request`'s config, by default the last run's."""
-    graph_id = thread.graph_id or engine.graphs.default
-    if request is None and (last := _last_run(engine, thread)):
-        request = last[1]
-    config = config_for(caller, thread.thread_id, graph_id, request or {})
-    store = ScopedStore(engine.db, caller, embedder=engine.embedder, shared=True)
-
-    async def work() -> T:
-        bound = saver or ThreadSaver(engine.db, thread.key)
-        async with engine.graphs.open(graph_id, config, bound, store, access=access) as graph:
-            return await look(graph, config)
-
-    return run_on_loop(work())
-
-
-def read(
-    engine: Engine,
-    caller: Caller,
-    thread: Thread,
-    place: CheckpointAddress = HEAD,
-    *,
-    subgraphs: bool = False,
-) -> State:
-    state = inspect(
-        engine,
-        caller,
-        thread,
-        lambda graph, config: state_of(graph, place.within(config), subgraphs=subgraphs),
-    )
-    if state.created_at is None and place != HEAD:
-        raise _no_checkpoint()
-    return shown(state)
-
-
-def with_every_pause(engine: Engine, thread: Thread, head: State) -> State:
-    """Adds the pauses that a checkpoint does not show: in a task that `goto` began, or on an unknown outcome."""
-    seen = {each["id"] for each in head["interrupts"]}
-    for approval in records.waiting_on(engine.db, thread.key):
-        if approval.kind != "breakpoint" and approval.interrupt_id not in seen:
-            seen.add(approval.interrupt_id)
-            node = (approval.task or "__interrupt__").partition(":")[0]
-            raised = (Interrupt(approval.value, id=approval.interrupt_id),)
-            head["tasks"].append(_task(PregelTask(approval.interrupt_id, node, (), interrupts=raised)))
-            head["interrupts"] += as_json(raised)
-    return head
-
-
-def history(
-    engine: Engine,
-    caller: Caller,
-    thread: Thread,
-    place: CheckpointAddress,
-    *,
-    before: str | None,
-    metadata: dict[str, Any],
-    limit: int,
-    until: float,
-    trim: Callable[[State], State],
-) -> list[State]:
-    """Newest first, across all branches. The page ends early once it is as large, or as late, as a reply may be."""
-    place = _as_stored(engine, thread.key, place)
-    for named in (place, CheckpointAddress(before, place.ns)):
-        if named.checkpoint_id:
-            locate(engine, thread.key, named)
-    rows = engine.db.rows(
-        _HISTORY,
-        key=thread.key,
-        ns=place.ns,
-        id=place.checkpoint_id,
-        before=before,
-        metadata=to_json(metadata),
-        limit=limit,
-    )
-
-    async def load(graph: Graph, config: RunnableConfig) -> list[State]:
-        page: list[State] = []
-        size = 0
-        for row in rows:
-            snapshot = await graph.aget_state(
-                CheckpointAddress(row["checkpoint_id"], place.ns).within(config)
-            )
-            if snapshot.created_at is None:
-                continue  # Rolled back since it was listed.
-            state = trim(shown(snapshot))
-            size += len(as_text(state).encode())
-            if page and (size > MAX_BYTES or time.monotonic() > until):
-                break
-            page.append(state)
-        return page
-
-    return inspect(engine, caller, thread, load) if rows else []
 
 
 def shown(state: StateSnapshot) -> State:

@@ -7,6 +7,7 @@ from uuid import uuid4
 from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
+from threadkeep.runs.threads import Thread
 from threadkeep.storage.database import Database, Row, Statement, to_json
 from threadkeep.storage.scoping import thread_key
 
@@ -30,13 +31,6 @@ _NARROWED = {"busy": f"EXISTS ({_OPEN})", "interrupted": _PAUSED}
 
 _COLUMNS = f"""thread_key, thread_id, graph_id, created_at, updated_at, {_STATUS} AS status,
     metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id)) AS metadata"""
-_ORDER = {
-    "thread_id": "thread_id {0}",
-    "status": "status {0}, thread_key {0}",
-    "created_at": "created_at {0}, thread_key {0}",
-    "updated_at": "updated_at {0}, thread_key {0}",
-    "state_updated_at": "updated_at {0}, thread_key {0}",
-}
 
 _CREATE = """
 INSERT INTO threadkeep.threads (thread_key, owner, thread_id, graph_id, metadata, create_token)
@@ -90,25 +84,15 @@ def get(db: Database, caller: Caller, thread_id: str, *, label: dict[str, Any] |
     return rows[0]
 
 
-def create(
-    db: Database,
-    caller: Caller,
-    thread_id: str,
-    metadata: dict[str, Any],
-    *,
-    graph_id: str | None,
-    may_exist: bool,
-) -> Row:
-    key = thread_key(caller, thread_id)
-    params = {"key": key, "owner": caller.owner, "thread_id": thread_id, "graph_id": graph_id}
-    params |= {"metadata": to_json(metadata), "token": str(uuid4())}
-    [created], [thread] = db.batch(Statement(_CREATE, params), _one(key))
+def create(db: Database, caller: Caller, thread: Thread, metadata: dict[str, Any], *, may_exist: bool) -> Row:
+    params = {**vars(thread), "owner": caller.owner, "metadata": to_json(metadata), "token": str(uuid4())}
+    [created], [row] = db.batch(Statement(_CREATE, params), _one(thread.key))
     if not (created["made"] or may_exist):
         raise Conflict(
-            f'You already have a thread {thread_id!r}. Send "if_exists": "do_nothing" to get it.',
+            f'You already have a thread {thread.thread_id!r}. Send "if_exists": "do_nothing" to get it.',
             code="thread_exists",
         )
-    return thread
+    return row
 
 
 def search(
@@ -122,14 +106,10 @@ def search(
     offset: int,
 ) -> list[Row]:
     where = wanted.where(caller)
-    order = _ORDER[sort_by].format("DESC" if descending else "ASC")
-    return db.rows(
-        f"SELECT {_COLUMNS} FROM threadkeep.threads t WHERE {where.sql} "
-        f"ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s",
-        limit=limit,
-        offset=offset,
-        **where.params,
-    )
+    columns = [sort_by] if sort_by == "thread_id" else [sort_by.removeprefix("state_"), "thread_key"]
+    order = ", ".join(f"{each} {'DESC' if descending else 'ASC'}" for each in columns)
+    found = f"SELECT {_COLUMNS} FROM threadkeep.threads t WHERE {where.sql}"
+    return db.rows(f"{found} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", **where.params)
 
 
 def count(db: Database, caller: Caller, wanted: Filter) -> int:

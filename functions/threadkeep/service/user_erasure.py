@@ -6,8 +6,8 @@ from threadkeep.errors import Conflict
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import threads
 from threadkeep.storage.database import Refused, Statement
-from threadkeep.storage.scoping import memory_prefix, user_root
-from threadkeep.storage.store_filters import Conditions
+from threadkeep.storage.scoping import scopes_of
+from threadkeep.storage.store_filters import under
 
 # Threads in one transaction.
 BATCH = 200
@@ -40,21 +40,17 @@ UPDATE threadkeep.effects SET owner = '', thread_key = '', turn_id = gen_random_
     failures = (SELECT coalesce(jsonb_agg('{}'::jsonb), '[]') FROM jsonb_array_elements(failures))
 WHERE owner = %(owner)s AND NOT %(audit)s
 """
+_ITEMS = f"DELETE FROM store s WHERE {under('%(root)s')} OR {under('%(memories)s')}"
 
 
 def erase(backend: Backend, owner: str) -> None:
     """A run under way loses its lease with its thread, and writes nothing more. Safe to repeat."""
     db, audit = backend.db, backend.settings.keep_audit
-    params = {"owner": owner, "audit": audit}
-    store = Conditions()
-    items = (
-        f"DELETE FROM store s WHERE {store.under(user_root(owner))} OR {store.under(memory_prefix(owner))}"
-    )
+    params = {**scopes_of(owner), "audit": audit}
     tables = [sql.Identifier("threadkeep", row["relname"]).as_string() for row in db.rows(_OWNED_TABLES)]
     rest = [
-        *(Statement(each, params) for each in (_NO_THREADS, _APPROVALS, _EFFECTS, _DISOWN_EFFECTS)),
+        *(Statement(each, params) for each in (_NO_THREADS, _APPROVALS, _EFFECTS, _DISOWN_EFFECTS, _ITEMS)),
         *(Statement(f"DELETE FROM {table} WHERE owner = %(owner)s", params) for table in tables),
-        Statement(items, store.params),
     ]
     refusals = 0
     while refusals < _TRIES:

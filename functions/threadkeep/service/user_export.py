@@ -10,21 +10,18 @@ from threadkeep.approvals import records
 from threadkeep.approvals.views import view
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid
-from threadkeep.graphs.event_loop import run_on_loop
 from threadkeep.graphs.snapshots import state_of
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
-from threadkeep.service import state_read, transcript
-from threadkeep.service.transcript import Position
+from threadkeep.service import transcript
+from threadkeep.service.state_read import ThreadState
+from threadkeep.service.transcript import MAX_PAGE_CHARACTERS, Position
 from threadkeep.storage.database import Row, to_json
-from threadkeep.storage.scoping import memory_prefix, namespace_of, user_root
+from threadkeep.storage.scoping import namespace_of, scopes_of
 from threadkeep.storage.serialization.plain_data import plain
 from threadkeep.storage.serialization.serializer import Serializer
-from threadkeep.storage.store_filters import Conditions
+from threadkeep.storage.store_filters import under
 from threadkeep.storage.store_items import LIVE
-
-# Lambda refuses a response over 6 MB, and escapes the body once more on its way out.
-MAX_PAGE_CHARACTERS = 500_000
 
 _NEXT_THREAD = """
 SELECT thread_key, thread_id, graph_id FROM threadkeep.threads
@@ -46,6 +43,7 @@ class ExportPosition:
 
 # Some records, and where to go on from; None at the end of the section.
 Part = tuple[list[Any], ExportPosition | None]
+Shape = Callable[[Engine, Caller, Row], Any]
 Section = Callable[[Engine, Caller, ExportPosition, int], Part]
 
 
@@ -53,57 +51,34 @@ def _size(value: Any) -> int:
     return len(to_json(value))
 
 
-def _rows(place: ExportPosition, limit: int, rows: list[Row], shape: Callable[[Row], Any]) -> Part:
-    """`rows` are up to `limit`, ordered by their `place` column."""
-    taken, size = [], 0
-    for row in rows:
-        key = row.pop("place")
-        taken.append(plain(shape(row)))
-        size += _size(taken[-1])
-        if len(taken) == limit or size > MAX_PAGE_CHARACTERS:
-            return taken, replace(place, key=key)
-    return taken, None
-
-
-def _after(key: str, source: str, columns: str) -> str:
+def _table(key: str, source: str, columns: str, shape: Shape = lambda engine, caller, row: row) -> Section:
     order = f'{key} COLLATE "C"'
-    return f"SELECT {key} AS place, {columns} FROM {source} AND {order} > %(key)s ORDER BY {order} LIMIT %(limit)s"
+    sql = f"SELECT {key} AS place, {columns} FROM {source} AND {order} > %(key)s ORDER BY {order} LIMIT %(limit)s"
 
-
-def _table(
-    key: str, source: str, columns: str, shape: Callable[[Engine, Caller, Row], Any] | None = None
-) -> Section:
     def section(engine: Engine, caller: Caller, place: ExportPosition, limit: int) -> Part:
-        owned = {"owner": caller.owner, "memories": memory_prefix(caller.owner)}
-        rows = engine.db.rows(_after(key, source, columns), key=place.key, limit=limit, **owned)
-        return _rows(place, limit, rows, lambda row: shape(engine, caller, row) if shape else row)
+        owned = scopes_of(caller.owner)
+        taken, size = [], 0
+        for row in engine.db.rows(sql, key=place.key, limit=limit, **owned):
+            last = row.pop("place")
+            taken.append(plain(shape(engine, caller, row)))
+            size += _size(taken[-1])
+            if len(taken) == limit or size > MAX_PAGE_CHARACTERS:
+                return taken, replace(place, key=last)
+        return taken, None
 
     return section
-
-
-def _store(engine: Engine, caller: Caller, place: ExportPosition, limit: int) -> Part:
-    mine = Conditions()
-    source = f"store s WHERE {mine.under(user_root(caller.owner))} AND {LIVE}"
-    # An encoded prefix holds no "*", so this key names one item.
-    sql = _after("(prefix || '*' || key)", source, "prefix, key, value, created_at, updated_at, expires_at")
-    rows = engine.db.rows(sql, key=place.key, limit=limit, **mine.params)
-    return _rows(place, limit, rows, lambda row: {"namespace": namespace_of(row.pop("prefix")), **row})
 
 
 def _thread(engine: Engine, caller: Caller, row: Row) -> Row:
     """`values` is the state without its messages; null if this deployment no longer serves the graph."""
     thread = Thread(row.pop("thread_key"), row["thread_id"], row["graph_id"])
-
-    async def values() -> Any:
-        config: Any = {"configurable": {"thread_id": row["thread_id"]}}
-        async with state_read.reading(engine, thread) as graph:
-            state = (await state_of(graph, config)).values
-        listed = state.get("messages") if isinstance(state, dict) else None
-        if isinstance(listed, list) and all(isinstance(each, BaseMessage) for each in listed):
-            return {name: value for name, value in state.items() if name != "messages"}
-        return state
-
-    return {**row, "values": run_on_loop(values()) if row["graph_id"] in engine.graphs.ids else None}
+    if thread.graph_id not in engine.graphs.ids:
+        return {**row, "values": None}
+    state = ThreadState(engine, thread).inspect(state_of).values
+    listed = state.get("messages") if isinstance(state, dict) else None
+    if isinstance(listed, list) and all(isinstance(each, BaseMessage) for each in listed):
+        state = {name: value for name, value in state.items() if name != "messages"}
+    return {**row, "values": state}
 
 
 def _messages(engine: Engine, caller: Caller, place: ExportPosition, limit: int) -> Part:
@@ -112,11 +87,8 @@ def _messages(engine: Engine, caller: Caller, place: ExportPosition, limit: int)
     if row is None:
         return [], None
     thread = Thread(*row.values())
-    before = (
-        Position(place.checkpoint_id, place.index)
-        if place.checkpoint_id and thread.key == place.key
-        else None
-    )
+    goes_on = place.checkpoint_id and thread.key == place.key
+    before = Position(place.checkpoint_id, place.index) if goes_on else None
     while True:
         messages, older = transcript.page(engine, thread, limit, before)
         shown = [{"thread_id": thread.thread_id, **plain(each.model_dump())} for each in reversed(messages)]
@@ -139,7 +111,13 @@ SECTIONS: dict[str, Section] = {
     "memories": _table(
         "key", f"store s WHERE prefix = %(memories)s AND {LIVE}", "value", lambda *given: given[2]["value"]
     ),
-    "store": _store,
+    # An encoded prefix holds no "*", so this key names one item.
+    "store": _table(
+        "(prefix || '*' || key)",
+        f"store s WHERE {under('%(root)s')} AND {LIVE}",
+        "prefix, key, value, created_at, updated_at, expires_at",
+        lambda engine, caller, row: {"namespace": namespace_of(row.pop("prefix")), **row},
+    ),
     "threads": _table(
         "thread_key",
         "threadkeep.threads t WHERE owner = %(owner)s",
@@ -189,8 +167,3 @@ def page(
             (ExportPosition(name) for name in names[names.index(place.section) + 1 :]), None
         )
     return found, place
-
-
-def profile(engine: Engine, caller: Caller) -> dict[str, Any]:
-    row = engine.db.row("SELECT email FROM threadkeep.users WHERE owner = %(owner)s", owner=caller.owner)
-    return {"user": caller.user, "tenant": caller.tenant, "email": row["email"] if row else None}

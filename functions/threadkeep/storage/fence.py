@@ -1,6 +1,7 @@
 """The check that stands before every write of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from uuid import uuid4
 
 from threadkeep.storage.database import Statement
 
@@ -17,7 +18,7 @@ class Fence:
     """Proof of one claim on a thread. The claimant makes the token, so a claim is safe to send twice."""
 
     thread_key: str
-    token: str
+    token: str = field(default_factory=lambda: str(uuid4()))
 
     def check(self) -> Statement:
         """First in a batch: locks the lease until the batch commits, or undoes it with `LeaseLost`."""

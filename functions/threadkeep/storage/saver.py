@@ -79,7 +79,7 @@ class ThreadSaver(PostgresSaver):
         deferred: bool = False,
     ) -> None:
         BaseCheckpointSaver.__init__(self, serde=_FOR_WRITERS if fence else _FOR_READERS)
-        self._db, self._thread_key, self._fence = db, thread_key, fence
+        self.db, self.thread_key, self._fence = db, thread_key, fence
         self._stamp = {"run_id": run_id} if run_id else {}
         self._patience, self._deferred = patience, deferred
         # LangGraph makes shallow copies of a saver, so what changes lives in objects that the copies share.
@@ -116,15 +116,15 @@ class ThreadSaver(PostgresSaver):
 
         def send(writes: list[Statement]) -> list[list[Row]]:
             waiting = self._patience if patience is None else patience
-            return self._db.batch(fence.check(), *writes, *statements, patience=waiting)[1 + len(writes) :]
+            return self.db.batch(fence.check(), *writes, *statements, patience=waiting)[1 + len(writes) :]
 
         return cast(list[list[Row]], self.buffer.send(send))
 
     def has(self, config: RunnableConfig) -> bool:
         """Whether the checkpoint is stored; with no id, whether any is."""
         place = config["configurable"]
-        query = head.find_id(self._thread_key, place.get("checkpoint_ns", ""), place.get("checkpoint_id"))
-        return bool(self._db.batch(query, patience=self._patience)[0])
+        query = head.find_id(self.thread_key, place.get("checkpoint_ns", ""), place.get("checkpoint_id"))
+        return bool(self.db.batch(query, patience=self._patience)[0])
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         wanted = config["configurable"]
@@ -155,7 +155,7 @@ class ThreadSaver(PostgresSaver):
     ) -> Mapping[str, DeltaChannelHistory]:
         if (loaded := self._loaded_history(config, channels)) is not None:
             return loaded
-        return self._db.using(
+        return self.db.using(
             lambda connection: self._stock(connection).get_delta_channel_history(
                 config=self._stored(config), channels=channels
             ),
@@ -163,9 +163,9 @@ class ThreadSaver(PostgresSaver):
         )
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
-        config = config or {"configurable": {"thread_id": self._thread_key}}
+        config = config or {"configurable": {"thread_id": self.thread_key}}
         stored = self._stored(config)
-        found = self._db.using(lambda connection: [*self._stock(connection).list(stored, **options)])
+        found = self.db.using(lambda connection: [*self._stock(connection).list(stored, **options)])
         for saved in found:
             for each in (saved.config, saved.parent_config):
                 if each:
@@ -191,13 +191,13 @@ class ThreadSaver(PostgresSaver):
         inline |= {name: True for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
         changed = {name: _storable(apart[name]) for name in new_versions if name in apart}
         blobs = [
-            (self._thread_key, ns, name, new_versions[name], *self.serde.dumps_typed(value))
+            (self.thread_key, ns, name, new_versions[name], *self.serde.dumps_typed(value))
             for name, value in changed.items()
         ]
         # The stock saver also copies `configurable`, where callers put keys and tokens.
         labels = get_serializable_checkpoint_metadata({"metadata": config.get("metadata") or {}}, metadata)
         params = {
-            "thread_key": self._thread_key,
+            "thread_key": self.thread_key,
             "ns": ns,
             "id": checkpoint["id"],
             "parent": place.get("checkpoint_id"),
@@ -219,7 +219,7 @@ class ThreadSaver(PostgresSaver):
     ) -> None:
         place = config["configurable"]
         self._head_rows.clear()
-        task = (self._thread_key, place["checkpoint_ns"], place["checkpoint_id"], task_id, task_path)
+        task = (self.thread_key, place["checkpoint_ns"], place["checkpoint_id"], task_id, task_path)
         rows = [
             Write(*task, WRITES_IDX_MAP.get(channel, index), channel, *self.serde.dumps_typed(value))
             for index, (channel, value) in enumerate(_storable([*writes]))
@@ -289,13 +289,13 @@ class ThreadSaver(PostgresSaver):
         return bool(self._head_rows) and not (wanted.get("checkpoint_ns") or wanted.get("checkpoint_id"))
 
     def _load(self, ns: str, checkpoint_id: str | None) -> Sequence[Any]:
-        statements = head.load(self._thread_key, ns, checkpoint_id)
+        statements = head.load(self.thread_key, ns, checkpoint_id)
         if self._fence and checkpoint_id:
-            statements.append(head.find_id(self._thread_key, ns))
+            statements.append(head.find_id(self.thread_key, ns))
         # A node that is retried in this process reads its subgraph's writes back.
         if self._fence and self.buffer.older_than(0):
             self.commit()
-        return self._db.batch(head.ONE_SNAPSHOT, *statements, patience=self._patience)[1:]
+        return self.db.batch(head.ONE_SNAPSHOT, *statements, patience=self._patience)[1:]
 
     def _can_wait(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> bool:
         """Two of a run's checkpoints ride with the batch that follows them.
@@ -316,7 +316,7 @@ class ThreadSaver(PostgresSaver):
         return PostgresSaver(connection, serde=self.serde)
 
     def _stored(self, config: RunnableConfig) -> RunnableConfig:
-        return {"configurable": {**config["configurable"], "thread_id": self._thread_key}}
+        return {"configurable": {**config["configurable"], "thread_id": self.thread_key}}
 
     def _loaded_history(
         self, config: RunnableConfig, channels: Sequence[str]

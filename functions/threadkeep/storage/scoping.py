@@ -26,6 +26,11 @@ def user_root(owner: str) -> str:
     return f"users.{owner}"
 
 
+def scopes_of(owner: str) -> dict[str, str]:
+    """The parameters of a query that finds all of a user's rows."""
+    return {"owner": owner, "root": user_root(owner), "memories": memory_prefix(owner)}
+
+
 def tenant_root(tenant_key: str) -> str:
     """The Store prefix above a tenant's `shared` namespace."""
     return f"tenants.{tenant_key}"

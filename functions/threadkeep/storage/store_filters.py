@@ -10,6 +10,11 @@ from threadkeep.text import scrub
 _ORDER = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 
 
+def under(prefix: str) -> str:
+    """The prefix in this placeholder, and all below it. A range of bytes, so no character acts as a pattern."""
+    return f"(s.prefix = {prefix} OR (s.prefix ~>=~ ({prefix} || '.') AND s.prefix ~<~ ({prefix} || '/')))"
+
+
 class Conditions:
     """Builds SQL fragments, and gathers the values that they refer to."""
 
@@ -22,9 +27,7 @@ class Conditions:
         return f"%({name})s"
 
     def under(self, prefix: str) -> str:
-        """The prefix itself and all below it. A range of bytes, so no character acts as a pattern."""
-        below = f"s.prefix ~>=~ {self.bind(prefix + '.')} AND s.prefix ~<~ {self.bind(prefix + '/')}"
-        return f"(s.prefix = {self.bind(prefix)} OR ({below}))"
+        return under(self.bind(prefix))
 
     def matching(self, wanted: Mapping[str, Any] | None) -> str:
         tests = [test for key, value in (wanted or {}).items() for test in self._tests([str(key)], value)]

@@ -54,13 +54,9 @@ def insert_rows(sql: str, rows: Sequence[Sequence[Any]]) -> list[Statement]:
     """`sql` with `{rows}` filled in; no statement at all for no rows."""
     if not rows:
         return []
-    names = [[f"v{row}_{column}" for column in range(len(rows[0]))] for row in range(len(rows))]
-    values = ",".join("(" + ",".join(f"%({name})s" for name in row) + ")" for row in names)
-    params = {
-        name: value
-        for keys, row in zip(names, rows, strict=True)
-        for name, value in zip(keys, row, strict=True)
-    }
+    named = [{f"v{n}_{column}": value for column, value in enumerate(row)} for n, row in enumerate(rows)]
+    values = ",".join("(" + ",".join(f"%({name})s" for name in row) + ")" for row in named)
+    params = {name: value for row in named for name, value in row.items()}
     return [Statement(sql.format(rows=values), params, "save_rows" if len(rows) <= 8 else "")]
 
 

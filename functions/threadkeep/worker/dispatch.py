@@ -77,7 +77,7 @@ def _work_job(engine: Engine, job_id: str) -> None:
         if job.attempt < kind.attempts:
             backoff = engine.settings.retry_seconds * 4 ** (job.attempt - 1)
             delay = min(max(backoff, getattr(error, "retry_after", None) or 0), MAX_BACKOFF_SECONDS)
-            engine.db.batch(job.postpone(delay))
+            queue.postpone(engine.backend, job, delay)
             queue.wake(engine.waker, job_id, delay)
             return
         emit_metrics(JobsAbandoned=1)

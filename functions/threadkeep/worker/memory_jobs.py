@@ -101,7 +101,7 @@ def _model(settings: Settings) -> BaseChatModel:
 def rest_thread(engine: Engine, job: Job) -> None:
     """Once the usual retries are spent: daily for a week, to outlast an outage, and then when the thread changes."""
     if job.attempt < LAST_ATTEMPT:
-        engine.db.batch(job.postpone(DAY))
+        queue.postpone(engine.backend, job, DAY)
     else:
         engine.db.rows(
             "UPDATE threadkeep.threads SET unread_at = NULL WHERE thread_key = %(key)s", key=job.thread_key

@@ -2,7 +2,7 @@
 
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import threads
-from threadkeep.storage.database import Refused, Statement
+from threadkeep.storage.database import Statement
 
 # Threads in one transaction, and transactions in one sweep.
 BATCH = 50
@@ -14,7 +14,6 @@ AND NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = t.thread_key
 AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status IN ('queued', 'running'))
 """
 _OLDEST = f"SELECT thread_key FROM threadkeep.threads t WHERE {_OLD} ORDER BY updated_at LIMIT %(limit)s"
-_LOCK = "SELECT FROM threadkeep.threads WHERE thread_key = ANY(%(keys)s) ORDER BY thread_key FOR UPDATE"
 # A message may have arrived since the threads were chosen. Under their locks, no other can.
 _STILL_OLD = f"""
 SELECT threadkeep.require(
@@ -24,20 +23,11 @@ SELECT threadkeep.require(
 
 
 def delete_old_threads(backend: Backend) -> int:
-    settings, deleted = backend.settings, 0
-    seconds = settings.retention_days * 86400
+    seconds, deleted = backend.settings.retention_days * 86400, 0
     for _ in range(MOST_BATCHES if seconds else 0):
         keys = [row["thread_key"] for row in backend.db.rows(_OLDEST, seconds=seconds, limit=BATCH)]
         if not keys:
             break
-        params = {"keys": keys, "seconds": seconds}
-        try:
-            backend.db.batch(
-                Statement(_LOCK, params),
-                Statement(_STILL_OLD, params),
-                *threads.deletion(keys, keep_audit=settings.keep_audit),
-            )
-        except Refused:
-            continue
-        deleted += len(keys)
+        if threads.delete(backend, keys, Statement(_STILL_OLD, {"keys": keys, "seconds": seconds})):
+            deleted += len(keys)
     return deleted

@@ -8,34 +8,20 @@ from threadkeep.jobs import queue
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import pending_work
 from threadkeep.runs.events import sweep_events
-from threadkeep.runs.stateless import sweep_temporary
+from threadkeep.runs.stateless import sweep_stateless
 from threadkeep.storage.store import sweep_store
 from threadkeep.worker.retention import delete_old_threads
 
 BATCH = 1000
 
 
-def _wake_stalled_threads(backend: Backend) -> int:
-    keys = pending_work.stalled_threads(backend.db, BATCH)
-    for key in keys:
-        backend.waker.wake({"thread": key})
-    return len(keys)
-
-
-def _wake_overdue_jobs(backend: Backend) -> int:
-    job_ids = queue.overdue(backend.db, BATCH)
-    for job_id in job_ids:
-        queue.wake(backend.waker, job_id)
-    return len(job_ids)
-
-
 CHORES: dict[str, Callable[[Backend], int]] = {
-    "threads_woken": _wake_stalled_threads,
-    "jobs_woken": _wake_overdue_jobs,
+    "threads_woken": lambda backend: pending_work.wake_stalled(backend, BATCH),
+    "jobs_woken": lambda backend: queue.wake_overdue(backend, BATCH),
     "approvals_expired": lambda backend: decisions.expire(backend, records.overdue(backend.db, BATCH)),
     "store_items_expired": lambda backend: sweep_store(backend.db),
     "events_expired": sweep_events,
-    "stateless_threads_deleted": sweep_temporary,
+    "stateless_threads_deleted": sweep_stateless,
     "old_threads_deleted": delete_old_threads,
 }
 

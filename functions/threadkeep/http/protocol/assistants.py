@@ -17,9 +17,9 @@ from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Body, Config, Json, Offset, PageSize, selected, unsupported
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
-from threadkeep.service import state_read
 from threadkeep.service.assistants import Assistant, Assistants, Fields, SortBy, of_graph
 from threadkeep.service.config_policy import admitted, refuse_secrets
+from threadkeep.service.state_read import ThreadState
 from threadkeep.text import scrub
 
 router = APIRouter(prefix="/assistants", tags=["assistants"], responses=documented(404))
@@ -186,8 +186,8 @@ def _described(engine: Engine, caller: Caller, assistant: Assistant, describe: C
         return describe(graph)
 
     request: Any = {"config": assistant.config, "context": assistant.context}
-    nowhere = Thread("", "", assistant.graph_id)
-    return state_read.inspect(engine, caller, nowhere, look, request=request, access="assistants.read")
+    nowhere = ThreadState(engine, Thread("", "", assistant.graph_id), caller)
+    return nowhere.inspect(look, request=request, access="assistants.read")
 
 
 @router.get("/{assistant_id}/graph")

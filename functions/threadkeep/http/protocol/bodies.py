@@ -3,22 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar
 
-from fastapi import Depends, Path
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from fastapi import Depends, Path, Query
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from threadkeep.errors import Invalid
 from threadkeep.http.parameters import TheCaller, TheEngine
 from threadkeep.runs import threads
-from threadkeep.runs.threads import Thread
 from threadkeep.service.config_policy import admitted
-from threadkeep.service.state_read import CheckpointAddress
+from threadkeep.service.state_read import CheckpointAddress, ThreadState
 from threadkeep.text import normal_thread_id, scrub
 
 MAX_PAGE = 1000
 PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+PageLimit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
 Json = dict[str, Any]
-Scrubbed = BeforeValidator(scrub)
 
 
 def unsupported(what: str, advice: str = "") -> Invalid:
@@ -82,11 +81,11 @@ async def _thread_id(thread_id: Annotated[str, Path(examples=["用户-小张"])]
 ThreadInPath = Annotated[str, Depends(_thread_id)]
 
 
-def _thread(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller) -> Thread:
-    return threads.find(engine.db, caller, thread_id)
+def _state(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller) -> ThreadState:
+    return ThreadState(engine, threads.find(engine.db, caller, thread_id), caller)
 
 
-TheThread = Annotated[Thread, Depends(_thread)]
+TheState = Annotated[ThreadState, Depends(_state)]
 
 
 def selected(record: Mapping[str, Any], names: Iterable[str] | None) -> Any:

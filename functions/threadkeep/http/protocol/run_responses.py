@@ -21,7 +21,7 @@ from threadkeep.runs import stateless
 from threadkeep.runs.events import MAX_BYTES, Event
 from threadkeep.service import follow, run_output, run_read
 from threadkeep.service.cancel import cancel_turn
-from threadkeep.service.run_output import Progress, RunFollower
+from threadkeep.service.run_output import RunFollower
 from threadkeep.service.submit import Accepted
 
 EVENT_STREAM = "text/event-stream"
@@ -73,22 +73,22 @@ class Responder:
 
     async def result(self, *, wanted: bool = True) -> Response:
         """The run's values, or a redirect to where the waiting goes on. Unless `wanted`, 204 for the values."""
-        follower = RunFollower(self.engine, self.caller, self.run, self._until)
+        self._follower = RunFollower(self.engine, self.caller, self.run, self._until)
         gone = False
         try:
-            async for progress in _looks(follower):
-                if progress and follower.complete:
+            async for _ in _looks(self._follower):
+                if self._follower.complete:
                     if not wanted:
                         return Response(status_code=204)
                     values = await to_thread.run_sync(
-                        run_output.result, self.engine, self.caller, progress.run
+                        run_output.result, self.engine, self.caller, self._follower.latest
                     )
                     self.complete = True
                     return JSONResponse(values, headers=self._headers(f"{self.path}/join"))
                 if gone := not self._buffered and await self.request.is_disconnected():
                     break
         finally:
-            await self.leave(follower, disconnected=gone)
+            await self.leave(disconnected=gone)
         detail = f"The run is still going, and nothing is lost. Join it: GET {self.path}/join"
         # Relative, so that it holds behind any stage or base path.
         join = "../" * (self.request.scope["path"].count("/") - 1) + f"{self.path[1:]}/join"
@@ -97,34 +97,29 @@ class Responder:
 
     async def stream(self, after: int | None, modes: Collection[str] = (), query: str = "") -> Response:
         """The events after an id, or from the start; only those of `modes`, if any are given."""
-        follower = RunFollower(self.engine, self.caller, self.run, self._until, after or 0)
-        opening = (
-            [Event("metadata", as_text({"run_id": self.run.run_id, "attempt": 1}), 0)]
-            if after is None
-            else []
-        )
+        self._follower = RunFollower(self.engine, self.caller, self.run, self._until, after or 0)
+        metadata = Event("metadata", as_text({"run_id": self.run.run_id, "attempt": 1}), 0)
+        opening = [metadata] if after is None else []
         location = f"{self.path}/stream{query}"
         if not self._buffered:
             # The stream function may run out of time first, and by then the headers have gone.
             location = UNREAD + location if self._until < math.inf else location
-            return _Live(self, follower, self._live(follower, opening, modes), self._headers(location))
+            return _Live(self, self._live(opening, modes), self._headers(location))
         try:
-            body = await self._slice(follower, opening, modes)
+            body = await self._slice(opening, modes)
         finally:
-            await self.leave(follower, disconnected=False)
+            await self.leave(disconnected=False)
         location = location if self.complete else UNREAD + location
         return Response(body, media_type=EVENT_STREAM, headers=self._headers(location))
 
-    async def _live(
-        self, follower: RunFollower, opening: list[Event], modes: Collection[str]
-    ) -> AsyncIterator[bytes]:
+    async def _live(self, opening: list[Event], modes: Collection[str]) -> AsyncIterator[bytes]:
         yield _framed(opening, modes)
         spoke = time.monotonic()
         try:
-            async for progress in _looks(follower):
-                if progress and progress.events:
-                    yield _framed(progress.events, modes)
-                if progress and follower.complete:
+            async for new in _looks(self._follower):
+                if new:
+                    yield _framed(new, modes)
+                if self._follower.complete:
                     self.complete = True
                 elif time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
                     yield b": alive\n\n"
@@ -134,21 +129,20 @@ class Responder:
         if self._until < math.inf:
             yield _framed([Event("end", "null") if self.complete else Event("heartbeat", "{}")], ())
 
-    async def _slice(self, follower: RunFollower, opening: list[Event], modes: Collection[str]) -> bytes:
-        events, follower.bytes_left = list(opening), MAX_BYTES
-        async for progress in _looks(follower):
-            if progress:
-                events += progress.events
-                self.complete = follower.complete
+    async def _slice(self, opening: list[Event], modes: Collection[str]) -> bytes:
+        events, self._follower.bytes_left = list(opening), MAX_BYTES
+        async for new in _looks(self._follower):
+            events += new
+            self.complete = self._follower.complete
             has_news = len(events) > len(opening)
-            if follower.full or (has_news and time.monotonic() - self._began >= SLICE_SECONDS):
+            if self._follower.full or (has_news and time.monotonic() - self._began >= SLICE_SECONDS):
                 break
         # The SDKs give up after five slices that bring no event.
         if not (self.complete or any(_is_wanted(each, modes) for each in events)):
             events.append(Event("heartbeat", "{}"))
         return _framed(events, modes)
 
-    async def leave(self, follower: RunFollower, *, disconnected: bool) -> None:
+    async def leave(self, *, disconnected: bool) -> None:
         def leave() -> None:
             with contextlib.suppress(Unavailable, NotFound):
                 if disconnected and self.cancel_on_disconnect:
@@ -157,7 +151,7 @@ class Responder:
                         cancel_turn(self.engine.backend, run.thread_key, run.turn_id)
                 if self.complete and self.discard:
                     stateless.discard(self.engine.backend, self.run.thread_key)
-            follower.leave()
+            self._follower.leave()
 
         with anyio.CancelScope(shield=True):
             await to_thread.run_sync(leave)
@@ -169,30 +163,28 @@ class Responder:
 class _Live(StreamingResponse):
     """Leaves the run however the stream ends, even if the client goes before its first byte."""
 
-    def __init__(
-        self, responder: Responder, follower: RunFollower, body: AsyncIterator[bytes], headers: dict[str, str]
-    ) -> None:
+    def __init__(self, responder: Responder, body: AsyncIterator[bytes], headers: dict[str, str]) -> None:
         super().__init__(body, media_type=EVENT_STREAM, headers={**headers, "X-Accel-Buffering": "no"})
-        self._responder, self._follower = responder, follower
+        self._responder = responder
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await super().__call__(scope, receive, send)
         finally:
-            await self._responder.leave(self._follower, disconnected=not self._responder.complete)
+            await self._responder.leave(disconnected=not self._responder.complete)
 
 
-async def _looks(follower: RunFollower) -> AsyncIterator[Progress | None]:
-    """Until the run is complete or the time is up. None whenever there is nothing new."""
+async def _looks(follower: RunFollower) -> AsyncIterator[list[Event]]:
+    """The new events, often none, until the run is complete or the time is up."""
     while not follower.over:
-        progress = None
+        new = None
         if follower.due:
             # The run is stored, and a 503 would invite the client to start it a second time.
             with contextlib.suppress(Unavailable):
-                progress = await to_thread.run_sync(follower.look)
+                new = await to_thread.run_sync(follower.look)
         else:
             await anyio.sleep(_TICK_SECONDS)
-        yield progress
+        yield new or []
 
 
 def _is_wanted(event: Event, modes: Collection[str]) -> bool:

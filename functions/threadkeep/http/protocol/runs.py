@@ -1,6 +1,7 @@
 """/runs and /threads/{thread_id}/runs: start, follow, list and cancel."""
 
 import json
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
@@ -15,7 +16,7 @@ from threadkeep.errors import Invalid, NotFound
 from threadkeep.http.parameters import IdempotencyKey, TheCaller, TheEngine, known_id
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.assistants import assistants_of
-from threadkeep.http.protocol.bodies import MAX_PAGE, Json, TheThread, ThreadInPath, selected, unsupported
+from threadkeep.http.protocol.bodies import Json, PageLimit, TheState, ThreadInPath, selected, unsupported
 from threadkeep.http.protocol.run_request import RunBody, StreamMode, stream_modes
 from threadkeep.http.protocol.run_responses import EVENT_STREAM, UNREAD, Responder, received_at
 from threadkeep.identity import Caller
@@ -90,24 +91,20 @@ def _view(run: Run) -> RunView:
     }
 
 
+@dataclass
 class Starter:
     """What the six routes that start a run share."""
 
-    def __init__(
-        self,
-        body: RunBody,
-        request: Request,
-        engine: TheEngine,
-        caller: TheCaller,
-        idempotency_key: IdempotencyKey = None,
-    ) -> None:
-        self._body, self._request, self._key = body, request, idempotency_key
-        self._engine, self._caller = engine, caller
+    body: RunBody
+    request: Request
+    engine: TheEngine
+    caller: TheCaller
+    idempotency_key: IdempotencyKey = None
 
     def create(self, thread_id: str | None, response: Response) -> RunView:
         responder = self._start(thread_id, "create")
         response.headers["Content-Location"] = responder.path
-        return _view(run_read.read(self._engine.db, self._caller, responder.run.run_id))
+        return _view(run_read.read(self.engine.db, self.caller, responder.run.run_id))
 
     async def wait(self, thread_id: str | None) -> Response:
         return await (await to_thread.run_sync(self._start, thread_id, "wait")).result()
@@ -116,11 +113,12 @@ class Starter:
         return await (await to_thread.run_sync(self._start, thread_id, "stream")).stream(None)
 
     def _start(self, thread_id: str | None, how: Literal["create", "wait", "stream"]) -> Responder:
-        body, engine, caller = self._body, self._engine, self._caller
+        body, engine, caller = self.body, self.engine, self.caller
         if thread_id is not None and body.on_completion == "delete":
             raise unsupported("`on_completion` on a thread", "Start a stateless run, or delete the thread.")
         assistant = assistants_of(engine, caller).get(body.assistant_id)
         submission = Submission(
+            caller,
             thread_id,
             body.request(how),
             assistant.graph_id,
@@ -129,17 +127,19 @@ class Starter:
             strategy=body.multitask_strategy,
             create_thread=body.if_not_exists == "create",
             keep_thread=body.on_completion == "keep",
-            idempotency=Idempotency.of(caller, self._key, how, thread_id, body.model_dump(mode="json")),
+            idempotency=Idempotency.of(
+                caller, self.idempotency_key, how, thread_id, body.model_dump(mode="json")
+            ),
             attended=how != "create",
-            received_at=received_at(self._request),
+            received_at=received_at(self.request),
         )
         return Responder(
             engine,
             caller,
-            self._request,
-            submit(engine, caller, submission),
+            self.request,
+            submit(engine, submission),
             cancel_on_disconnect=body.on_disconnect == "cancel",
-            discard=thread_id is None and not self._key,
+            discard=thread_id is None and not self.idempotency_key,
         )
 
 
@@ -200,16 +200,17 @@ def _responder(engine: Engine, caller: Caller, request: Request, run: Run, cance
 
 @router.get(RUNS)
 def list_runs(
-    thread: TheThread,
-    engine: TheEngine,
+    stored: TheState,
     caller: TheCaller,
-    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 10,
+    limit: PageLimit = 10,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     status: RunStatus | None = None,
     select: Annotated[list[RunField] | None, Query()] = None,
 ) -> list[RunView]:
     """Newest first."""
-    runs = run_read.page(engine.db, caller, thread.key, status=status, limit=limit, offset=offset)
+    runs = run_read.page(
+        stored.engine.db, caller, stored.thread.key, status=status, limit=limit, offset=offset
+    )
     return [selected(_view(each), select) for each in runs]
 
 
@@ -242,33 +243,29 @@ def _listed(given: Any) -> Any:
     return [each for each in given if each] if isinstance(given, list) else given
 
 
+@dataclass
 class Joiner:
-    def __init__(
-        self,
-        request: Request,
-        engine: TheEngine,
-        caller: TheCaller,
-        stream_mode: Annotated[
-            list[StreamMode] | None, BeforeValidator(_listed), Query(description="Some of the run's own.")
-        ] = None,
-        cancel_on_disconnect: bool = False,
-        last_event_id: Annotated[str, Header(description="By default, the stream starts over.")] = "",
-    ) -> None:
-        self._request, self._engine, self._caller = request, engine, caller
-        self._modes, self._cancel, self._last_id = stream_mode or [], cancel_on_disconnect, last_event_id
+    request: Request
+    engine: TheEngine
+    caller: TheCaller
+    stream_mode: Annotated[
+        list[StreamMode] | None, BeforeValidator(_listed), Query(description="Some of the run's own.")
+    ] = None
+    cancel_on_disconnect: bool = False
+    last_event_id: Annotated[str, Header(description="By default, the stream starts over.")] = ""
 
     async def join(self, run: Run) -> Response:
-        modes = stream_modes(self._modes)
+        modes = stream_modes(self.stream_mode or [])
         if missing := set(modes) - set(run.request.get("stream", {}).get("modes", ["values"])):
             raise Invalid(
                 f"This run was not started with the stream mode `{min(missing)}`.", code="unsupported"
             )
-        after = None
-        if self._last_id not in ("", "-1", "-"):
-            known = self._last_id.isascii() and self._last_id.isdigit() and len(self._last_id) < 10
-            after = int(self._last_id) if known else 10**9
-        query = "?" + urlencode({"stream_mode": self._modes}, doseq=True) if modes else ""
-        responder = _responder(self._engine, self._caller, self._request, run, self._cancel)
+        after, last_id = None, self.last_event_id
+        if last_id not in ("", "-1", "-"):
+            known = last_id.isascii() and last_id.isdigit() and len(last_id) < 10
+            after = int(last_id) if known else 10**9
+        query = "?" + urlencode({"stream_mode": self.stream_mode}, doseq=True) if modes else ""
+        responder = _responder(self.engine, self.caller, self.request, run, self.cancel_on_disconnect)
         return await responder.stream(after, modes, query)
 
 

@@ -9,11 +9,11 @@ from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from threadkeep.errors import Invalid
-from threadkeep.http.parameters import Began, FreeText, TheCaller, TheEngine, require_operator
+from threadkeep.http.parameters import Began, FreeText, TheCaller, require_operator
 from threadkeep.http.problems import documented
-from threadkeep.http.protocol.bodies import MAX_PAGE, Body, CheckpointRef, Json, PageSize, TheThread, place_of
-from threadkeep.service import follow, state_read, state_update
-from threadkeep.service.state_read import State
+from threadkeep.http.protocol.bodies import Body, CheckpointRef, Json, PageLimit, PageSize, TheState, place_of
+from threadkeep.service import follow, state_update
+from threadkeep.service.state_read import HEAD, State
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["state"], responses=documented(404))
 
@@ -104,61 +104,47 @@ def _selecting(select: list[str] | None) -> Callable[[State], State]:
 
 
 @router.get("/state")
-def get_state(
-    thread: TheThread, engine: TheEngine, caller: TheCaller, subgraphs: bool = False, select: Select = None
-) -> StateView:
-    follow.nudge(engine, thread.key)
-    return find_state(thread, StateQuery(subgraphs=subgraphs, select=select), engine, caller)
+def get_state(stored: TheState, subgraphs: bool = False, select: Select = None) -> StateView:
+    follow.nudge(stored.engine, stored.thread.key)
+    return find_state(stored, StateQuery(subgraphs=subgraphs, select=select))
 
 
 @router.post("/state/checkpoint")
-def find_state(thread: TheThread, body: StateQuery, engine: TheEngine, caller: TheCaller) -> StateView:
+def find_state(stored: TheState, body: StateQuery) -> StateView:
     place = place_of(body.checkpoint)
-    state = state_read.read(engine, caller, thread, place, subgraphs=body.subgraphs)
-    if place == state_read.HEAD:
-        state = state_read.with_every_pause(engine, thread, state)
+    state = stored.read(place, subgraphs=body.subgraphs)
+    if place == HEAD:
+        state = stored.with_every_pause(state)
     return cast(StateView, _selecting(body.select)(state))
 
 
 @router.get("/state/{checkpoint_id}")
 def get_state_at(
-    thread: TheThread,
-    checkpoint_id: str,
-    engine: TheEngine,
-    caller: TheCaller,
-    subgraphs: bool = False,
-    select: Select = None,
+    stored: TheState, checkpoint_id: str, subgraphs: bool = False, select: Select = None
 ) -> StateView:
-    query = StateQuery(
-        checkpoint=CheckpointRef(checkpoint_id=checkpoint_id), subgraphs=subgraphs, select=select
-    )
-    return find_state(thread, query, engine, caller)
+    checkpoint = CheckpointRef(checkpoint_id=checkpoint_id)
+    return find_state(stored, StateQuery(checkpoint=checkpoint, subgraphs=subgraphs, select=select))
 
 
 @router.post("/state", responses=documented(403, 409))
-def update_state(thread: TheThread, body: StateChange, engine: TheEngine, caller: TheCaller) -> Changed:
+def update_state(stored: TheState, body: StateChange, caller: TheCaller) -> Changed:
     """Writes a new checkpoint, which becomes the head. Run with no input to go on from it."""
-    require_operator(engine, caller, "Updating a thread's state")
+    require_operator(stored.engine, caller, "Updating a thread's state")
     place = place_of(body.checkpoint, body.checkpoint_id)
-    written = state_update.update(engine, caller, thread, place, [[StateUpdate(body.values, body.as_node)]])
+    written = state_update.update(stored, place, [[StateUpdate(body.values, body.as_node)]])
     checkpoint = cast(Checkpoint, written)
     return {"checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": written["checkpoint_id"]}
 
 
 @router.post("/history")
-def search_history(
-    thread: TheThread, body: HistoryQuery, engine: TheEngine, caller: TheCaller, began: Began
-) -> list[StateView]:
+def search_history(stored: TheState, body: HistoryQuery, began: Began) -> list[StateView]:
     """Newest first, across all branches. A page of large states holds fewer than `limit`; the last is empty."""
-    page = state_read.history(
-        engine,
-        caller,
-        thread,
+    page = stored.history(
         place_of(body.checkpoint),
         before=body.before or None,
         metadata=body.metadata,
         limit=body.limit,
-        until=max(follow.wait_until(engine, began), began + 10),
+        until=max(follow.wait_until(stored.engine, began), began + 10),
         trim=_selecting(body.select),
     )
     return cast(list[StateView], page)
@@ -166,11 +152,6 @@ def search_history(
 
 @router.get("/history")
 def get_history(
-    thread: TheThread,
-    engine: TheEngine,
-    caller: TheCaller,
-    began: Began,
-    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 10,
-    before: FreeText | None = None,
+    stored: TheState, began: Began, limit: PageLimit = 10, before: FreeText | None = None
 ) -> list[StateView]:
-    return search_history(thread, HistoryQuery(limit=limit, before=before), engine, caller, began)
+    return search_history(stored, HistoryQuery(limit=limit, before=before), began)

@@ -21,7 +21,7 @@ from threadkeep.http.protocol.bodies import (
     Json,
     Offset,
     PageSize,
-    TheThread,
+    TheState,
     ThreadInPath,
     selected,
     unsupported,
@@ -31,11 +31,13 @@ from threadkeep.identity import Caller
 from threadkeep.runs import threads
 from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.threads import Thread
-from threadkeep.service import follow, state_read, state_update, thread_search
+from threadkeep.service import follow, state_update, thread_search
 from threadkeep.service.config_policy import refuse_secrets
+from threadkeep.service.state_read import HEAD, ThreadState
 from threadkeep.service.thread_copy import copy_thread
 from threadkeep.service.thread_search import Filter, SortBy, ThreadStatus
 from threadkeep.storage.database import Row
+from threadkeep.storage.scoping import thread_key
 
 router = APIRouter(prefix="/threads", tags=["threads"], responses=documented(404))
 
@@ -110,9 +112,10 @@ def _view(engine: Engine, caller: Caller, row: Row, select: Sequence[str] | None
     thread = Thread(shown.pop("thread_key"), row["thread_id"], shown.pop("graph_id"))
     shown |= {"values": None, "interrupts": {}}
     if thread.graph_id in engine.graphs.ids and (not select or {"values", "interrupts"} & set(select)):
-        state = state_read.read(engine, caller, thread)
+        stored = ThreadState(engine, thread, caller)
+        state = stored.read()
         if row["status"] == "interrupted":
-            state = state_read.with_every_pause(engine, thread, state)
+            state = stored.with_every_pause(state)
         shown["values"] = state["values"] if state["created_at"] else None
         shown["interrupts"] = {
             task["id"]: task["interrupts"] for task in state["tasks"] if task["interrupts"]
@@ -129,23 +132,21 @@ def create_thread(engine: TheEngine, caller: TheCaller, body: NewThread = NewThr
         if body.if_exists == "do_nothing":
             raise unsupported("`supersteps` together with `if_exists`")
     thread_id, named = body.thread_id or str(uuid4()), body.metadata.get("graph_id")
-    graph_id = named if named in engine.graphs.ids else None
+    thread = Thread(thread_key(caller, thread_id), thread_id, named if named in engine.graphs.ids else None)
     may_exist = body.if_exists == "do_nothing" or body.thread_id is None
-    row = thread_search.create(
-        engine.db, caller, thread_id, body.metadata, graph_id=graph_id, may_exist=may_exist
-    )
+    row = thread_search.create(engine.db, caller, thread, body.metadata, may_exist=may_exist)
     if body.supersteps:
-        _fill(engine, caller, Thread(row["thread_key"], thread_id, graph_id), body.supersteps)
+        _fill(ThreadState(engine, thread, caller), body.supersteps)
         row = thread_search.get(engine.db, caller, thread_id)
     return _view(engine, caller, row)
 
 
-def _fill(engine: Engine, caller: Caller, thread: Thread, supersteps: list[Superstep]) -> None:
+def _fill(stored: ThreadState, supersteps: list[Superstep]) -> None:
     steps = [[StateUpdate(each.given(), each.as_node) for each in step.updates] for step in supersteps]
     try:
-        state_update.update(engine, caller, thread, state_read.HEAD, steps)
+        state_update.update(stored, HEAD, steps)
     except Invalid:
-        threads.delete(engine.backend, thread.key)
+        threads.delete(stored.engine.backend, [stored.thread.key])
         raise
 
 
@@ -220,6 +221,6 @@ def copy(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller) -> Threa
 
 
 @router.delete("/{thread_id}", status_code=204)
-def delete_thread(thread: TheThread, engine: TheEngine) -> None:
+def delete_thread(stored: TheState) -> None:
     """With its runs, approvals and checkpoints. A run under way stops, and writes nothing more."""
-    threads.delete(engine.backend, thread.key)
+    threads.delete(stored.engine.backend, [stored.thread.key])
