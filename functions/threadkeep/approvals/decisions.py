@@ -97,8 +97,8 @@ def expire(backend: Backend, approvals: Sequence[Approval], *, follows: bool = F
     )
 
 
-def still_pending(backend: Backend, thread_key: str, *, follows: bool = False) -> list[Approval]:
-    """What the thread waits for, once those that are overdue have been expired."""
+def expire_overdue(backend: Backend, thread_key: str, *, follows: bool = False) -> list[Approval]:
+    """Expires the thread's overdue approvals, and returns those that still wait."""
     waiting = records.waiting_on(backend.db, thread_key)
     expire(backend, waiting, follows=follows)
     return [each for each in waiting if not each.overdue]

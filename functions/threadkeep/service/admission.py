@@ -89,7 +89,7 @@ def explain(engine: Engine, caller: Caller, thread: Thread, refusal: Refused, if
         raise threads.busy()
     if refusal.reason != "approval_pending":
         raise refusal
-    pending = decisions.still_pending(engine.backend, thread.key, follows=True)
+    pending = decisions.expire_overdue(engine.backend, thread.key, follows=True)
     if any(each.kind == "unknown_outcome" for each in pending) and if_pending in ("reject", "cancel"):
         advice = (
             'A call here has an unknown outcome. Its approver must decide it; or send "if_pending": "queue".'

@@ -1,6 +1,5 @@
 """What a run gives a protocol client: its events as they come, and its result."""
 
-import contextlib
 import math
 from typing import Any
 
@@ -10,7 +9,6 @@ from threadkeep.graphs.client_json import as_text
 from threadkeep.identity import Caller
 from threadkeep.runs import events
 from threadkeep.runs.events import Event
-from threadkeep.runs.pending_work import PendingWork
 from threadkeep.service import run_read
 from threadkeep.service.follow import Follower
 from threadkeep.service.run_read import Run
@@ -25,6 +23,9 @@ _BUSY_PAUSE = 0.04
 class RunFollower(Follower[list[Event]]):
     """A look gives the new events, and leaves the run as it stands in `latest`."""
 
+    # The run is stored, and a 503 would invite the client to start it a second time.
+    outlasts = (Unavailable,)
+
     def __init__(
         self, engine: Engine, caller: Caller, run: Accepted, until: float, after: int | None = None
     ) -> None:
@@ -34,6 +35,7 @@ class RunFollower(Follower[list[Event]]):
         self.bytes_left: float = math.inf
         self.full = False
         super().__init__(engine, caller, run, until)
+        self._owes_a_step = run.claim is None
 
     def _queries(self) -> list[Statement]:
         run_id, ttl = self.run.run_id, self.engine.settings.event_ttl_seconds
@@ -48,15 +50,9 @@ class RunFollower(Follower[list[Event]]):
         if self.streams and run.ended and not behind:
             new += self._closing(run)
         if behind or new:
-            self._pause = 0 if behind else _BUSY_PAUSE
+            self.pause = 0 if behind else _BUSY_PAUSE
         self.ended, self.complete = run.ended, run.ended and not behind
         return new
-
-    def _move_on(self, pending: PendingWork) -> bool:
-        # The events that were just read must still reach the client. The next look tries again.
-        with contextlib.suppress(Unavailable):
-            return super()._move_on(pending)
-        return False
 
     def _take(self, run: Run, stored: list[Event]) -> list[Event]:
         first = (stored[0].id or 0) if stored else run.last_event + 1

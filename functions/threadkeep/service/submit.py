@@ -96,12 +96,12 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
         return _accept(state, replace(asked, request={**asked.request, "checkpoint": located.coordinates}))
     # From here on the checkpoint, if one was named, is the head: older clients name it on every turn.
     if "resume" in command:
-        pending = decisions.still_pending(engine.backend, state.thread.key)
+        pending = decisions.expire_overdue(engine.backend, state.thread.key)
         return _decide(state, asked, resume.answers(caller, pending, command["resume"], asked.received_at))
     if not (has_input or command):
         if located is None:
             raise Invalid("This thread has no state to continue from. Send `input`.", code="input_required")
-        pending = decisions.still_pending(engine.backend, state.thread.key)
+        pending = decisions.expire_overdue(engine.backend, state.thread.key)
         if stops := [(each, {"type": "approve"}) for each in pending if each.kind == "breakpoint"]:
             return _decide(state, asked, stops)
     return _accept(state, asked)

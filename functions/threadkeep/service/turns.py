@@ -1,5 +1,6 @@
 """A turn: the run that brought some input, and every run that resumed it. Any of their ids reads the whole."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -121,11 +122,13 @@ def poll(engine: Engine, caller: Caller, run_id: str, until: float) -> Turn:
 
 class _TurnFollower(Follower[Turn]):
     def wait(self, *, started_here: bool) -> Turn:
-        while True:
-            turn = self.look()
+        for turn in self.looks():  # noqa: B007
             if self.over or (started_here and self.pending and self.pending.run_due_in is None):
                 break
-            self.sleep()
+            if self.supervisor:
+                self.supervisor.wait(self.until - time.monotonic())
+            else:
+                time.sleep(self.pause)
         self.leave(watch=started_here)
         return turn or read(self.engine.db, self.caller, self.run.run_id)
 

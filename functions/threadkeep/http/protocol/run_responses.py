@@ -176,15 +176,13 @@ class _Live(StreamingResponse):
 
 async def _looks(follower: RunFollower) -> AsyncIterator[list[Event]]:
     """The new events, often none, until the run is complete or the time is up."""
+    looks = follower.looks()
     while not follower.over:
-        new = None
-        if follower.due:
-            # The run is stored, and a 503 would invite the client to start it a second time.
-            with contextlib.suppress(Unavailable):
-                new = await to_thread.run_sync(follower.look)
-        else:
+        yield await to_thread.run_sync(lambda: next(looks) or [])
+        wake_at = time.monotonic() + follower.pause
+        # The end of an attempt in this process cuts the pause short.
+        while time.monotonic() < wake_at and (follower.executing or not follower.supervisor):
             await anyio.sleep(_TICK_SECONDS)
-        yield new or []
 
 
 def _is_wanted(event: Event, modes: Collection[str]) -> bool:
