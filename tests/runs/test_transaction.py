@@ -1,9 +1,11 @@
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
 
 from tests.support.app import Wakes
 from threadkeep.identity import Caller
+from threadkeep.jobs import queue
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import lifecycle, transaction
 from threadkeep.runs.requests import NewRun
@@ -55,3 +57,11 @@ def test_a_change_is_announced_in_its_own_batch(backend, wire):
     transaction.commit(backend, KEY, lifecycle.cancel(KEY, run_id, "interrupt"), announce=run_id)
     assert wire.round_trips - before == 1
     assert backend.waker.take_due() == [{"job": f"run.finished:{run_id}"}]
+
+
+def test_a_job_for_later_is_not_woken_by_each_change_to_its_thread(backend):
+    def job(name, run_at):
+        return queue.enqueue("greet", Statement(f"SELECT '{name}', 'ana', '{KEY}', '{{}}'::jsonb"), run_at)
+
+    transaction.commit(backend, KEY, job("now", None), job("later", datetime.now(UTC) + timedelta(days=2)))
+    assert backend.waker.take_due() == [{"job": "now"}]

@@ -61,7 +61,7 @@ def enqueue(kind: str, jobs: Statement, run_at: datetime | None = None) -> State
     """Adds a job for each row of `jobs`: its id, owner, thread key and payload. Returns the ids that are new.
 
     It belongs in the batch that causes the work. Make each id from that cause, so that a repeat adds nothing.
-    `transaction.commit` wakes a thread's new jobs; `wake` any other once it is committed.
+    `transaction.commit` wakes a thread's new jobs that are due. `wake` any other, or leave it to the sweep.
     """
     return Statement(_ENQUEUE.format(jobs=jobs.sql), {**jobs.params, "kind": kind, "run_at": run_at})
 

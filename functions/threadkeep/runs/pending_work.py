@@ -22,7 +22,8 @@ _PENDING = f"""
 SELECT thread_key, lease_token::text,
     greatest(extract(epoch FROM lease_until - clock_timestamp()), 0)::float AS lease_left,
     (SELECT extract(epoch FROM due - clock_timestamp())::float FROM ({NEXT_RUN}) next) AS run_due_in,
-    ARRAY(SELECT job_id FROM threadkeep.jobs WHERE thread_key = %(thread_key)s AND attempt = 0) AS new_jobs,
+    ARRAY(SELECT job_id FROM threadkeep.jobs
+          WHERE thread_key = %(thread_key)s AND attempt = 0 AND not_before <= clock_timestamp()) AS new_jobs,
     (SELECT extract(epoch FROM min(expires_at) - clock_timestamp())::float FROM threadkeep.approvals
      WHERE thread_key = %(thread_key)s AND status = 'pending') AS expiry_in
 FROM threadkeep.threads WHERE thread_key = %(thread_key)s
