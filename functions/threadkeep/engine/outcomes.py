@@ -21,6 +21,7 @@ class Outcome:
 
     @property
     def ends_run(self) -> bool:
+        """If so, `status` is the run's final one."""
         return self.status not in ("handed_over", "retry")
 
 

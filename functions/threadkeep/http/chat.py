@@ -101,6 +101,7 @@ def ask(
         body.graph,
         if_pending=if_pending,
         create_thread=True,
+        is_chat_message=True,
         idempotency=Idempotency.of(
             caller, idempotency_key, "ask", body.question, body.thread_id, body.graph, if_pending
         ),

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import lineage
-from threadkeep.storage.database import Database, Refused, Statement
+from threadkeep.storage.database import Database, Refused, Statement, to_json
 from threadkeep.storage.scoping import thread_key
 
 # For the SET clause of a statement that changes a thread's state. The memory job reads it next.
 CHANGED = "updated_at = now(), unread_at = CASE WHEN NOT temporary THEN clock_timestamp() END"
+_LABEL = """
+UPDATE threadkeep.threads SET metadata = metadata || %(metadata)s::jsonb, updated_at = now()
+WHERE thread_key = %(key)s AND metadata <> metadata || %(metadata)s::jsonb
+"""
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,11 @@ def lock(key: str) -> Statement:
     return Statement(
         "SELECT FROM threadkeep.threads WHERE thread_key = %(key)s FOR NO KEY UPDATE", {"key": key}
     )
+
+
+def labelling(key: str, metadata: dict[str, Any]) -> Statement:
+    """Merges `metadata` into the thread's."""
+    return Statement(_LABEL, {"key": key, "metadata": to_json(metadata)})
 
 
 def mark_rewound(key: str) -> Statement:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Committed(NamedTuple):
-    """The rows of each statement. `changes` is empty if the reply to them was lost."""
+    """The rows of each statement. `changes` is empty if `done` found them stored already."""
 
     changes: list[list[Row]]
     read: list[list[Row]]

@@ -130,20 +130,22 @@ async def _check_values(graph: Graph, config: RunnableConfig, given: Any) -> Non
         return
     for name in given.keys() & builder.schemas[builder.input_schema].keys():
         channel = graph.channels.get(name)
-        if not isinstance(channel, BinaryOperatorAggregate) or not _fault(channel, MISSING, given[name]):
+        if not isinstance(channel, BinaryOperatorAggregate) or not _reducer_error(
+            channel, MISSING, given[name]
+        ):
             continue
         # A removal, for one, makes sense only on the real state.
         current = (await state_of(graph, config)).values.get(name, MISSING)
-        if fault := _fault(channel, current, given[name]):
+        if fault := _reducer_error(channel, current, given[name]):
             raise Invalid(f"The graph cannot take this `input.{name}`: {fault}", code="invalid_input")
-    if _misfit(graph, {}, given):
+    if _schema_error(graph, {}, given):
         # A field's validator may need the other fields.
         current = (await state_of(graph, config)).values
-        if fault := _misfit(graph, current, given):
+        if fault := _schema_error(graph, current, given):
             raise Invalid(f"The graph cannot take this {fault}", code="invalid_input")
 
 
-def _misfit(graph: Any, current: dict[str, Any], given: dict[str, Any]) -> str | None:
+def _schema_error(graph: Any, current: dict[str, Any], given: dict[str, Any]) -> str | None:
     """A Pydantic schema's objection to a value that is stored as it is given, with no reducer."""
     schema = graph.builder.input_schema
     stored = {name for name in given if isinstance(graph.channels.get(name), LastValue)}
@@ -160,7 +162,7 @@ def _misfit(graph: Any, current: dict[str, Any], given: dict[str, Any]) -> str |
     return None
 
 
-def _fault(channel: BinaryOperatorAggregate[Any], current: Any, value: Any) -> str | None:
+def _reducer_error(channel: BinaryOperatorAggregate[Any], current: Any, value: Any) -> str | None:
     try:
         channel.from_checkpoint(current).update([copy.deepcopy(value)])
     except Exception as error:

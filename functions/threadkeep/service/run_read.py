@@ -1,4 +1,4 @@
-"""Runs as the protocol shows them: one at a time, where `engine.turns` reads a whole turn."""
+"""Runs as the protocol shows them: one at a time, where `turns` reads a whole turn."""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -45,7 +45,7 @@ SELECT checkpoint_id, metadata -> 'parents' AS parents,
             WHERE thread_id = %(key)s AND checkpoint_ns = parent.key AND checkpoint_id = parent.value
                 AND idx >= 0 AND strpos(c.checkpoint_ns, task_id) > 0
           ))
-    ) AS parents_wait
+    ) AS still_inside
 FROM checkpoints c WHERE {_THREAD} AND checkpoint_id = coalesce(%(id)s, checkpoint_id)
 ORDER BY checkpoint_id DESC LIMIT 1
 """
@@ -83,10 +83,10 @@ class Located:
     # The thread stands there now.
     newest: bool
     # The thread stands in that graph now. Always so for the root.
-    parents_wait: bool
+    still_inside: bool
 
     @property
-    def is_of_one_call(self) -> bool:
+    def in_per_call_subgraph(self) -> bool:
         """A subgraph keeps its checkpoints under the id of the task that called it, which no replay has again."""
         return ":" in self.coordinates["checkpoint_ns"]
 
@@ -94,7 +94,7 @@ class Located:
         parent = self.coordinates["checkpoint_map"].get("")
         advice = (
             "The thread is still inside it: update the state at this checkpoint, then run with no input."
-            if self.parents_wait
+            if self.still_inside
             else f"To run all of it again, replay from the parent's checkpoint {parent}, or from an earlier one. "
             "To change its result, update the parent's state as that node."
         )
@@ -205,7 +205,7 @@ class ThreadState:
         coordinates = {"checkpoint_ns": place.ns, "checkpoint_id": row["checkpoint_id"]}
         if place.ns:
             coordinates["checkpoint_map"] = {**(row["parents"] or {}), place.ns: row["checkpoint_id"]}
-        return Located(coordinates, row["last"] and row["parents_wait"], row["parents_wait"])
+        return Located(coordinates, row["last"] and row["still_inside"], row["still_inside"])
 
     def _as_stored(self, place: CheckpointAddress) -> CheckpointAddress:
         """A task's namespace has its id, but a subgraph with `checkpointer=True` is stored under its name alone."""

@@ -54,7 +54,7 @@ def update(state: ThreadState, place: CheckpointAddress, steps: Steps) -> dict[s
     engine, key = state.engine, state.thread.key
     params = {"thread_key": key, "graph_id": state.thread.graph_id or _only_graph(engine)}
     located = state.locate(place)
-    if located and located.is_of_one_call and not located.parents_wait:
+    if located and located.in_per_call_subgraph and not located.still_inside:
         raise located.would_start_over()
     fence = _take_lease(state)
     saver = ThreadSaver(engine.db, key, fence=fence, deferred=True)

@@ -1,4 +1,4 @@
-"""The one way to start a run: new input, a replay, a command or a decision, whichever route it came by."""
+"""The one way to ask for a run, whichever route it came by: new input, a replay, a command or a resume."""
 
 import contextlib
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from threadkeep.runs import lifecycle, stateless, threads, transaction
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
 from threadkeep.runs.threads import Thread
-from threadkeep.service import admission, input_policy, resume, thread_search
+from threadkeep.service import admission, input_policy, resume
 from threadkeep.service.admission import IfPending
 from threadkeep.service.assistants import Assistant
 from threadkeep.service.state_read import HEAD, CheckpointAddress, ThreadState
@@ -37,7 +37,6 @@ class Submission:
     request: RunRequest
     # By default, the graph that the thread last ran.
     graph_id: str | None = None
-    # None for a chat message, whose `request` we have made ourselves.
     assistant: Assistant | None = None
     place: CheckpointAddress = HEAD
     strategy: Strategy = "enqueue"
@@ -48,6 +47,8 @@ class Submission:
     # Whether the caller stays, and so executes the run.
     attended: bool = True
     received_at: float | None = None
+    # We have made `request` ourselves, of one user message, so the input policy has nothing to refuse.
+    is_chat_message: bool = False
 
     @property
     def whole_request(self) -> RunRequest:
@@ -70,7 +71,8 @@ class Accepted:
 
 def submit(engine: Engine, asked: Submission) -> Accepted:
     # A repeat could fail the checks below, on the state that its first run left. No check of a chat message can.
-    if asked.assistant and asked.idempotency and (earlier := asked.idempotency.earlier_run(engine.db)):
+    key = None if asked.is_chat_message else asked.idempotency
+    if key and (earlier := key.earlier_run(engine.db)):
         return Accepted(*earlier)
     if asked.graph_id is not None:
         engine.graphs.require(asked.graph_id)
@@ -91,7 +93,7 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
                 "Run from that checkpoint with no input, then answer the new pause.",
                 code="stale_checkpoint",
             )
-        if located.is_of_one_call and not has_input:
+        if located.in_per_call_subgraph and not has_input:
             raise located.would_start_over()
         return _accept(state, replace(asked, request={**asked.request, "checkpoint": located.coordinates}))
     # From here on the checkpoint, if one was named, is the head: older clients name it on every turn.
@@ -109,7 +111,7 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
 
 def _accept(state: ThreadState, asked: Submission) -> Accepted:
     """Stores the run. If the caller stays and the thread is free, the same round trip claims it and loads its state."""
-    (_check_request if asked.assistant else _check_takes_messages)(state, asked)
+    (_check_takes_messages if asked.is_chat_message else _check_request)(state, asked)
     engine, thread = state.engine, state.thread
     run_id, fence = str(uuid4()), Fence(thread.key)
     claiming = [lifecycle.claim(fence, engine.settings.lease_seconds), *head.load(thread.key)]
@@ -143,7 +145,7 @@ def _changes(engine: Engine, key: str, asked: Submission, run_id: str) -> Iterat
     only_if_idle = asked.strategy == "reject"
     yield admission.check(engine, asked.caller, key, run, asked.if_pending, only_if_idle=only_if_idle)
     if asked.assistant:
-        yield thread_search.labelling(key, {"assistant_id": asked.assistant.assistant_id})
+        yield threads.labelling(key, {"assistant_id": asked.assistant.assistant_id})
     if asked.strategy == "interrupt" or asked.strategy == "rollback":
         yield lifecycle.cancel(key, None, asked.strategy)
     if asked.thread_id is None and not asked.keep_thread:

@@ -1,13 +1,10 @@
-"""A user's threads as the protocol shows them: creating, labelling, finding and counting."""
+"""A user's threads as the protocol shows them: one, a page of them, or their number."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from uuid import uuid4
 
-from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
-from threadkeep.runs.threads import Thread
 from threadkeep.storage.database import Database, Row, Statement, to_json
 from threadkeep.storage.scoping import thread_key
 
@@ -31,16 +28,6 @@ _NARROWED = {"busy": f"EXISTS ({_OPEN})", "interrupted": _PAUSED}
 
 _COLUMNS = f"""thread_key, thread_id, graph_id, created_at, updated_at, {_STATUS} AS status,
     metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id)) AS metadata"""
-
-_CREATE = """
-INSERT INTO threadkeep.threads (thread_key, owner, thread_id, graph_id, metadata, create_token)
-VALUES (%(key)s, %(owner)s, %(thread_id)s, %(graph_id)s, %(metadata)s, %(token)s)
-ON CONFLICT (thread_key) DO UPDATE SET create_token = threads.create_token RETURNING create_token = %(token)s AS made
-"""
-_LABEL = """
-UPDATE threadkeep.threads SET metadata = metadata || %(metadata)s::jsonb, updated_at = now()
-WHERE thread_key = %(key)s AND metadata <> metadata || %(metadata)s::jsonb
-"""
 
 
 @dataclass(frozen=True)
@@ -67,32 +54,16 @@ class Filter:
         return Statement(" AND ".join(tests), params)
 
 
-def _one(key: str) -> Statement:
+def query(key: str) -> Statement:
     return Statement(f"SELECT {_COLUMNS} FROM threadkeep.threads t WHERE thread_key = %(key)s", {"key": key})
-
-
-def labelling(key: str, metadata: dict[str, Any]) -> Statement:
-    """Merges `metadata` into the thread's."""
-    return Statement(_LABEL, {"key": key, "metadata": to_json(metadata)})
 
 
 def get(db: Database, caller: Caller, thread_id: str, *, label: dict[str, Any] | None = None) -> Row:
     key = thread_key(caller, thread_id)
-    rows = db.batch(*([labelling(key, label)] if label else []), _one(key))[-1]
+    rows = db.batch(*([threads.labelling(key, label)] if label else []), query(key))[-1]
     if not rows:
         raise threads.missing(thread_id)
     return rows[0]
-
-
-def create(db: Database, caller: Caller, thread: Thread, metadata: dict[str, Any], *, may_exist: bool) -> Row:
-    params = {**vars(thread), "owner": caller.owner, "metadata": to_json(metadata), "token": str(uuid4())}
-    [created], [row] = db.batch(Statement(_CREATE, params), _one(thread.key))
-    if not (created["made"] or may_exist):
-        raise Conflict(
-            f'You already have a thread {thread.thread_id!r}. Send "if_exists": "do_nothing" to get it.',
-            code="thread_exists",
-        )
-    return row
 
 
 def search(

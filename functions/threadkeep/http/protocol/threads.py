@@ -31,7 +31,7 @@ from threadkeep.identity import Caller
 from threadkeep.runs import threads
 from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.threads import Thread
-from threadkeep.service import follow, state_update, thread_search
+from threadkeep.service import follow, state_update, thread_create, thread_search
 from threadkeep.service.config_policy import refuse_secrets
 from threadkeep.service.state_read import HEAD, ThreadState
 from threadkeep.service.thread_copy import copy_thread
@@ -134,7 +134,7 @@ def create_thread(engine: TheEngine, caller: TheCaller, body: NewThread = NewThr
     thread_id, named = body.thread_id or str(uuid4()), body.metadata.get("graph_id")
     thread = Thread(thread_key(caller, thread_id), thread_id, named if named in engine.graphs.ids else None)
     may_exist = body.if_exists == "do_nothing" or body.thread_id is None
-    row = thread_search.create(engine.db, caller, thread, body.metadata, may_exist=may_exist)
+    row = thread_create.create(engine.db, caller, thread, body.metadata, may_exist=may_exist)
     if body.supersteps:
         _fill(ThreadState(engine, thread, caller), body.supersteps)
         row = thread_search.get(engine.db, caller, thread_id)

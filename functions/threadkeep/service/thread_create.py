@@ -1,0 +1,27 @@
+"""Creates an empty thread. A run's submission may also create its own."""
+
+from typing import Any
+from uuid import uuid4
+
+from threadkeep.errors import Conflict
+from threadkeep.identity import Caller
+from threadkeep.runs.threads import Thread
+from threadkeep.service.thread_search import query
+from threadkeep.storage.database import Database, Row, Statement, to_json
+
+_CREATE = """
+INSERT INTO threadkeep.threads (thread_key, owner, thread_id, graph_id, metadata, create_token)
+VALUES (%(key)s, %(owner)s, %(thread_id)s, %(graph_id)s, %(metadata)s, %(token)s)
+ON CONFLICT (thread_key) DO UPDATE SET create_token = threads.create_token RETURNING create_token = %(token)s AS made
+"""
+
+
+def create(db: Database, caller: Caller, thread: Thread, metadata: dict[str, Any], *, may_exist: bool) -> Row:
+    params = {**vars(thread), "owner": caller.owner, "metadata": to_json(metadata), "token": str(uuid4())}
+    [created], [row] = db.batch(Statement(_CREATE, params), query(thread.key))
+    if not (created["made"] or may_exist):
+        raise Conflict(
+            f'You already have a thread {thread.thread_id!r}. Send "if_exists": "do_nothing" to get it.',
+            code="thread_exists",
+        )
+    return row
