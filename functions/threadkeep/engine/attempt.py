@@ -120,8 +120,8 @@ class Attempt:
         if checkpoint or (given is None and "command" not in claim.request):
             await self._require_checkpoint(config)
         if command := claim.request.get("command"):
-            await open_tool_calls.check_command(graph, config, command.get("update"))
-            update = await open_tool_calls.closed_in_update(graph, config, command.get("update"))
+            update = command.get("update")
+            update = await open_tool_calls.closed_in_update(graph, config, update, by_command=True)
             given = as_command({**command, "update": update})
             removed_nodes.require_nodes(graph, removed_nodes.goto_targets(command.get("goto", [])))
         elif not claim.caller.operator and "assistant_id" in claim.request:

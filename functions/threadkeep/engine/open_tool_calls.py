@@ -24,6 +24,9 @@ from threadkeep.graphs.messages import messages_in, takes_messages
 from threadkeep.graphs.snapshots import saver_of, state_of
 from threadkeep.storage.saver import ThreadSaver
 
+# Calls, and the state that they are open in.
+Orphaned = tuple[list[ToolCall], StateSnapshot]
+
 
 def open_calls(messages: list[BaseMessage]) -> list[ToolCall]:
     answered = set()
@@ -86,22 +89,33 @@ def _write_before_input(saved: CheckpointTuple, results: Sequence[BaseMessage]) 
         saved.pending_writes.append((NULL_TASK_ID, "messages", results))
 
 
-async def check_command(graph: Graph, config: RunnableConfig, update: Any) -> None:
-    """A command keeps the waiting step, so its calls may yet run: they cannot be closed, nor left behind."""
-    if await _orphaned_by(graph, config, update) and (await state_of(graph, config)).tasks:
+async def orphaned_by(
+    graph: Graph, config: RunnableConfig, values: Any, *, by_command: bool
+) -> Orphaned | None:
+    """The open calls that an update would put a message after. Editing a call, or giving its result, orphans none.
+
+    A command keeps the waiting step, so its calls may yet run: they cannot be closed, nor left behind.
+    """
+    new = _listed(values.get("messages")) if isinstance(values, dict) else []
+    if not (new and _appends_messages(graph)) or config["configurable"].get("checkpoint_ns"):
+        return None
+    live = await state_of(graph, config)
+    stored = await _stored_messages(graph, live) if live.created_at else []
+    calls = _left_open(stored, new) if open_calls(stored) else []
+    if calls and by_command and live.tasks:
         raise Invalid(
             "`command.update` adds a message after a tool call that still waits to run. "
             "Send the message as `input`, or update the thread's state: either closes the call.",
             code="invalid_update",
         )
+    return (calls, live) if calls else None
 
 
-async def closed_in_update(graph: Graph, config: RunnableConfig, values: Any) -> Any:
+async def closed_in_update(graph: Graph, config: RunnableConfig, values: Any, *, by_command: bool) -> Any:
     """`values`, with a truthful result for each call that it would orphan, before its own messages."""
-    if not (calls := await _orphaned_by(graph, config, values)):
+    if not (orphaned := await orphaned_by(graph, config, values, by_command=by_command)):
         return values
-    results = await _results(graph, calls, await state_of(graph, config))
-    return {**values, "messages": [*results, *_listed(values["messages"])]}
+    return {**values, "messages": [*await _results(graph, *orphaned), *_listed(values["messages"])]}
 
 
 async def _results(graph: Graph, calls: list[ToolCall], live: StateSnapshot) -> list[ToolMessage]:
@@ -115,14 +129,8 @@ async def _stored_messages(graph: Graph, live: StateSnapshot) -> list[BaseMessag
     return messages_in((await graph.aget_state(live.config)).values)
 
 
-async def _orphaned_by(graph: Graph, config: RunnableConfig, values: Any) -> list[ToolCall]:
-    """The open calls that an update would put a message after. Editing a call, or giving its result, orphans none."""
-    new = _listed(values.get("messages")) if isinstance(values, dict) else []
-    if not (new and _appends_messages(graph)) or config["configurable"].get("checkpoint_ns"):
-        return []
-    live = await state_of(graph, config)
-    if not (live.created_at and open_calls(stored := await _stored_messages(graph, live))):
-        return []
+def _left_open(stored: list[BaseMessage], new: list[Any]) -> list[ToolCall]:
+    """The calls that would have no result before the first message that `new` adds."""
     try:
         merged = cast(list[BaseMessage], add_messages(cast(Any, stored), copy.deepcopy(new)))
     except Exception:

@@ -13,7 +13,7 @@ from langgraph.channels import BinaryOperatorAggregate, LastValue
 from pydantic import BaseModel, ValidationError
 
 from threadkeep.compat.pregel import MISSING
-from threadkeep.engine.open_tool_calls import check_command
+from threadkeep.engine.open_tool_calls import orphaned_by
 from threadkeep.errors import Invalid
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.messages import as_message, check_ids, converts_messages, message_lists, takes_messages
@@ -40,7 +40,7 @@ async def check(
     command, given = request.get("command", {}), request.get("input")
     if unknown := sorted(goto_targets(command.get("goto", [])) - {*graph.nodes, "__end__"}):
         raise Invalid(f"`goto`: the graph has no node {unknown[0][:100]!r}.", code="unknown_node")
-    await check_command(graph, config, command.get("update"))
+    await orphaned_by(graph, config, command.get("update"), by_command=True)
     if given is None:
         return
     if hasattr(graph, "builder") and "__root__" not in graph.channels and not isinstance(given, dict):

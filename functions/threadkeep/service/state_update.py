@@ -106,7 +106,8 @@ async def _write(
     (first, *beside), *later = steps
     saver_of(graph).ignore_unused(unused_values.in_update(graph, first.values, forks=forks))
     try:
-        first = first._replace(values=await open_tool_calls.closed_in_update(graph, config, first.values))
+        values = await open_tool_calls.closed_in_update(graph, config, first.values, by_command=False)
+        first = first._replace(values=values)
         return checkpoint_of(await graph.abulk_update_state(config, [[first, *beside], *later])) or {}
     except (ThreadkeepError, Refused):
         raise
