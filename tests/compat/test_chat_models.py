@@ -12,21 +12,9 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
-from tests.support.dripping import Drip
+from tests.support.dripping import WAYS, Drip
 from tests.support.providers import DeepSeek
 from threadkeep.compat.chat_models import OpenAIHooks, add_mixins, is_provider, on_response
-
-
-async def _read_stream(client):
-    return [chunk async for chunk in client.astream("hi")]
-
-
-WAYS = {
-    "sync": lambda client: client.invoke("hi"),
-    "async": lambda client: asyncio.run(client.ainvoke("hi")),
-    "sync stream": lambda client: list(client.stream("hi")),
-    "async stream": lambda client: asyncio.run(_read_stream(client)),
-}
 
 
 def stock_client(model, provider="openai", **options):

@@ -1,26 +1,12 @@
 """A server that drips bytes for ever. Without a limit on the whole call, these would never end."""
 
-import asyncio
-
 import pytest
 from langchain_core.exceptions import ModelTimeoutError
 
-from tests.support.dripping import Drip
+from tests.support.dripping import WAYS, Drip
 from threadkeep.models import embeddings
 from threadkeep.models.chat import chat_model
 from threadkeep.settings import Settings
-
-
-async def _read_stream(client):
-    return [chunk async for chunk in client.astream("hi")]
-
-
-WAYS = {
-    "sync": lambda client: client.invoke("hi"),
-    "async": lambda client: asyncio.run(client.ainvoke("hi")),
-    "sync stream": lambda client: list(client.stream("hi")),
-    "async stream": lambda client: asyncio.run(_read_stream(client)),
-}
 
 
 @pytest.mark.parametrize(

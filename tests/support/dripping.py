@@ -3,6 +3,7 @@
 `slow.hung_up` is an Event, set once the client has closed the connection.
 """
 
+import asyncio
 import json
 import threading
 import time
@@ -33,3 +34,16 @@ class _Endless:
                 time.sleep(0.02)
         finally:
             self._abandoned.set()
+
+
+async def _read_stream(client):
+    return [chunk async for chunk in client.astream("hi")]
+
+
+# Every way to call a chat model.
+WAYS = {
+    "sync": lambda client: client.invoke("hi"),
+    "async": lambda client: asyncio.run(client.ainvoke("hi")),
+    "sync stream": lambda client: list(client.stream("hi")),
+    "async stream": lambda client: asyncio.run(_read_stream(client)),
+}
