@@ -7,6 +7,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send
 
 from threadkeep.engine import settling, supervisor
+from threadkeep.runs import lifecycle
+from threadkeep.storage.database import Statement
 
 RUN = {"assistant_id": "g", "input": {}, "if_not_exists": "create"}
 
@@ -58,3 +60,18 @@ def test_a_run_that_dies_after_its_last_checkpoint_repeats_no_step(serve, model,
     alice = serve(lease_seconds=1).client()
     assert alice.ask("Hi")["answer"] == "Hello."
     assert ([each["content"] for each in alice.history()], len(model.requests)) == (["Hi", "Hello."], 1)
+
+
+def test_a_refusal_of_the_settling_batch_is_not_taken_for_a_cancel(serve, model, monkeypatch):
+    finish = lifecycle.finish
+
+    def refuse_once(*_, **__):
+        monkeypatch.setattr(lifecycle, "finish", finish)
+        return Statement("SELECT threadkeep.require(false, 'something else')")
+
+    monkeypatch.setattr(lifecycle, "finish", refuse_once)
+    model.rule = lambda request: "Hello."
+    app = serve(lease_seconds=1)
+    assert app.client().ask("Hi")["answer"] == "Hello."
+    # The attempt gave up and was rescued. Taking it for a cancel would have sent the batch again.
+    assert app.db.row("SELECT status, attempt FROM threadkeep.runs") == {"status": "success", "attempt": 2}
