@@ -48,6 +48,8 @@ class Settings(BaseSettings):
     operator_role: str = Field("threadkeep-operator", min_length=1)
 
     queue_url: str = ""
+    notice_queue_url: str = ""
+    background_queue_url: str = ""
     mail_from: str = ""
     mail_language: Literal["en", "zh"] = "en"
     public_url: str = ""
@@ -65,6 +67,7 @@ class Settings(BaseSettings):
     approval_ttl_seconds: float = Field(259200, gt=0)
     memory_idle_seconds: float = Field(900, ge=0)
     runs_per_minute: int = Field(60, ge=0)
+    active_runs_per_user: int = Field(0, ge=0)
     event_ttl_seconds: float = Field(3600, gt=0)
     retention_days: float = Field(0, ge=0)
     keep_audit: bool = False
@@ -93,7 +96,7 @@ class Settings(BaseSettings):
 
     @field_validator(
         "openai_base_url", "jwks_url", "queue_url", "public_url", "webhook_url", "transfer_url",
-        "geocoding_url", "forecast_url",
+        "geocoding_url", "forecast_url", "notice_queue_url", "background_queue_url",
     )  # fmt: skip
     @classmethod
     def _is_a_web_address(cls, value: str) -> str:
@@ -119,6 +122,8 @@ class Settings(BaseSettings):
     def _settings_agree(self) -> "Settings":
         if self.jwt_secret and self.jwks_url:
             raise ValueError(f"set {PREFIX}JWT_SECRET or {PREFIX}JWKS_URL, not both")
+        if (self.notice_queue_url or self.background_queue_url) and not self.queue_url:
+            raise ValueError(f"the queues for notices and background work need {PREFIX}QUEUE_URL, for runs")
         if self.webhook_url and not self.webhook_secret:
             raise ValueError(f"{PREFIX}WEBHOOK_URL needs {PREFIX}WEBHOOK_SECRET, to sign with")
         if self.mail_from and not self.public_url:

@@ -32,8 +32,9 @@ def test_a_pause_mails_its_owner_as_text_and_html(site, aws):
 def test_the_mail_is_staged_with_the_pause_so_a_lost_wake_up_only_delays_it(site):
     shop = site()
     shop.alice.ask(ASK)
-    [job] = shop.db.rows("SELECT xmin::text FROM threadkeep.jobs WHERE kind = 'mail'")
-    assert shop.db.rows("SELECT xmin::text FROM threadkeep.approvals") == [job]
+    [job] = shop.db.rows("SELECT not_before AS began FROM threadkeep.jobs WHERE kind = 'mail'")
+    # Both are the start of the transaction that wrote them.
+    assert shop.db.rows("SELECT created_at AS began FROM threadkeep.approvals") == [job]
     shop.app.wakes.waiting.clear()
     assert shop.mails() == []
     sweep(shop.backend)

@@ -46,7 +46,9 @@ def hooked(site, receiver):
 
 
 def drain(shop):
-    eventually(lambda: shop.app.work() or not shop.db.rows("SELECT 1 FROM threadkeep.jobs"))
+    eventually(
+        lambda: shop.app.work() or not shop.db.rows("SELECT FROM threadkeep.jobs WHERE kind = 'webhook'")
+    )
 
 
 def test_the_backend_hears_of_each_approval_decision_and_run(hooked, receiver):

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from tests.chaos import audit, checker, counts, witness
 from tests.chaos.clients import Clients
 from tests.chaos.faults import STATEMENTS, TRAVEL_STATEMENTS, Faults
-from tests.chaos.light_queue import LightQueue
 from tests.chaos.people import People
 from tests.chaos.picky_payments import PickyPayments
 from tests.chaos.records import Records
 from tests.chaos.travellers import CONFIG, Travellers
 from tests.support.deployment import Deployment
+from tests.support.light_queue import LightQueue
 from tests.support.model import ScriptedModel
 from tests.support.nursery import ROOT
 from tests.support.waiting import at_once

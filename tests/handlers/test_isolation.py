@@ -15,6 +15,7 @@ ITEM = {"namespace": ["notes"], "key": "a"}
 ASK = {"question": "Hello", "thread_id": "t", "graph": "agent"}
 BODIES = {
     "RunBody": {"assistant_id": "counter", "input": {}},
+    "NewCron": {"assistant_id": "counter", "schedule": "0 9 1 1 *"},
     "NewThread": {"thread_id": "t"},
     "NewAssistant": {"graph_id": "counter"},
     "AssistantSearch": {"name": "Kept"},
@@ -30,6 +31,7 @@ QUERIES = {"get_item": {"namespace": "notes", "key": "a"}, "history": {"thread_i
 # These name nothing of another's: they make or remove something of the caller's own. They go last.
 OWN = ["export_my_data", "erase_my_data", "create_thread", "create_assistant", "put_item", "delete_item"]
 OWN += [
+    "create_cron",
     "create_stateless_run",
     "wait_for_stateless_run",
     "stream_stateless_run",
@@ -57,6 +59,8 @@ def test_a_second_user_gets_404_or_nothing_on_every_route(deploy, tmp_path, tena
     names["run_id"] = next(iter(list(stream(alice, assistant, {"answer": SECRET})))).data["run_id"]
     names["memory_id"] = hers.post("/memories", json={"content": SECRET}).json()["id"]
     names["approval_id"] = hers.get("/approvals").json()["approvals"][0]["id"]
+    cron = alice.crons.create_for_thread("t", assistant, schedule="0 9 1 1 *", input={"answer": SECRET})
+    names["cron_id"] = cron["cron_id"]
     names["checkpoint_id"] = alice.threads.get_state("t")["checkpoint_id"]
 
     def everything():
@@ -66,6 +70,7 @@ def test_a_second_user_gets_404_or_nothing_on_every_route(deploy, tmp_path, tena
             alice.threads.search(),
             alice.threads.get_history("t"),
             alice.store.search_items([]),
+            alice.crons.search(select=["cron_id", "payload", "enabled"]),
             waiting,
             memories,
         )

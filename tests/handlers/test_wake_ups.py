@@ -21,8 +21,8 @@ def leave_for_the_worker(it, db, thread_id="t"):
     paused = it.alice.ask("Transfer 1 to Bo", thread_id)
     assert it.alice.ask("Next", thread_id, if_pending="queue")["status"] == "running"
     it.alice.decide(paused, "reject")
-    row = db.row("SELECT thread_key FROM threadkeep.threads WHERE thread_id = %(id)s", id=thread_id)
-    return json.dumps({"thread": row["thread_key"]})
+    row = db.row("SELECT thread_key, owner FROM threadkeep.threads WHERE thread_id = %(id)s", id=thread_id)
+    return json.dumps({"thread": row["thread_key"], "group": row["owner"]})
 
 
 def batch(*bodies):

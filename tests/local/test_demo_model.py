@@ -4,9 +4,9 @@ import pytest
 from tests.support.waiting import eventually
 from tests.support.weather import OpenMeteo
 from threadkeep.local.demo.endpoint import running_demo_model
-from threadkeep.memory.schedule import stage_readings
 from threadkeep.models.chat import chat_model
 from threadkeep.settings import Settings
+from threadkeep.worker.sweep import stage_memories
 
 TOOLS = ["transfer", "weather_now", "weather_3_days", "weather_7_days"]
 
@@ -269,7 +269,7 @@ def test_the_memory_job_adds_and_replaces_facts(serve, demo_url, first, then, ke
     alice = app.client()
     for number, text in enumerate([first, then]):
         alice.ask(text, f"thread-{number}")
-        stage_readings(app.engine.backend)
+        stage_memories(app.engine.backend)
         app.work()
 
     memories = alice.get("/memories").json()["memories"]

@@ -17,6 +17,7 @@ from threadkeep.storage.database import Statement
 # The start of any simple query, in Postgres's protocol.
 ANY_BATCH = b"Q\0"
 RUN = {"assistant_id": "g", "input": {"messages": [{"role": "user", "content": "hi"}]}}
+CRON = {**RUN, "schedule": "0 9 1 1 *"}
 ITEM = {"namespace": ["notes"], "key": "a"}
 NOTE = {"messages": [{"role": "user", "content": "note"}]}
 STEPS = [{"updates": [{"as_node": "shop", "values": NOTE}]}] * 2
@@ -46,6 +47,11 @@ REQUESTS = [
     *((f"POST {start}/runs{how}", RUN) for start in ("", "/threads/{thread_id}") for how in ("", "/wait", "/stream")),
     ("POST /threads/paused/runs/wait", {"assistant_id": "g", "command": {"resume": {"type": "approve"}}}),
     ("POST /threads/{thread_id}/runs/{run_id}/cancel", None),
+    ("POST /runs/crons", CRON),
+    ("POST /threads/{thread_id}/runs/crons", CRON),
+    ("PATCH /runs/crons/{cron_id}", {"schedule": "0 8 1 1 *"}),
+    ("DELETE /runs/crons/{cron_id}", None),
+    ("POST /threads/{thread_id}/runs", {**RUN, "after_seconds": 600}),
     ("PUT /store/items", {**ITEM, "value": {"a": 2}}),
     ("DELETE /store/items", ITEM),
 ]  # fmt: skip
@@ -56,6 +62,8 @@ _COUNTS = {
     "threadkeep.approvals": "status",
     "threadkeep.effects": "calls",
     "threadkeep.assistants": "version",
+    "threadkeep.crons": "schedule",
+    "threadkeep.jobs": "kind",
     "checkpoints": "",
     "store": "",
 }
@@ -78,6 +86,8 @@ def prepare(client, route):
         names["memory_id"] = client.post("/memories", json={"content": "Likes tea"}).json()["id"]
     if "assistant_id" in route:
         names["assistant_id"] = client.post("/assistants", json={"graph_id": "g"}).json()["assistant_id"]
+    if "cron_id" in route:
+        names["cron_id"] = client.post("/runs/crons", json=CRON).json()["cron_id"]
     client.put("/store/items", json={**ITEM, "value": {"a": 1}})
     return route.format(**names).split()
 
@@ -108,7 +118,9 @@ def test_a_lost_reply_changes_nothing_for_the_caller(serve, wire, db, monkeypatc
             for table, by in _COUNTS.items()
         )
         said = (
-            reply.json().get("status") if path.startswith(("/chat", "/approvals")) else "error" in reply.text
+            reply.json().get("status")
+            if path.startswith(("/chat", "/approvals"))
+            else re.search(r"(?<!last_)error", reply.text) is not None
         )
         return lost.reached.is_set(), (reply.status_code, said, db.batch(*map(Statement, counts)))
 

@@ -41,7 +41,7 @@ def test_a_batch_whose_reply_is_lost_knows_its_own_work_and_still_wakes_the_work
     _, committed = add_first_run(backend)
     lost.wait_until_reached()
     assert committed == ([], [[{"count": 1}]])
-    assert backend.waker.take_due() == [{"thread": KEY}]
+    assert backend.waker.take_due() == [{"thread": KEY, "group": "ana"}]
 
 
 def test_a_batch_that_someone_else_got_ahead_of_is_refused_and_wakes_nothing(backend, db):
@@ -55,13 +55,18 @@ def test_a_change_is_announced_in_its_own_batch(backend, wire):
     run_id, _ = add_first_run(backend, wake_after=None)
     before = wire.round_trips
     transaction.commit(backend, KEY, lifecycle.cancel(KEY, run_id, "interrupt"), announce=run_id)
-    assert wire.round_trips - before == 1
-    assert backend.waker.take_due() == [{"job": f"run.finished:{run_id}"}]
+    # The second notes that the job has been woken.
+    assert wire.round_trips - before == 2
+    assert b"run.finished" in wire.sent[-2] and b"SET cancel" in wire.sent[-2]
+    assert backend.waker.take_due() == [
+        {"job": f"run.finished:{run_id}", "lane": "background", "group": "ana"}
+    ]
 
 
-def test_a_job_for_later_is_not_woken_by_each_change_to_its_thread(backend):
+def test_a_job_is_not_woken_again_by_each_change_to_its_thread(backend):
     def job(name, run_at):
         return queue.enqueue("greet", Statement(f"SELECT '{name}', 'ana', '{KEY}', '{{}}'::jsonb"), run_at)
 
     transaction.commit(backend, KEY, job("now", None), job("later", datetime.now(UTC) + timedelta(days=2)))
-    assert backend.waker.take_due() == [{"job": "now"}]
+    transaction.commit(backend, KEY)
+    assert [wake["job"].partition(":")[0] for _, wake in backend.waker.waiting] == ["now", "look_ahead"]

@@ -11,10 +11,10 @@ from tests.support.waiting import in_background
 from threadkeep import caller, once
 from threadkeep.agent.graph import build
 from threadkeep.identity import Caller
-from threadkeep.memory.schedule import stage_readings
 from threadkeep.service import user_erasure
 from threadkeep.settings import Settings
 from threadkeep.storage.scoping import thread_key
+from threadkeep.worker.sweep import stage_memories
 
 ZELDA = Caller("zelda")
 THREADS = ["zelda-paid", "zelda-waits", "zelda-shop"]
@@ -80,7 +80,7 @@ def test_erasure_leaves_no_trace_in_any_table_and_spares_everyone_else(start, aw
         "/threads/zelda-paid/runs/stream", json={"assistant_id": "agent", "input": {"messages": ["zelda"]}}
     )
     app.work()
-    stage_readings(app.engine.backend)
+    stage_memories(app.engine.backend)
     assert {"events", "links", "jobs", "store_vectors"} < tables_with_traces(app.db)
     assert len(tables_with_traces(app.db)) >= 17
 

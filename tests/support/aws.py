@@ -10,6 +10,7 @@ The fixture also points this process's own boto3 clients, `threadkeep.aws.client
 simple two-part mail moto keeps only the HTML; a raw MIME mail keeps both parts.
 """
 
+import copy
 import email
 import email.policy
 import html
@@ -66,9 +67,7 @@ class Aws:
     def __init__(self, endpoint):
         self.endpoint = endpoint
         name = f"threadkeep-{uuid.uuid4().hex[:12]}"
-        self.queue_arn = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}"
-        queue = self.client("sqs").create_queue(QueueName=name, Attributes={"VisibilityTimeout": "3600"})
-        self.queue_url = queue["QueueUrl"]
+        self._make_queue(name)
         self.mail_from = f"{name}@example.com"
         self.accept_mail()
         self._earlier_mail = len(_outbox())
@@ -80,6 +79,19 @@ class Aws:
             "THREADKEEP_QUEUE_URL": self.queue_url,
             "THREADKEEP_MAIL_FROM": self.mail_from,
         }
+
+    def lane(self, name):
+        """The same, with a new queue; or for "runs", with this one."""
+        if name == "runs":
+            return self
+        other = copy.copy(self)
+        other._make_queue(f"{self.queue_arn.rpartition(':')[2]}-{name}")
+        return other
+
+    def _make_queue(self, name):
+        self.queue_arn = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}"
+        queue = self.client("sqs").create_queue(QueueName=name, Attributes={"VisibilityTimeout": "3600"})
+        self.queue_url = queue["QueueUrl"]
 
     def client(self, service):
         return _client(self.endpoint, service)

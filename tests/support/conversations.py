@@ -2,7 +2,7 @@
 
 import json
 
-from threadkeep.memory.schedule import stage_readings
+from threadkeep.worker.sweep import stage_memories
 
 
 def findings(*changes, summary="They talked."):
@@ -30,7 +30,7 @@ def readings(model):
 
 
 def run_task(app):
-    staged = stage_readings(app.engine.backend)["threads_staged"]
+    staged = stage_memories(app.engine.backend)["threads_staged"]
     app.work()
     return staged
 

@@ -23,6 +23,7 @@ Besides settings, `deploy` takes:
     database_url=wire.url                              # a setting like any other
     timeouts={"api": 10, "worker": 5}                  # seconds; the defaults are TIMEOUTS
     gateway_timeout=3
+    lanes=True                                         # three queues, each with its pump in `stack.pumps`
     env={"PYTHONPATH": ...}                            # other variables
     handlers={"api": "baseline.handler"}
     max_sandboxes=2, extensions=False, python=..., task_root=...    # for every `Function`
@@ -43,6 +44,7 @@ from tests.support.tokens import JWT_SECRET
 from threadkeep.settings import PREFIX, Settings
 
 TIMEOUTS = {"api": 120, "links": 30, "worker": 900, "schedule": 300, "migrate": 300}
+_LANES = {"runs": "queue_url", "notices": "notice_queue_url", "background": "background_queue_url"}
 _FUNCTION_OPTIONS = ("max_sandboxes", "extensions", "forked", "grace", "python", "task_root")
 
 
@@ -61,7 +63,7 @@ def settings_env(**settings):
 class Deployment:
     def __init__(
         self, database_url, model, payments, aws, /, *,
-        timeouts=None, gateway_timeout=30, env=None, handlers=None, **settings,
+        timeouts=None, gateway_timeout=30, env=None, handlers=None, lanes=False, **settings,
     ):  # fmt: skip
         self.model, self.payments, self.aws = model, payments, aws
         options = {name: settings.pop(name) for name in _FUNCTION_OPTIONS if name in settings}
@@ -80,7 +82,9 @@ class Deployment:
         self.api, self.links, self.worker, self.scheduler, self.migrator = self.functions.values()
         self.gateway = self._stack.enter_context(Gateway(self.api, self.links, timeout=gateway_timeout))
         self.url = self.gateway.url
+        queues = {name: aws.lane(name) for name in (_LANES if lanes else ["runs"])}
         usual = settings_env(
+            **{_LANES[name]: queue.queue_url for name, queue in queues.items()},
             database_url=database_url,
             jwt_secret=JWT_SECRET,
             public_url=self.url,
@@ -89,7 +93,10 @@ class Deployment:
         )
         self.env = {}
         self._set_env(model.env | payments.env | aws.env | usual | overrides)
-        self.pump = self._stack.enter_context(Pump(aws, self.worker))
+        self.pumps = {
+            name: self._stack.enter_context(Pump(queue, self.worker)) for name, queue in queues.items()
+        }
+        self.pump = self.pumps["runs"]
 
     @property
     def logs(self):
@@ -114,8 +121,12 @@ class Deployment:
         while True:
             for function in self.functions.values():
                 function.wait_until_idle()
-            self.pump.drain()
-            if not any(function.busy for function in self.functions.values()):
+            before = self._deliveries()
+            for pump in self.pumps.values():
+                pump.drain()
+            # Work in one lane may have sent a message to a lane that was drained before it.
+            still = len(self.pumps) == 1 or before == self._deliveries()
+            if still and not any(function.busy for function in self.functions.values()):
                 return
 
     def retire_all(self):
@@ -134,6 +145,9 @@ class Deployment:
 
     def __exit__(self, *_):
         self.close()
+
+    def _deliveries(self):
+        return sum(len(pump.delivered) for pump in self.pumps.values())
 
     def _set_env(self, changes):
         self.env = {name: value for name, value in (self.env | changes).items() if value is not None}

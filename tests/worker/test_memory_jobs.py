@@ -15,9 +15,8 @@ from tests.support.conversations import (
 )
 from tests.support.model import call, hold, http_error
 from tests.support.waiting import in_background
-from threadkeep.memory.schedule import stage_readings
 from threadkeep.worker import memory_jobs
-from threadkeep.worker.sweep import sweep
+from threadkeep.worker.sweep import stage_memories, sweep
 
 
 @pytest.fixture
@@ -191,7 +190,7 @@ def test_staging_looks_only_at_threads_that_changed(app):
         "SELECT n, n, n, CASE WHEN n <= 3 THEN now() END FROM generate_series(1, 20000) AS n"
     )
     before = rows_read()
-    assert stage_readings(app.engine.backend) == {"threads_staged": 3}
+    assert stage_memories(app.engine.backend) == {"threads_staged": 3}
     assert rows_read() - before < 20
 
 

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support.waiting import in_background
-from threadkeep.worker import retention
 from threadkeep.worker.sweep import sweep
 
 BY_THREAD = """
@@ -73,15 +72,3 @@ def test_a_thread_that_is_used_after_it_was_chosen_stays(serve, db, wire):
     deleting.release()
     assert (sweeping.result(), names(db)) == (1, {"revived"})
     assert alice.history("revived")[0]["content"] == "Hello"
-
-
-def test_one_sweep_deletes_a_bounded_number_oldest_first(serve, db):
-    most = retention.BATCH * retention.MOST_BATCHES
-    db.rows(
-        "INSERT INTO threadkeep.threads (thread_key, owner, thread_id, updated_at) "
-        "SELECT n, 'alice', n, now() - make_interval(days => 40 + n) FROM generate_series(0, %(most)s) n",
-        most=most,
-    )
-    app = serve(retention_days=30)
-    assert (swept(app), names(db)) == (most, {"0"})
-    assert swept(app) == 1

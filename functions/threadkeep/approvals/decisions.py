@@ -14,12 +14,12 @@ from threadkeep.aws.telemetry import emit_metrics, logger
 from threadkeep.errors import Conflict, Forbidden, Gone
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import lifecycle, transaction
+from threadkeep.runs import expiry_timers, lifecycle, transaction
 from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
 from threadkeep.storage.database import Refused, Statement, exact_json, to_json
 from threadkeep.text import scrub
 
-_CLOSE = """
+_CLOSE = f"""
 WITH closed AS (
     UPDATE threadkeep.approvals
     SET status = %(status)s, decision = %(decision)s, decision_text = %(text)s, decided_by = %(by)s,
@@ -27,7 +27,7 @@ WITH closed AS (
     WHERE id = %(id)s AND status = 'pending'
       AND coalesce(expires_at <= clock_timestamp(), false) = (%(status)s = 'expired')
     RETURNING id
-)
+), dropped AS ({expiry_timers.DROP})
 SELECT threadkeep.require(EXISTS (TABLE closed), 'closed')
 """
 

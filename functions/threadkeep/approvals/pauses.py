@@ -6,6 +6,7 @@ from typing import Any, get_args
 from uuid import uuid4
 
 from threadkeep.approvals.records import DecisionType, Kind, Origin, in_order
+from threadkeep.runs import expiry_timers
 from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement, to_json
@@ -173,11 +174,13 @@ def cancel_pending(
     thread_key: str, *, via: str, turn_id: str | None = None, named_too: bool = True
 ) -> Statement:
     """Closes approvals without resuming anything. An unknown outcome is never closed this way."""
-    return Statement(
-        _CANCEL + _CHOSEN, {"thread_key": thread_key, "via": via, "turn_id": turn_id, "named_too": named_too}
-    )
+    return _cancel(_CHOSEN, thread_key=thread_key, via=via, turn_id=turn_id, named_too=named_too)
 
 
 def cancel_for_queued_input(thread_key: str) -> Statement:
     """Follows `record`. Input that asked to cancel approvals may have come before there were any."""
-    return Statement(_CANCEL + _IN_THE_WAY, {"thread_key": thread_key, "via": "new_message"})
+    return _cancel(_IN_THE_WAY, thread_key=thread_key, via="new_message")
+
+
+def _cancel(which: str, **params: Any) -> Statement:
+    return Statement(f"WITH closed AS ({_CANCEL}{which} RETURNING id) {expiry_timers.DROP}", params)

@@ -13,7 +13,7 @@ from threadkeep.graphs.registry import Graphs
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.wakeups import Waker
 from threadkeep.models.embeddings import embedder
-from threadkeep.runs import lifecycle, transaction
+from threadkeep.runs import lifecycle, slots, transaction
 from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement
@@ -61,12 +61,24 @@ class Engine:
         return supervisor
 
     def start_next(
-        self, thread_key: str, *, unattended: bool = False, read: Sequence[Statement] = ()
+        self,
+        thread_key: str,
+        *,
+        unattended: bool = False,
+        read: Sequence[Statement] = (),
+        slot_of: str | None = None,
     ) -> Supervisor | None:
-        """Claims the thread's next run and starts it. None if another process was quicker."""
+        """Claims the thread's next run and starts it. None if another process was quicker.
+
+        `slot_of`: the run takes one of this user's slots, and `Refused` says that none is free.
+        """
         fence = Fence(thread_key)
-        claiming = lifecycle.claim(fence, self.settings.lease_seconds)
-        [rows] = transaction.commit(self.backend, thread_key, claiming, wake_after=None).changes
+        claiming = [lifecycle.claim(fence, self.settings.lease_seconds)]
+        if slot_of:
+            claiming += slots.taking(slot_of, fence, self.settings.active_runs_per_user)
+        rows = transaction.commit(
+            self.backend, thread_key, *claiming, owner=slot_of, wake_after=None
+        ).changes[0]
         claim = Claim.from_rows(fence, rows)
         return self.start(claim, unattended=unattended, read=read) if claim else None
 

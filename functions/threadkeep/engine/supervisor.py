@@ -23,6 +23,7 @@ from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.errors import LeaseLost, Stopped, Unavailable
 from threadkeep.graphs.event_loop import graph_loop
 from threadkeep.graphs.registry import Graphs
+from threadkeep.jobs import wakeups
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.leases import Claim
@@ -104,7 +105,7 @@ class Supervisor:
             # Also what our own settling batch meets when it is sent twice, so its wake-ups may still be owed.
             logger.warning("Lease lost", extra=ids)
             with contextlib.suppress(Unavailable):
-                PendingWork.read(self._backend, claim.fence.thread_key).wake_all(self._backend.waker)
+                PendingWork.read(self._backend, claim.fence.thread_key).wake_all(self._backend)
         except Exception as error:
             log_failure("Could not settle the run; it will be rescued", error, **ids)
             self._arm()
@@ -182,7 +183,8 @@ class Supervisor:
         """Sends the wake-up that checks on this lease. Not from this thread: a slow queue must not delay a cancel."""
         with self._arming_lock:
             if self._arming is None:
-                wake = {"thread": self.claim.fence.thread_key, "watch": self.claim.fence.token}
+                fence = self.claim.fence
+                wake = wakeups.for_thread(fence.thread_key, self.claim.caller.owner, watch=fence.token)
                 self._arming = threading.Thread(
                     target=self._backend.waker.wake, args=(wake, self._lease_seconds + 1)
                 )

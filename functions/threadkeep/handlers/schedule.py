@@ -8,11 +8,10 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from threadkeep.aws.telemetry import logger
 from threadkeep.errors import Invalid
 from threadkeep.jobs.backend import Backend
-from threadkeep.memory.schedule import stage_readings
 from threadkeep.settings import get_settings
-from threadkeep.worker.sweep import sweep
+from threadkeep.worker.sweep import stage_memories, sweep
 
-TASKS: dict[str, Callable[[Backend], Any]] = {"sweep": sweep, "memories": stage_readings}
+TASKS: dict[str, Callable[[Backend], Any]] = {"sweep": sweep, "memories": stage_memories}
 
 backend = Backend.open(get_settings())
 

@@ -1,4 +1,4 @@
-"""The worker function: executes the runs and jobs that SQS wake-ups point to."""
+"""The worker function: executes the runs and jobs that SQS wake-ups point to, in any lane."""
 
 import json
 from typing import Any
@@ -10,11 +10,10 @@ with initialising():
     from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
     from aws_lambda_powertools.utilities.typing import LambdaContext
 
-    from threadkeep.aws import queue
     from threadkeep.aws.telemetry import log_failure, logger
     from threadkeep.engine.engine import Engine
     from threadkeep.errors import Unavailable
-    from threadkeep.jobs.wakeups import Wake
+    from threadkeep.jobs.wakeups import Wake, early_by, send_or_raise
     from threadkeep.settings import get_settings
     from threadkeep.worker import dispatch
 
@@ -34,7 +33,7 @@ def _work(wake: Wake) -> None:
             raise
         logger.warning("A wake-up is put off", code=error.code, resends=resends)
         delay = engine.settings.retry_seconds * 2**resends
-        queue.send(engine.settings.queue_url, {**wake, "resends": str(resends)}, delay)
+        send_or_raise(engine.waker, {**wake, "resends": str(resends)}, max(delay, early_by(wake)))
 
 
 def _handle(record: SQSRecord) -> None:

@@ -20,6 +20,4 @@ class Backend:
     @classmethod
     def open(cls, settings: Settings, waker: Waker | None = None, mailer: Mailer | None = None) -> "Backend":
         """Connects to nothing yet."""
-        return cls(
-            settings, open_database(settings), waker or QueueWaker(settings.queue_url), mailer or mail.send
-        )
+        return cls(settings, open_database(settings), waker or QueueWaker.of(settings), mailer or mail.send)

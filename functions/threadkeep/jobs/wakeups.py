@@ -1,16 +1,29 @@
 """Wake-ups. One says only where to look: the work is a row, so a lost or repeated wake-up does no harm.
 
-`{"thread": key}` asks for the thread's next run, `{"job": id}` for a job. A wake-up that also has `"watch"`
-checks that the holder of that lease token is still alive.
+thread, job:  the thread whose next run it asks for, or else the job.
+watch:        a lease token. Checks that its holder is still alive.
+lane:         the queue that it travels in. Runs, if it names none.
+group:        whom it is for, usually a user, so that the queue can be fair.
+due:          when it is meant to arrive, in seconds since 1970.
 """
 
+import threading
+import time
 from collections.abc import Mapping
-from typing import Protocol
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
 from threadkeep.aws import queue
-from threadkeep.aws.telemetry import emit_metrics, log_failure
+from threadkeep.aws.telemetry import emit_metrics, log_failure, logger
+from threadkeep.errors import Unavailable
+from threadkeep.settings import Settings
 
 Wake = Mapping[str, str]
+Lane = Literal["runs", "notices", "background"]
+
+# How long a caller waits for SQS: usually, and for a while after it has failed to answer in that time.
+PATIENCE_SECONDS, _HURRY_SECONDS, _STALL_SECONDS = 2.0, 0.1, 30
 
 
 class Waker(Protocol):
@@ -18,19 +31,82 @@ class Waker(Protocol):
     def delivers(self) -> bool:
         """False if there is no worker, so that requests must do the work themselves."""
 
-    def wake(self, message: Wake, delay: float = 0) -> None:
-        """Never raises: the sweep finds whatever a failed wake-up leaves."""
+    def wake(self, message: Wake, delay: float = 0) -> bool | None:
+        """False if it may not have been sent. Never raises: the sweep finds whatever a failed wake-up leaves."""
+
+
+def for_thread(thread_key: str, owner: str, watch: str | None = None) -> Wake:
+    return {"thread": thread_key, "group": owner, **({"watch": watch} if watch else {})}
+
+
+def early_by(wake: Wake) -> float:
+    """Seconds until it is due, or 0 if two clocks could differ by that much."""
+    seconds = float(wake.get("due", 0)) - time.time()
+    return seconds if seconds > 1 else 0
+
+
+def send_or_raise(waker: Waker, wake: Wake, delay: float = 0) -> None:
+    """For a caller that will be tried again."""
+    if waker.wake(wake, delay) is False and waker.delivers:
+        raise Unavailable("The queue did not take a wake-up.", code="queue_unavailable")
+
+
+@dataclass(frozen=True)
+class InGroup:
+    """Sends every wake-up as one group's, so that work which falls due for many users at once counts as one flood."""
+
+    waker: Waker
+    group: str
+
+    @property
+    def delivers(self) -> bool:
+        return self.waker.delivers
+
+    def wake(self, message: Wake, delay: float = 0) -> bool | None:
+        return self.waker.wake({**message, "group": self.group}, delay)
 
 
 class QueueWaker:
-    def __init__(self, queue_url: str) -> None:
-        self._queue_url, self.delivers = queue_url, bool(queue_url)
+    """Each send has a thread, and goes on trying after its caller has stopped waiting for it."""
 
-    def wake(self, message: Wake, delay: float = 0) -> None:
+    def __init__(self, queue_url: str, lanes: Mapping[str, str] | None = None) -> None:
+        self._queue_url, self._lanes, self.delivers = queue_url, lanes or {}, bool(queue_url)
+        self._stalled_until = 0.0
+
+    @classmethod
+    def of(cls, settings: Settings) -> "QueueWaker":
+        lanes = {"notices": settings.notice_queue_url, "background": settings.background_queue_url}
+        return cls(settings.queue_url, lanes)
+
+    def wake(self, message: Wake, delay: float = 0) -> bool:
         if not self.delivers:
-            return
+            return False
+        if delay > 0:
+            message = {**message, "due": f"{time.time() + delay:.3f}"}
+        sent: Future[bool] = Future()
         try:
-            queue.send(self._queue_url, message, delay)
+            queue.prepare()
+            threading.Thread(target=self._send, args=(message, delay, sent), name="wake", daemon=True).start()
+            return sent.result(_HURRY_SECONDS if time.monotonic() < self._stalled_until else PATIENCE_SECONDS)
+        except TimeoutError:
+            logger.warning("SQS is slow to take a wake-up")
+            self._stalled_until = time.monotonic() + _STALL_SECONDS
         except Exception as error:
-            log_failure("Could not send a wake-up", error)
-            emit_metrics(WakeUpsLost=1)
+            _report_lost(error)
+        return False
+
+    def _send(self, message: Wake, delay: float, sent: Future[bool]) -> None:
+        url = self._lanes.get(message.get("lane", "runs")) or self._queue_url
+        try:
+            queue.send(url, message, delay, message.get("group"))
+        except Exception as error:
+            _report_lost(error)
+            sent.set_result(False)
+        else:
+            self._stalled_until = 0
+            sent.set_result(True)
+
+
+def _report_lost(error: Exception) -> None:
+    log_failure("Could not send a wake-up", error)
+    emit_metrics(WakeUpsLost=1)

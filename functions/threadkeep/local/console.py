@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from threadkeep.jobs.backend import Backend
 from threadkeep.local.environment import LocalEnvironment, is_direct
 from threadkeep.local.tokens import mint, uses_identity_provider
-from threadkeep.memory.schedule import stage_readings
+from threadkeep.worker.sweep import stage_memories
 
 USER = "dev"
 
@@ -75,4 +75,4 @@ def run_memory_job(request: Request) -> JSONResponse:
     """The scheduled task, as if every thread had been quiet for long enough."""
     backend: Backend = request.app.state.engine.backend
     at_once = backend.settings.model_copy(update={"memory_idle_seconds": 0})
-    return JSONResponse(stage_readings(replace(backend, settings=at_once)), headers=_HEADERS)
+    return JSONResponse(stage_memories(replace(backend, settings=at_once)), headers=_HEADERS)

@@ -20,10 +20,9 @@ from threadkeep.http.app import create_app
 from threadkeep.local import console, links, mailbox_page
 from threadkeep.local.environment import HOST, LocalEnvironment
 from threadkeep.local.waker import LocalWaker
-from threadkeep.memory.schedule import stage_readings
 from threadkeep.storage.schema import migrate
 from threadkeep.worker import dispatch
-from threadkeep.worker.sweep import sweep
+from threadkeep.worker.sweep import stage_memories, sweep
 
 # Wake-ups do not outlive the process, so after a restart it is the sweep that finds unfinished work.
 SWEEP_SECONDS = 5.0
@@ -46,8 +45,8 @@ def serving(local: LocalEnvironment) -> Iterator[Engine]:
         stack.callback(_wind_down, engine)
         if waker:
             stack.enter_context(waker.delivering_to(partial(dispatch.handle, engine)))
-        stack.enter_context(_every(SWEEP_SECONDS, partial(sweep, engine.backend)))
-        stack.enter_context(_every(MEMORY_SECONDS, partial(stage_readings, engine.backend)))
+        stack.enter_context(_every(SWEEP_SECONDS, partial(sweep, engine.backend, SWEEP_SECONDS)))
+        stack.enter_context(_every(MEMORY_SECONDS, partial(stage_memories, engine.backend)))
         yield engine
 
 

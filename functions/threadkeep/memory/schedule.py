@@ -5,12 +5,12 @@ One user's threads are read one at a time, oldest first, so that each reading kn
 
 from threadkeep.jobs import queue
 from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.chores import Batch
+from threadkeep.jobs.kinds import EMBEDDING, READING, wake_up
 from threadkeep.jobs.queue import Job
-from threadkeep.storage.database import Database, Statement
+from threadkeep.storage.database import Database, Row, Statement
 
-READING = "memories"
-EMBEDDING = "vectors"
-MOST_STAGED = 5000
+MOST_STAGED, MOST_WOKEN = 5000, 500
 
 # The lock keeps a thread that is being deleted from getting a job. No run waits for a lock of this kind.
 _IDLE_THREADS = f"""
@@ -29,10 +29,10 @@ _OWNER_IS_BUSY = f"""EXISTS (
         AND other.payload ? 'reading' AND other.claim_token IS NOT NULL AND other.not_before > clock_timestamp()
 )"""
 _FIRST_IN_LINE = f"""
-SELECT DISTINCT ON (owner) job_id FROM threadkeep.jobs
+SELECT DISTINCT ON (owner) job_id, owner FROM threadkeep.jobs
 WHERE kind = '{READING}' AND not_before <= clock_timestamp() AND NOT {_OWNER_IS_BUSY}
-    AND (%(owner)s::text IS NULL OR owner = %(owner)s)
-ORDER BY owner, created_at
+    AND (%(owner)s::text IS NULL OR owner = %(owner)s) AND owner > %(after)s
+ORDER BY owner, created_at LIMIT {MOST_WOKEN}
 """
 _BEGIN = f"""
 UPDATE threadkeep.jobs
@@ -42,22 +42,28 @@ WHERE {queue.MINE} AND NOT {_OWNER_IS_BUSY} RETURNING 1
 _END = f"UPDATE threadkeep.jobs SET payload = '{{}}' WHERE {queue.MINE}"
 
 
-def stage_readings(backend: Backend) -> dict[str, int]:
-    """Costs what the changed threads cost: an index holds only those."""
-    staged, embedding = backend.db.batch(
-        queue.enqueue(READING, Statement(_IDLE_THREADS, {"idle": backend.settings.memory_idle_seconds})),
-        queue.enqueue(EMBEDDING, Statement(_IF_UNEMBEDDED)),
-    )
-    for row in embedding:
-        queue.wake(backend.waker, row["job_id"])
-    wake_next(backend, None)
-    return {"threads_staged": len(staged)}
+def stage_readings(backend: Backend, after: str) -> Batch:
+    """A chore: stages every reading, and then wakes each user's first. An index holds only the changed threads."""
+    staged: list[Row] = []
+    if not after:
+        staged, embedding = backend.db.batch(
+            queue.enqueue(READING, Statement(_IDLE_THREADS, {"idle": backend.settings.memory_idle_seconds})),
+            queue.enqueue(EMBEDDING, Statement(_IF_UNEMBEDDED)),
+        )
+        for row in embedding:
+            backend.waker.wake(wake_up(EMBEDDING, row["job_id"], ""))
+        if len(staged) == MOST_STAGED:
+            return Batch(len(staged), "")
+    woken = _wake_next(backend, after=after)
+    return Batch(len(staged), woken[-1]["owner"] if len(woken) == MOST_WOKEN else None)
 
 
-def wake_next(backend: Backend, owner: str | None) -> None:
-    """Wakes the first waiting job of this user, or of every user."""
-    for row in backend.db.rows(_FIRST_IN_LINE, owner=owner):
-        queue.wake(backend.waker, row["job_id"])
+def _wake_next(backend: Backend, *, owner: str | None = None, after: str = "") -> list[Row]:
+    """Wakes the first waiting job of this user, or of each of a batch of users."""
+    rows = backend.db.rows(_FIRST_IN_LINE, owner=owner, after=after)
+    for row in rows:
+        backend.waker.wake(wake_up(READING, **row))
+    return rows
 
 
 def begin_reading(db: Database, job: Job, seconds: float = 0) -> bool:
@@ -68,7 +74,7 @@ def begin_reading(db: Database, job: Job, seconds: float = 0) -> bool:
 
 def end_reading(backend: Backend, job: Job) -> None:
     backend.db.batch(Statement(_END, vars(job)))
-    wake_next(backend, job.owner)
+    _wake_next(backend, owner=job.owner)
 
 
 def step_aside(db: Database, job: Job) -> None:

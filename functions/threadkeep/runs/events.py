@@ -11,7 +11,6 @@ from threadkeep.storage.database import Database, Statement
 # Lambda refuses a response over 6 MB, and escapes the body once more on its way out.
 MAX_BYTES = 2_000_000
 PAGE = 1000
-_SWEEP_BATCH, _SWEEP_BATCHES = 20_000, 50
 
 _APPEND = """
 WITH added AS (
@@ -46,11 +45,11 @@ SELECT name, data FROM threadkeep.events WHERE run_id = %(run_id)s AND name = 'c
 )
 """
 
-_SWEEP = f"""
+_SWEEP = """
 WITH gone AS (
     DELETE FROM threadkeep.events WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM threadkeep.events WHERE created_at <= now() - make_interval(secs => %(ttl)s)
-        LIMIT {_SWEEP_BATCH} FOR UPDATE SKIP LOCKED
+        LIMIT %(limit)s FOR UPDATE SKIP LOCKED
     )) RETURNING 1
 )
 SELECT count(*) FROM gone
@@ -136,11 +135,5 @@ def reading(run_id: str, after: int, ttl: float, most_bytes: int) -> Statement:
     return Statement(_READ, {"run_id": run_id, "after": after, "ttl": ttl, "bytes": most_bytes})
 
 
-def sweep_events(backend: Backend) -> int:
-    deleted = 0
-    for _ in range(_SWEEP_BATCHES):
-        count = backend.db.rows(_SWEEP, ttl=backend.settings.event_ttl_seconds)[0]["count"]
-        deleted += count
-        if count < _SWEEP_BATCH:
-            break
-    return deleted
+def sweep_events(backend: Backend, limit: int) -> int:
+    return int(backend.db.rows(_SWEEP, ttl=backend.settings.event_ttl_seconds, limit=limit)[0]["count"])

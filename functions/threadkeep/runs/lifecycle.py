@@ -20,11 +20,12 @@ CancelMode = Literal["interrupt", "rollback"]
 
 _INSERT = """
 INSERT INTO threadkeep.runs
-    (run_id, turn_id, thread_key, owner, caller, graph_id, request, request_texts, idempotency_key, fingerprint)"""
+    (run_id, turn_id, thread_key, owner, caller, graph_id, request, request_texts, idempotency_key, fingerprint,
+     background)"""
 
 _ACCEPT = f"""{_INSERT}
 SELECT %(run_id)s, %(run_id)s, thread_key, owner, %(caller)s, coalesce(%(graph_id)s, graph_id, %(default_graph)s),
-    %(request)s, %(texts)s, %(key)s, %(fingerprint)s
+    %(request)s, %(texts)s, %(key)s, %(fingerprint)s, %(background)s
 FROM threadkeep.threads WHERE thread_key = %(thread_key)s
 """
 
@@ -32,8 +33,23 @@ _RESUME = f"""{_INSERT}
 SELECT %(run_id)s, turn_id, thread_key, owner, caller, graph_id,
     (request - %(dropped)s::text[]) || %(request)s::jsonb,
     coalesce(request_texts - %(dropped)s::text[], '{{}}') || coalesce(%(texts)s::jsonb, '{{}}'),
-    %(key)s, %(fingerprint)s
+    %(key)s, %(fingerprint)s, %(background)s
 FROM threadkeep.runs WHERE run_id = %(paused_run_id)s
+"""
+
+_DELAY = """
+UPDATE threadkeep.runs SET delayed = true, not_before = due, created_at = due
+FROM (SELECT now() + make_interval(secs => %(seconds)s) AS due) later WHERE run_id = %(run_id)s
+"""
+
+# It takes its place behind the input that has arrived meanwhile, and its turn begins now.
+_JOIN_QUEUE = """
+WITH joined AS (
+    UPDATE threadkeep.runs
+    SET delayed = false, seq = DEFAULT, not_before = now(), created_at = now(), updated_at = now()
+    WHERE run_id = %(run_id)s AND delayed AND status IN ('queued', 'running') RETURNING 1
+)
+SELECT threadkeep.require(EXISTS (TABLE joined), 'not_delayed')
 """
 
 _CLAIM = f"""
@@ -59,7 +75,7 @@ UPDATE threadkeep.runs
 SET cancel = greatest(cancel, %(mode)s), updated_at = now(),
     status = CASE WHEN status = 'queued' AND run_id = turn_id THEN 'cancelled' ELSE status END
 WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running')
-  AND (%(turn_id)s::uuid IS NULL OR turn_id = %(turn_id)s)
+  AND (%(turn_id)s::uuid IS NULL AND NOT delayed OR turn_id = %(turn_id)s)
 """
 
 _REMEMBER = """memories_used = memories_used || ARRAY(
@@ -92,6 +108,16 @@ def accept(
     return Statement(_ACCEPT, {**run.columns(), **params, "default_graph": default_graph}, "insert_run")
 
 
+def delay(run_id: str, seconds: float) -> Statement:
+    """Follows `accept`. The run stays out of its thread's queue, and so holds up nothing, until `join_queue`."""
+    return Statement(_DELAY, {"run_id": run_id, "seconds": seconds})
+
+
+def join_queue(run_id: str) -> Statement:
+    """Undoes the batch if the run has joined already, or was cancelled."""
+    return Statement(_JOIN_QUEUE, {"run_id": run_id})
+
+
 def resume(run: NewRun, paused_run_id: str) -> Statement:
     """Queues the run that follows a decision. Whoever decided, it has the owner and settings of the paused one."""
     dropped = [*NOT_INHERITED, *run.request]
@@ -104,7 +130,7 @@ def claim(fence: Fence, seconds: float) -> Statement:
 
 
 def cancel(thread_key: str, turn_id: str | None, mode: CancelMode) -> Statement:
-    """With no turn, it cancels every run on the thread."""
+    """With no turn, it cancels every run on the thread, except those that are delayed."""
     return Statement(_CANCEL, {"thread_key": thread_key, "turn_id": turn_id, "mode": mode})
 
 

@@ -1,10 +1,11 @@
-"""Stages the mails and webhooks that a batch gives rise to, in that batch.
+"""Stages the mails, webhooks and expiry timers that a batch gives rise to, in that batch.
 
 `now()` is the same throughout a transaction, so it picks out the rows that the batch itself has changed.
 A webhook's job holds a copy of its row, so that every attempt reports the event as it happened.
 """
 
-from threadkeep.jobs import queue
+from threadkeep.jobs import kinds, queue
+from threadkeep.runs import expiry_timers
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement
 
@@ -44,8 +45,13 @@ _WEBHOOKS = [
 
 def staged(settings: Settings, thread_key: str, turn_id: str, *, paused: bool = False) -> list[Statement]:
     """Goes after the statements that change approvals and runs."""
-    wanted = [("mail", _MAIL)] if paused and settings.mail_from else []
+    wanted = [(kinds.MAIL, _MAIL)] if paused and settings.mail_from else []
     if settings.webhook_url:
-        wanted += [("webhook", sql) for sql in _WEBHOOKS]
+        wanted += [(kinds.WEBHOOK, sql) for sql in _WEBHOOKS]
     params = {"thread_key": thread_key, "turn_id": turn_id}
-    return [queue.enqueue(kind, Statement(sql, params)) for kind, sql in wanted]
+    jobs = [queue.enqueue(kind, Statement(sql, params)) for kind, sql in wanted]
+    if paused:
+        jobs.append(
+            expiry_timers.adding(Statement("thread_key = %(thread_key)s AND created_at = now()", params))
+        )
+    return jobs

@@ -1,17 +1,24 @@
 """What a thread has waiting, and the wake-ups that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from threadkeep.jobs import queue
+from threadkeep.jobs import timers, wakeups
 from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.chores import Batch
+from threadkeep.jobs.timers import Unwoken
 from threadkeep.jobs.wakeups import Waker
 from threadkeep.storage.database import Row, Statement
 
+# The runs that a thread has under way or waiting. A delayed run is none of them until it is due.
+IN_LINE = "status IN ('queued', 'running') AND NOT delayed"
+BATCH = 500
+
 # A run that has begun goes first, then resumes, then new input, which waits while any approval is pending.
-NEXT_RUN = """
-SELECT run_id, CASE WHEN cancel IS NULL THEN not_before ELSE created_at END AS due
+NEXT_RUN = f"""
+SELECT run_id, CASE WHEN cancel IS NULL THEN not_before ELSE created_at END AS due, turn_id <> run_id AS resumes,
+    background AND cancel IS NULL AS background
 FROM threadkeep.runs
-WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running') AND (
+WHERE thread_key = %(thread_key)s AND {IN_LINE} AND (
     status = 'running' OR turn_id <> run_id
     OR NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = %(thread_key)s AND status = 'pending')
 )
@@ -19,22 +26,23 @@ ORDER BY status = 'running' DESC, turn_id <> run_id DESC, seq LIMIT 1
 """
 
 _PENDING = f"""
-SELECT thread_key, lease_token::text,
+SELECT thread_key, owner, lease_token::text,
     greatest(extract(epoch FROM lease_until - clock_timestamp()), 0)::float AS lease_left,
-    (SELECT extract(epoch FROM due - clock_timestamp())::float FROM ({NEXT_RUN}) next) AS run_due_in,
-    ARRAY(SELECT job_id FROM threadkeep.jobs
-          WHERE thread_key = %(thread_key)s AND attempt = 0 AND not_before <= clock_timestamp()) AS new_jobs,
+    extract(epoch FROM next.due - clock_timestamp())::float AS run_due_in, next.background IS TRUE AS background,
+    CASE WHEN EXISTS (SELECT FROM threadkeep.jobs WHERE thread_key = %(thread_key)s)
+        THEN {timers.unwoken("thread_key = %(thread_key)s")} ELSE '{{}}' END AS jobs,
     (SELECT extract(epoch FROM min(expires_at) - clock_timestamp())::float FROM threadkeep.approvals
      WHERE thread_key = %(thread_key)s AND status = 'pending') AS expiry_in
-FROM threadkeep.threads WHERE thread_key = %(thread_key)s
+FROM threadkeep.threads LEFT JOIN ({NEXT_RUN}) next ON true WHERE thread_key = %(thread_key)s
 """
 
 _STALLED = f"""
-SELECT thread_key FROM (SELECT DISTINCT thread_key FROM threadkeep.runs WHERE status IN ('queued', 'running')) busy
-CROSS JOIN LATERAL (
-    SELECT FROM threadkeep.threads, LATERAL ({NEXT_RUN.replace("%(thread_key)s", "threads.thread_key")}) next
+SELECT thread_key, owner FROM (
+    SELECT DISTINCT thread_key FROM threadkeep.runs WHERE {IN_LINE} AND thread_key > %(after)s ORDER BY thread_key
+) busy CROSS JOIN LATERAL (
+    SELECT owner FROM threadkeep.threads, LATERAL ({NEXT_RUN.replace("%(thread_key)s", "threads.thread_key")}) next
     WHERE thread_key = busy.thread_key AND due <= now() AND coalesce(lease_until <= now(), true) OFFSET 0
-) stalled LIMIT %(limit)s
+) stalled ORDER BY thread_key LIMIT {BATCH}
 """
 
 
@@ -43,10 +51,13 @@ class PendingWork:
     """All times are seconds from now. `run_due_in` is None if no run could start, even with a free lease."""
 
     thread_key: str = ""
+    owner: str = ""
     lease_token: str | None = None
     lease_left: float = 0
     run_due_in: float | None = None
-    new_jobs: tuple[str, ...] = ()
+    # Whether that run's caller left it to the worker.
+    background: bool = False
+    jobs: Unwoken = field(default_factory=lambda: Unwoken())
     expiry_in: float | None = None
 
     @staticmethod
@@ -74,22 +85,18 @@ class PendingWork:
         if self.run_due_in is None:
             return
         if self.lease_token and self.lease_left:
-            waker.wake({"thread": self.thread_key, "watch": self.lease_token}, self.lease_left)
+            waker.wake(wakeups.for_thread(self.thread_key, self.owner, self.lease_token), self.lease_left)
         else:
-            waker.wake({"thread": self.thread_key}, max(self.run_due_in, at_least))
+            waker.wake(wakeups.for_thread(self.thread_key, self.owner), max(self.run_due_in, at_least))
 
-    def wake_jobs(self, waker: Waker) -> None:
-        for job_id in self.new_jobs:
-            queue.wake(waker, job_id)
-
-    def wake_all(self, waker: Waker, *, run_after: float = 0) -> None:
-        self.wake_run(waker, at_least=run_after)
-        self.wake_jobs(waker)
+    def wake_all(self, backend: Backend, *, run_after: float = 0) -> None:
+        self.wake_run(backend.waker, at_least=run_after)
+        timers.arm(backend, self.jobs)
 
 
-def wake_stalled(backend: Backend, limit: int) -> int:
-    """Wakes the threads with a run that could go on, and no live lease."""
-    rows = backend.db.rows(_STALLED, limit=limit)
+def wake_stalled(backend: Backend, after: str) -> Batch:
+    """The chore that wakes the threads with a run that could go on, and no live lease."""
+    rows = backend.db.rows(_STALLED, after=after)
     for row in rows:
-        backend.waker.wake({"thread": row["thread_key"]})
-    return len(rows)
+        wakeups.send_or_raise(backend.waker, wakeups.for_thread(**row))
+    return Batch(len(rows), rows[-1]["thread_key"] if len(rows) == BATCH else None)

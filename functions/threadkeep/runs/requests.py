@@ -62,10 +62,12 @@ class NewRun:
     run_id: str
     request: RunRequest
     idempotency: Idempotency | None = None
+    # Its caller does not stay for it.
+    background: bool = False
 
     def columns(self) -> dict[str, Any]:
         parts = {name: exact_json(part) for name, part in self.request.items() if name in _GIVEN_TO_GRAPH}
         texts = {name: text for name, text in parts.items() if text}
         keys = vars(self.idempotency) if self.idempotency else {"key": None, "fingerprint": None}
         stored = {"request": to_json(self.request), "texts": to_json(texts) if texts else None}
-        return {"run_id": self.run_id, **stored, **keys}
+        return {"run_id": self.run_id, "background": self.background, **stored, **keys}

@@ -1,10 +1,12 @@
 """The threads of stateless runs. One that paused or made a recorded call is kept, as an ordinary thread."""
 
+from threadkeep.jobs import kinds
 from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.chores import Batch
 from threadkeep.runs import threads
 from threadkeep.storage.database import Statement
 
-_BATCH = 1000
+_BATCH = 200
 
 _KEEP = """
 UPDATE threadkeep.threads t SET temporary = false WHERE thread_key = %(key)s AND temporary AND (
@@ -12,10 +14,10 @@ UPDATE threadkeep.threads t SET temporary = false WHERE thread_key = %(key)s AND
     OR EXISTS (SELECT FROM threadkeep.effects WHERE thread_key = t.thread_key)
 )
 """
-# A job here is the webhook that announces the run's end, and has yet to read it.
-_IDLE = """temporary AND NOT EXISTS (
+# A job here is a cron's next tick, or the webhook that has yet to announce the run's end.
+_IDLE = f"""temporary AND NOT EXISTS (
     SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status IN ('queued', 'running')
-) AND NOT EXISTS (SELECT FROM threadkeep.jobs WHERE thread_key = t.thread_key)"""
+) AND NOT EXISTS (SELECT FROM threadkeep.jobs WHERE thread_key = t.thread_key AND kind <> '{kinds.EXPIRY}')"""
 _REQUIRE_IDLE = f"""
 SELECT threadkeep.require(EXISTS (SELECT FROM threadkeep.threads t WHERE thread_key = %(key)s AND {_IDLE}), 'kept')
 """
@@ -40,7 +42,8 @@ def discard(backend: Backend, key: str) -> bool:
     return False
 
 
-def sweep_stateless(backend: Backend) -> int:
+def sweep_stateless(backend: Backend, after: str) -> Batch:
     """Those whose caller did not stay for the result. It can be fetched for as long as events last."""
     rows = backend.db.rows(_ABANDONED, ttl=backend.settings.event_ttl_seconds)
-    return sum(discard(backend, row["thread_key"]) for row in rows)
+    deleted = sum(discard(backend, row["thread_key"]) for row in rows)
+    return Batch(deleted, "" if len(rows) == _BATCH else None)

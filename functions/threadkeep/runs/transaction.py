@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from threadkeep.errors import LeaseLost
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import notices, threads
+from threadkeep.runs import notices, threads, users
 from threadkeep.runs.pending_work import PendingWork
 from threadkeep.storage.database import Refused, Row, Statement
 
@@ -25,6 +25,7 @@ def commit(
     thread_key: str,
     *changes: Statement,
     lock: Sequence[Statement] = (),
+    owner: str | None = None,
     saver: "ThreadSaver | None" = None,
     announce: str | None = None,
     paused: bool = False,
@@ -35,8 +36,9 @@ def commit(
     """Sends one batch. `Refused` and `LeaseLost` undo all of it.
 
     lock:        takes the place of the usual lock on the thread's row.
+    owner:       has this user's row locked first.
     saver:       holds the lease. The batch goes behind its fence instead, with its buffered writes.
-    announce:    the turn whose runs or approvals change, for the webhooks. If it has `paused`, mail goes too.
+    announce:    the turn whose runs or approvals change, for the webhooks. If it has `paused`, mail and expiry too.
     read:        comes last, and sees the changes.
     done:        finds a row once these very changes are stored. A reconnect sends a batch again, and it may then be
                  refused as anyone else's would. Leave it out only if that cannot happen, or the caller need not know.
@@ -48,7 +50,7 @@ def commit(
         if saver:
             rows = saver.commit(*changes, *staged, *last)
         else:
-            lock = lock or [threads.lock(thread_key)]
+            lock = [*([users.lock(owner)] if owner else []), *(lock or [threads.lock(thread_key)])]
             rows = backend.db.batch(*lock, *changes, *staged, *last)[len(lock) :]
         changed, found = rows[: len(changes)], rows[len(changes) + len(staged) :]
     except (Refused, LeaseLost):
@@ -56,7 +58,7 @@ def commit(
             raise
         changed, found = [], backend.db.batch(threads.lock(thread_key), *last)[1:]
     if wake_after is not None:
-        PendingWork.from_rows(found.pop()).wake_all(backend.waker, run_after=wake_after)
+        PendingWork.from_rows(found.pop()).wake_all(backend, run_after=wake_after)
     return Committed(changed, found)
 
 

@@ -15,13 +15,21 @@ ON CONFLICT (owner) DO UPDATE SET
 
 _NOTE_EMAIL = """
 INSERT INTO threadkeep.users (owner, email) VALUES (%(owner)s, %(email)s)
-ON CONFLICT (owner) DO UPDATE SET email = EXCLUDED.email WHERE users.email IS DISTINCT FROM EXCLUDED.email
+ON CONFLICT (owner) DO UPDATE SET email = EXCLUDED.email
+WHERE EXCLUDED.email IS NOT NULL AND users.email IS DISTINCT FROM EXCLUDED.email
 """
 
 
 def count_run(caller: Caller) -> Statement:
     """Also locks the user's row, so that two requests with one idempotency key take turns."""
     return Statement(_COUNT_RUN, {"owner": caller.owner, "email": caller.email}, "count_run")
+
+
+def lock(owner: str) -> Statement:
+    """Comes before the lock on any of the user's threads."""
+    return Statement(
+        "SELECT FROM threadkeep.users WHERE owner = %(owner)s FOR NO KEY UPDATE", {"owner": owner}
+    )
 
 
 def seconds_left_in_minute(db: Database, caller: Caller) -> float:
@@ -33,9 +41,14 @@ def seconds_left_in_minute(db: Database, caller: Caller) -> float:
     return max(row["seconds"], 1) if row else 1
 
 
+def noting(caller: Caller) -> Statement:
+    """Stores the caller's address, if they have one, and locks their row."""
+    return Statement(_NOTE_EMAIL, {"owner": caller.owner, "email": caller.email})
+
+
 def note_email(db: Database, caller: Caller) -> None:
     if caller.email:
-        db.rows(_NOTE_EMAIL, owner=caller.owner, email=caller.email)
+        db.batch(noting(caller))
 
 
 def email_of(db: Database, owner: str) -> str | None:

@@ -7,7 +7,8 @@ from threadkeep.approvals.views import view
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Conflict, TooMany
 from threadkeep.identity import Caller
-from threadkeep.runs import threads, users
+from threadkeep.runs import delayed_runs, threads, users
+from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.runs.requests import NewRun
 from threadkeep.runs.threads import Thread
 from threadkeep.storage.database import Refused, Statement
@@ -44,19 +45,20 @@ SELECT
         )), 'approval_pending'),
     threadkeep.require(count(*) = 0 OR NOT %(only_if_idle)s, 'thread_busy'),
     threadkeep.require(count(*) FILTER (WHERE status = 'queued') < {MAX_WAITING}, 'queue_full')
-FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running')
+FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND {IN_LINE}
 """
 
 
-def locks(caller: Caller, thread: Thread, *, create: bool) -> list[Statement]:
-    """The user's row, then the thread's."""
+def locks(caller: Caller, thread: Thread, *, create: bool, counted: bool) -> list[Statement]:
+    """The user's row, then the thread's. A run that is `counted` uses up some of the user's rate limit."""
     params = {"thread_key": thread.key, "owner": caller.owner, "thread_id": thread.thread_id}
     must_exist = [] if create else [Statement(_MUST_EXIST, params)]
-    return [users.count_run(caller), *must_exist, Statement(_OPEN_THREAD, params, "open_thread")]
+    user = users.count_run(caller) if counted else users.lock(caller.owner)
+    return [user, *must_exist, Statement(_OPEN_THREAD, params, "open_thread")]
 
 
 def check(
-    engine: Engine, caller: Caller, key: str, run: NewRun, if_pending: IfPending, *, only_if_idle: bool
+    caller: Caller, key: str, run: NewRun, if_pending: IfPending, *, per_minute: int, only_if_idle: bool
 ) -> Statement:
     """Follows `locks`. It refuses a run whose id or idempotency key is taken as a `repeat`."""
     params = {
@@ -64,7 +66,7 @@ def check(
         "owner": caller.owner,
         "run_id": run.run_id,
         "key": run.idempotency and run.idempotency.key,
-        "per_minute": engine.settings.runs_per_minute,
+        "per_minute": per_minute,
     }
     return Statement(_CHECK, {**params, "if_pending": if_pending, "only_if_idle": only_if_idle}, "accept")
 
@@ -84,6 +86,11 @@ def explain(engine: Engine, caller: Caller, thread: Thread, refusal: Refused, if
             f"{MAX_WAITING} runs are already waiting on this thread. Let some finish, or cancel them.",
             code="queue_full",
             retry_after=5,
+        )
+    if refusal.reason == delayed_runs.TOO_MANY:
+        raise TooMany(
+            f"You have {delayed_runs.MAX_PER_USER:,} delayed runs, which is the limit. Cancel some.",
+            code="too_many_delayed_runs",
         )
     if refusal.reason == "thread_busy":
         raise threads.busy()

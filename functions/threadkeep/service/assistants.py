@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import UUID, uuid4, uuid5
 
+from threadkeep.engine.engine import Engine
 from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
+from threadkeep.runs import crons
 from threadkeep.runs.requests import RunRequest
 from threadkeep.storage.database import Database, Statement, to_json
 
@@ -115,7 +117,10 @@ class Assistants:
         return self._stored(name)
 
     def delete(self, name: str) -> None:
-        self._write(f"DELETE FROM threadkeep.assistants WHERE {_MINE}", self._changeable(name), Fields())
+        """Its crons go with it, whoever made them."""
+        params = {"tenant": self._tenant, "id": self._changeable(name)}
+        itself = Statement(f"DELETE FROM threadkeep.assistants WHERE {_MINE}", params)
+        self._db.batch(*crons.deleting(_MINE, **params), itself)
 
     def search(
         self, wanted: Fields, *, sort_by: SortBy, descending: bool, limit: int, offset: int
@@ -158,3 +163,10 @@ class Assistants:
 
     def _write(self, sql: str, assistant_id: str, fields: Fields) -> list[dict[str, Any]]:
         return self._db.rows(sql, tenant=self._tenant, id=assistant_id, token=str(uuid4()), **fields.params())
+
+
+def assistants_of(engine: Engine, caller: Caller) -> Assistants:
+    graphs = engine.graphs
+    return Assistants(
+        engine.db, caller, [of_graph(each, graphs.descriptions.get(each)) for each in graphs.ids]
+    )

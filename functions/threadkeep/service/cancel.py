@@ -2,7 +2,7 @@
 
 from threadkeep.approvals import pauses
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import lifecycle, transaction
+from threadkeep.runs import delayed_runs, lifecycle, transaction
 from threadkeep.runs.lifecycle import CancelMode
 
 
@@ -12,6 +12,7 @@ def cancel_turn(backend: Backend, thread_key: str, turn_id: str, mode: CancelMod
         backend,
         thread_key,
         lifecycle.cancel(thread_key, turn_id, mode),
+        delayed_runs.dropping(turn_id),
         pauses.cancel_pending(thread_key, via="run_cancelled", turn_id=turn_id),
         announce=turn_id,
     )

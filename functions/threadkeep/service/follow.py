@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from threadkeep.approvals import decisions
 from threadkeep.engine.engine import Engine
 from threadkeep.identity import Caller
+from threadkeep.jobs import timers
 from threadkeep.runs.pending_work import PendingWork
 from threadkeep.service.submit import Accepted
 from threadkeep.storage.database import Row, Statement
@@ -28,12 +29,13 @@ def wait_until(engine: Engine, began: float, seconds: float | None = None) -> fl
 
 
 def nudge(engine: Engine, thread_key: str) -> None:
-    """Any request that touches a thread finds its dead run, and its overdue approvals."""
+    """Any request that touches a thread finds its dead run, its overdue approvals and its unwoken jobs."""
     pending = PendingWork.read(engine.backend, thread_key)
     if pending.has_overdue_approval:
         decisions.expire_overdue(engine.backend, thread_key)
     elif pending.claimable:
         pending.wake_run(engine.waker)
+    timers.arm(engine.backend, pending.jobs)
 
 
 class Follower(ABC, Generic[T]):
@@ -117,6 +119,9 @@ class Follower(ABC, Generic[T]):
         in_time = time.monotonic() < self.until
         if pending.has_overdue_approval:
             decisions.expire_overdue(engine.backend, key, follows=in_time)
+        elif pending.background and engine.settings.active_runs_per_user and engine.waker.delivers:
+            # Or else a user could pass their cap by joining each of their runs.
+            return False
         elif pending.claimable and (in_time or self._owes_a_step) and engine.may_start_steps:
             self.supervisor = engine.start_next(key, read=self._read_at_end())
             self._owes_a_step &= self.supervisor is None

@@ -50,7 +50,8 @@ FROM checkpoints c WHERE {_THREAD} AND checkpoint_id = coalesce(%(id)s, checkpoi
 ORDER BY checkpoint_id DESC LIMIT 1
 """
 _LAST_RUN = """
-SELECT caller, request - 'input' AS request FROM threadkeep.runs WHERE thread_key = %(key)s ORDER BY seq DESC LIMIT 1
+SELECT caller, request - 'input' AS request FROM threadkeep.runs
+WHERE thread_key = %(key)s AND NOT delayed ORDER BY seq DESC LIMIT 1
 """
 _HISTORY = f"""
 SELECT checkpoint_id, checkpoint_ns AS ns FROM checkpoints

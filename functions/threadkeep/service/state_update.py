@@ -19,6 +19,7 @@ from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.snapshots import saver_of
 from threadkeep.runs import leases, threads, transaction
 from threadkeep.runs.heartbeat import Heartbeat
+from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.service.state_read import CheckpointAddress, ThreadState
 from threadkeep.storage import head
 from threadkeep.storage.database import Refused, Statement
@@ -27,9 +28,7 @@ from threadkeep.storage.saver import ThreadSaver
 
 Steps = Sequence[Sequence[StateUpdate]]
 
-_OPEN_RUNS = (
-    "SELECT FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running')"
-)
+_OPEN_RUNS = f"SELECT FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND {IN_LINE}"
 
 _MAY_BEGIN = f"""
 SELECT

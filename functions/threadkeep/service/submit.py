@@ -1,7 +1,7 @@
 """The one way to ask for a run, whichever route it came by: new input, a replay, a command or a resume."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -12,14 +12,16 @@ from threadkeep.approvals.decisions import Answer
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.identity import Caller, needs_operator
-from threadkeep.runs import lifecycle, stateless, threads, transaction
+from threadkeep.runs import delayed_runs, lifecycle, stateless, threads, transaction
 from threadkeep.runs.leases import Claim
+from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
 from threadkeep.runs.threads import Thread
 from threadkeep.service import admission, input_policy, resume
 from threadkeep.service.admission import IfPending
 from threadkeep.service.assistants import Assistant
 from threadkeep.service.state_read import HEAD, CheckpointAddress, ThreadState
+from threadkeep.settings import PREFIX
 from threadkeep.storage import head
 from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.fence import Fence
@@ -49,6 +51,11 @@ class Submission:
     received_at: float | None = None
     # We have made `request` ourselves, of one user message, so the input policy has nothing to refuse.
     is_chat_message: bool = False
+    # With either of these, give `if_pending="queue"` and `attended=False`.
+    after_seconds: float = 0
+    # For a cron: given the run's id and thread key, the statements that record the tick.
+    # The rate limit does not apply.
+    tick: Callable[[str, str], Sequence[Statement]] | None = None
 
     @property
     def whole_request(self) -> RunRequest:
@@ -57,6 +64,12 @@ class Submission:
     @property
     def cancels_approvals(self) -> bool:
         return self.if_pending in ("cancel", "supersede")
+
+    @property
+    def cancels_runs(self) -> CancelMode | None:
+        if self.strategy == "interrupt" or self.strategy == "rollback":
+            return None if self.after_seconds else self.strategy
+        return None
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,8 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
         return Accepted(*earlier)
     if asked.graph_id is not None:
         engine.graphs.require(asked.graph_id)
+    if asked.after_seconds:
+        require_worker(engine, "`after_seconds`")
     caller, thread_id = asked.caller, asked.thread_id or str(uuid4())
     command, has_input = asked.request.get("command", {}), asked.request.get("input") is not None
     if not caller.operator and command.keys() - {"resume"}:
@@ -109,20 +124,34 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
     return _accept(state, asked)
 
 
+def check(engine: Engine, asked: Submission) -> None:
+    """Refuses input that `submit` would refuse, for a run that is to be submitted later."""
+    thread_id = asked.thread_id or str(uuid4())
+    thread = Thread(thread_key(asked.caller, thread_id), thread_id, asked.graph_id)
+    _check_request(ThreadState(engine, thread, asked.caller), asked)
+
+
+def require_worker(engine: Engine, feature: str) -> None:
+    if not engine.waker.delivers:
+        raise Invalid(f"{feature} needs a worker, and {PREFIX}QUEUE_URL is not set.", code="unsupported")
+
+
 def _accept(state: ThreadState, asked: Submission) -> Accepted:
     """Stores the run. If the caller stays and the thread is free, the same round trip claims it and loads its state."""
     (_check_takes_messages if asked.is_chat_message else _check_request)(state, asked)
     engine, thread = state.engine, state.thread
     run_id, fence = str(uuid4()), Fence(thread.key)
     claiming = [lifecycle.claim(fence, engine.settings.lease_seconds), *head.load(thread.key)]
+    create = not asked.thread_id or asked.create_thread
+    announces = asked.cancels_approvals or asked.cancels_runs
     while True:
         try:
             _, rows = transaction.commit(
                 engine.backend,
                 thread.key,
                 *_changes(engine, thread.key, asked, run_id),
-                lock=admission.locks(asked.caller, thread, create=not asked.thread_id or asked.create_thread),
-                announce=run_id if asked.cancels_approvals else None,
+                lock=admission.locks(asked.caller, thread, create=create, counted=not asked.tick),
+                announce=run_id if announces else None,
                 # If it is sent again, the same token gets back the claim that it made.
                 read=claiming if asked.attended else (),
                 done=Statement("SELECT run_id FROM threadkeep.runs WHERE run_id = %(id)s", {"id": run_id}),
@@ -141,22 +170,37 @@ def _changes(engine: Engine, key: str, asked: Submission, run_id: str) -> Iterat
     request = asked.whole_request
     if asked.cancels_approvals:
         request = {**request, "if_pending": asked.if_pending}
-    run = NewRun(run_id, request, asked.idempotency)
-    only_if_idle = asked.strategy == "reject"
-    yield admission.check(engine, asked.caller, key, run, asked.if_pending, only_if_idle=only_if_idle)
+    run = NewRun(run_id, request, asked.idempotency, background=not asked.attended)
+    per_minute, only_if_idle = (
+        0 if asked.tick else engine.settings.runs_per_minute,
+        asked.strategy == "reject",
+    )
+    yield admission.check(
+        asked.caller, key, run, asked.if_pending, per_minute=per_minute, only_if_idle=only_if_idle
+    )
+    if asked.tick:
+        yield from asked.tick(run_id, key)
     if asked.assistant:
         yield threads.labelling(key, {"assistant_id": asked.assistant.assistant_id})
-    if asked.strategy == "interrupt" or asked.strategy == "rollback":
-        yield lifecycle.cancel(key, None, asked.strategy)
+    if mode := asked.cancels_runs:
+        yield lifecycle.cancel(key, None, mode)
     if asked.thread_id is None and not asked.keep_thread:
         yield stateless.marking(key)
     if asked.cancels_approvals:
         yield pauses.cancel_pending(key, via="new_message", named_too=asked.if_pending == "cancel")
     yield lifecycle.accept(run, key, asked.caller, asked.graph_id, engine.graphs.default)
+    if asked.after_seconds:
+        yield from delayed_runs.delaying(run_id, asked.caller.owner, asked.after_seconds)
 
 
 def _decide(state: ThreadState, asked: Submission, answers: list[Answer]) -> Accepted:
     """The run that paused keeps its graph, and its config unless the request brings one."""
+    if asked.after_seconds:
+        raise Invalid(
+            "A decision cannot be delayed, since its approval could change or expire meanwhile. "
+            "Send it without `after_seconds`.",
+            code="unsupported",
+        )
     engine, thread = state.engine, threads.find(state.engine.db, asked.caller, state.thread.thread_id)
     _check_request(replace(state, thread=thread), asked)
     given: dict[str, Any] = dict(asked.whole_request)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
+from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.storage.database import Database, Row, Statement, to_json
 from threadkeep.storage.scoping import thread_key
 
@@ -12,14 +13,14 @@ ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 SortBy = Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"]
 
 _PAUSED = "EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = t.thread_key AND status = 'pending')"
-_OPEN = "SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status IN ('queued', 'running')"
+_OPEN = f"SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND {IN_LINE}"
 # Input that is queued behind a pause leaves the thread interrupted: it is the approval that it waits for.
 _STATUS = f"""CASE
     WHEN EXISTS ({_OPEN} AND (status = 'running' OR turn_id <> run_id)) THEN 'busy'
     WHEN {_PAUSED} THEN 'interrupted'
     WHEN EXISTS ({_OPEN}) THEN 'busy'
     WHEN (
-        SELECT status FROM threadkeep.runs WHERE thread_key = t.thread_key ORDER BY seq DESC LIMIT 1
+        SELECT status FROM threadkeep.runs WHERE thread_key = t.thread_key AND NOT delayed ORDER BY seq DESC LIMIT 1
     ) = 'error' THEN 'error'
     ELSE 'idle'
 END"""

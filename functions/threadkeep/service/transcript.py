@@ -18,15 +18,16 @@ from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.snapshots import state_of
+from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.runs.threads import Thread
 from threadkeep.service.state_read import CheckpointAddress, ThreadState
 
 # Lambda refuses a response over 6 MB, and escapes the body once more on its way out.
 MAX_PAGE_CHARACTERS = 500_000
 
-_CUT_SHORT = """
+_CUT_SHORT = f"""
 SELECT loose_ends FROM threadkeep.threads WHERE thread_key = %(key)s AND loose_ends
-    AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = %(key)s AND status IN ('queued', 'running'))
+    AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = %(key)s AND {IN_LINE})
     AND NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = %(key)s AND status = 'pending')
 """
 

@@ -9,6 +9,7 @@ from threadkeep.engine.call_results import result_text
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound, Unavailable
 from threadkeep.identity import Caller
+from threadkeep.jobs import wakeups
 from threadkeep.service.follow import Follower
 from threadkeep.service.submit import Accepted
 from threadkeep.storage.database import Database, Row, Statement
@@ -108,7 +109,7 @@ def wait_for(engine: Engine, caller: Caller, run: Accepted, until: float) -> Tur
         return _TurnFollower(engine, caller, run, until).wait(started_here=True)
     except Unavailable:
         # The run is stored. A 503 would invite the client to send its message a second time.
-        engine.waker.wake({"thread": run.thread_key}, engine.settings.lease_seconds)
+        engine.waker.wake(wakeups.for_thread(run.thread_key, caller.owner), engine.settings.lease_seconds)
         return Turn(run.run_id, run.run_id, run.thread_key, run.thread_id, "running", None, None, [], [])
 
 

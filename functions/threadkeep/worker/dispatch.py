@@ -1,86 +1,129 @@
 """What the worker does with a wake-up."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
-from threadkeep.aws.telemetry import emit_metrics, log_failure
+from threadkeep.approvals import expiry
+from threadkeep.aws.telemetry import emit_metrics, log_failure, logger
 from threadkeep.channels import email, webhooks
 from threadkeep.engine.engine import Engine
-from threadkeep.jobs import queue
+from threadkeep.jobs import kinds, queue, timers
+from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.queue import Job
-from threadkeep.jobs.wakeups import Wake
-from threadkeep.memory import schedule
+from threadkeep.jobs.wakeups import Wake, early_by, send_or_raise
+from threadkeep.runs import delayed_runs, slots
 from threadkeep.runs.pending_work import PendingWork
-from threadkeep.worker import memory_jobs
+from threadkeep.service.cancel import cancel_turn
+from threadkeep.storage.database import Refused
+from threadkeep.worker import memory_jobs, sweep
 
 MAX_BACKOFF_SECONDS = 3600
+
+Work = Callable[[Engine, Job], None]
 
 
 @dataclass(frozen=True)
 class JobKind:
     """`work` may run more than once for one job. If it raises, the job is tried again, up to `attempts` times."""
 
-    work: Callable[[Engine, Job], None]
+    work: Work
     attempts: int = 8
-    give_up: Callable[[Engine, Job], None] | None = None
+    give_up: Work | None = None
+
+
+def _no_graph(work: Callable[[Backend, Job], None]) -> Work:
+    return lambda engine, job: work(engine.backend, job)
+
+
+def _of_crons(name: str) -> Work:
+    """Loaded on first use, which spares the cold start of a deployment that has no crons."""
+    return lambda engine, job: getattr(import_module("threadkeep.worker.crons"), name)(engine, job)
 
 
 JOB_KINDS: dict[str, JobKind] = {
-    "mail": JobKind(
-        lambda engine, job: email.send(engine.backend, job),
-        give_up=lambda engine, job: email.give_up(engine.backend, job),
+    kinds.MAIL: JobKind(_no_graph(email.send), give_up=_no_graph(email.give_up)),
+    kinds.WEBHOOK: JobKind(_no_graph(webhooks.deliver), webhooks.ATTEMPTS),
+    kinds.READING: JobKind(memory_jobs.read_thread, give_up=memory_jobs.rest_thread),
+    kinds.EMBEDDING: JobKind(memory_jobs.embed_missing),
+    kinds.EXPIRY: JobKind(_no_graph(expiry.expire)),
+    kinds.DELAYED_RUN: JobKind(
+        _no_graph(delayed_runs.start),
+        give_up=lambda engine, job: cancel_turn(engine.backend, str(job.thread_key), job.payload["id"]),
     ),
-    "webhook": JobKind(lambda engine, job: webhooks.deliver(engine.backend, job), webhooks.ATTEMPTS),
-    schedule.READING: JobKind(memory_jobs.read_thread, give_up=memory_jobs.rest_thread),
-    schedule.EMBEDDING: JobKind(memory_jobs.embed_missing),
+    kinds.CRON: JobKind(_of_crons("tick"), attempts=5, give_up=_of_crons("give_up")),
+    kinds.LOOK_AHEAD: JobKind(_no_graph(timers.look_ahead)),
+    kinds.CHORE: JobKind(_no_graph(sweep.carry_on)),
 }
 
 
 def handle(engine: Engine, wake: Wake) -> None:
     """Raises only if the wake-up should be delivered again."""
-    if not engine.may_start_steps:
-        engine.waker.wake(wake)
+    if (early := early_by(wake)) or not engine.may_start_steps:
+        # With no word to the database, which can then stay paused.
+        send_or_raise(engine.waker, wake, early)
     elif "job" in wake:
-        _work_job(engine, wake["job"])
+        _work_job(engine, wake)
     else:
-        _work_thread(engine, wake["thread"], wake.get("watch"))
+        _work_thread(engine, wake)
 
 
-def _work_thread(engine: Engine, thread_key: str, watched: str | None) -> None:
-    pending = PendingWork.read(engine.backend, thread_key)
+def _work_thread(engine: Engine, wake: Wake) -> None:
+    key, watched = wake["thread"], wake.get("watch")
+    pending = PendingWork.read(engine.backend, key)
+    # The thread may have been deleted while it held a slot, or while it was being woken for one.
+    capped_user = (pending.owner or wake.get("group")) if engine.settings.active_runs_per_user else None
     if watched is not None and pending.lease_token != watched:
         # The holder may have died between settling and sending the wake-ups that followed from it.
-        pending.wake_jobs(engine.waker)
-    if pending.claimable:
-        if supervisor := engine.start_next(thread_key, unattended=True):
+        timers.arm(engine.backend, pending.jobs)
+    # Refused: the user has no free slot.
+    with contextlib.suppress(Refused):
+        supervisor = (
+            engine.start_next(key, unattended=True, slot_of=capped_user) if pending.claimable else None
+        )
+        if supervisor:
             supervisor.wait()
-            return
-        pending = PendingWork.read(engine.backend, thread_key)
-    # A watch ends once another holds the lease, since each holder arms its own.
-    if watched is None or pending.lease_token in (watched, None):
-        pending.wake_run(engine.waker)
+        else:
+            pending = PendingWork.read(engine.backend, key) if pending.claimable else pending
+            # A watch ends once another holds the lease, since each holder arms its own.
+            if watched is None or pending.lease_token in (watched, None):
+                pending.wake_run(engine.waker)
+    if capped_user:
+        slots.pass_on(engine.backend, capped_user, key)
 
 
-def _work_job(engine: Engine, job_id: str) -> None:
-    job = queue.claim(engine.db, job_id)
+def _work_job(engine: Engine, wake: Wake) -> None:
+    job = queue.claim(engine.db, wake["job"])
     if job is None:
-        if (seconds := queue.due_in(engine.db, job_id)) is not None:
-            queue.wake(engine.waker, job_id, seconds)
+        if (seconds := queue.due_in(engine.db, wake["job"])) is not None:
+            send_or_raise(engine.waker, wake, seconds)
         return
-    # A kind that this code does not know is from a newer deployment. The sweep offers it again.
     if (kind := JOB_KINDS.get(job.kind)) is None:
+        # It is from a newer deployment. The sweep offers it again.
+        queue.postpone(engine.backend, job, queue.CLAIM_SECONDS)
+        return
+    if job.keeps_dying:
+        logger.error("A job killed its worker every time", job_id=job.job_id, deaths=job.deaths)
+        _abandon(engine, kind, job)
         return
     try:
         kind.work(engine, job)
     except Exception as error:
-        log_failure("A job failed", error, job_id=job_id, attempt=job.attempt)
-        if job.attempt < kind.attempts:
-            backoff = engine.settings.retry_seconds * 4 ** (job.attempt - 1)
-            delay = min(max(backoff, getattr(error, "retry_after", None) or 0), MAX_BACKOFF_SECONDS)
-            queue.postpone(engine.backend, job, delay)
-            queue.wake(engine.waker, job_id, delay)
+        log_failure("A job failed", error, job_id=job.job_id, attempt=job.attempt)
+        if job.attempt >= kind.attempts:
+            _abandon(engine, kind, job)
             return
-        emit_metrics(JobsAbandoned=1)
-        if kind.give_up:
-            kind.give_up(engine, job)
+        backoff = engine.settings.retry_seconds * 4 ** (job.attempt - 1)
+        delay = min(max(backoff, getattr(error, "retry_after", None) or 0), MAX_BACKOFF_SECONDS)
+        queue.postpone(engine.backend, job, delay)
+        send_or_raise(engine.waker, job.wake_up, delay)
+    else:
+        engine.db.batch(job.finish())
+
+
+def _abandon(engine: Engine, kind: JobKind, job: Job) -> None:
+    emit_metrics(JobsAbandoned=1)
+    if kind.give_up:
+        kind.give_up(engine, job)
     engine.db.batch(job.finish())

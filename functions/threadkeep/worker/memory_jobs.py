@@ -50,7 +50,7 @@ def read_thread(engine: Engine, job: Job) -> None:
     longest = CLAIM_SECONDS / 2 + engine.settings.model_timeout_seconds
     if not schedule.begin_reading(engine.db, job, longest):
         schedule.step_aside(engine.db, job)
-        queue.wake(engine.waker, job.job_id, WAIT_SECONDS)
+        engine.waker.wake(job.wake_up, WAIT_SECONDS)
         return
     try:
         # The job is refused if it was deleted with its thread, or if another worker has it now.
@@ -100,7 +100,7 @@ def _model(settings: Settings) -> BaseChatModel:
 
 def rest_thread(engine: Engine, job: Job) -> None:
     """Once the usual retries are spent: daily for a week, to outlast an outage, and then when the thread changes."""
-    if job.attempt < LAST_ATTEMPT:
+    if job.attempt < LAST_ATTEMPT and not job.keeps_dying:
         queue.postpone(engine.backend, job, DAY)
     else:
         engine.db.rows(
@@ -114,7 +114,7 @@ def embed_missing(engine: Engine, job: Job) -> None:
     while engine.embedder and fill_vectors(engine.db, engine.embedder):
         if not in_time():
             schedule.step_aside(engine.db, job)
-            queue.wake(engine.waker, job.job_id)
+            engine.waker.wake(job.wake_up)
             return
 
 

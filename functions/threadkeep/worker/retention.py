@@ -1,17 +1,18 @@
 """Deletes threads that nobody has touched for `RETENTION_DAYS`. Memories are the user's, and stay."""
 
 from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.chores import Batch
 from threadkeep.runs import threads
 from threadkeep.storage.database import Statement
 
-# Threads in one transaction, and transactions in one sweep.
+# Threads in one transaction.
 BATCH = 50
-MOST_BATCHES = 40
 
 _OLD = """
 t.updated_at <= now() - make_interval(secs => %(seconds)s) AND t.lease_token IS NULL
 AND NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = t.thread_key AND status = 'pending')
 AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status IN ('queued', 'running'))
+AND NOT EXISTS (SELECT FROM threadkeep.crons WHERE thread_key = t.thread_key AND next_run_date IS NOT NULL)
 """
 _OLDEST = f"SELECT thread_key FROM threadkeep.threads t WHERE {_OLD} ORDER BY updated_at LIMIT %(limit)s"
 # A message may have arrived since the threads were chosen. Under their locks, no other can.
@@ -22,12 +23,14 @@ SELECT threadkeep.require(
 """
 
 
-def delete_old_threads(backend: Backend) -> int:
-    seconds, deleted = backend.settings.retention_days * 86400, 0
-    for _ in range(MOST_BATCHES if seconds else 0):
-        keys = [row["thread_key"] for row in backend.db.rows(_OLDEST, seconds=seconds, limit=BATCH)]
-        if not keys:
-            break
-        if threads.delete(backend, keys, Statement(_STILL_OLD, {"keys": keys, "seconds": seconds})):
-            deleted += len(keys)
-    return deleted
+def delete_old_threads(backend: Backend, after: str) -> Batch:
+    seconds = backend.settings.retention_days * 86400
+    keys = (
+        [row["thread_key"] for row in backend.db.rows(_OLDEST, seconds=seconds, limit=BATCH)]
+        if seconds
+        else []
+    )
+    if not keys:
+        return Batch(0, None)
+    deleted = threads.delete(backend, keys, Statement(_STILL_OLD, {"keys": keys, "seconds": seconds}))
+    return Batch(len(keys) if deleted else 0, "")

@@ -1,37 +1,78 @@
-"""The chores that catch whatever wake-ups missed. Each does a bounded amount, and needs no graph."""
+"""The scheduled tasks. Each is some chores that need no graph, and a chore that is too long goes on as a job."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Mapping
+from functools import partial
 
-from threadkeep.approvals import decisions, records
+from threadkeep.approvals import expiry
 from threadkeep.aws.telemetry import log_failure, logger
-from threadkeep.jobs import queue
+from threadkeep.jobs import kinds, queue, timers, wakeups
 from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.chores import Batch, Chore, until_short
+from threadkeep.jobs.queue import Job
+from threadkeep.memory.schedule import stage_readings
 from threadkeep.runs import pending_work
 from threadkeep.runs.events import sweep_events
 from threadkeep.runs.stateless import sweep_stateless
+from threadkeep.storage.database import Statement, to_json
 from threadkeep.storage.store import sweep_store
 from threadkeep.worker.retention import delete_old_threads
 
-BATCH = 1000
+# The template's schedule. With one as rare as daily, timers still fire on time unless their wake-up is lost.
+INTERVAL_SECONDS = 3600
+# How long a chore works before others get a turn.
+SHIFT_SECONDS = 10.0
+
+_MEMORY_CHORES: dict[str, Chore] = {"threads_staged": stage_readings}
+_JOB = "SELECT %(job_id)s, '', NULL, %(payload)s::jsonb"
+_NOTE_PLACE = f"UPDATE threadkeep.jobs SET payload = %(payload)s WHERE {queue.MINE}"
 
 
-CHORES: dict[str, Callable[[Backend], int]] = {
-    "threads_woken": lambda backend: pending_work.wake_stalled(backend, BATCH),
-    "jobs_woken": lambda backend: queue.wake_overdue(backend, BATCH),
-    "approvals_expired": lambda backend: decisions.expire(backend, records.overdue(backend.db, BATCH)),
-    "store_items_expired": lambda backend: sweep_store(backend.db),
-    "events_expired": sweep_events,
-    "stateless_threads_deleted": sweep_stateless,
-    "old_threads_deleted": delete_old_threads,
-}
+def _chores(interval: float) -> dict[str, Chore]:
+    """A job stores its chore's name."""
+    return {
+        "threads_woken": pending_work.wake_stalled,
+        "approvals_expired": until_short(expiry.expire_overdue, 100),
+        "timers_added": until_short(expiry.add_missing_timers, 5000),
+        "jobs_woken": partial(timers.wake_due, within=interval),
+        "store_items_expired": until_short(lambda backend, limit: sweep_store(backend.db, limit), 5000),
+        "events_expired": until_short(sweep_events, 20_000),
+        "stateless_threads_deleted": sweep_stateless,
+        "old_threads_deleted": delete_old_threads,
+    }
 
 
-def sweep(backend: Backend) -> dict[str, int]:
-    """How much each chore did. One that fails does not stop the others, and fails the sweep afterwards."""
+def sweep(backend: Backend, interval: float = INTERVAL_SECONDS) -> dict[str, int]:
+    """Catches whatever wake-ups missed, and cleans up. `interval` is the time until the next sweep."""
+    return _begin(backend, _chores(interval))
+
+
+def stage_memories(backend: Backend) -> dict[str, int]:
+    return _begin(backend, _MEMORY_CHORES)
+
+
+def carry_on(backend: Backend, job: Job) -> None:
+    """One more shift of a chore."""
+    name = job.payload["chore"]
+    done, after = _shift(backend, (_chores(INTERVAL_SECONDS) | _MEMORY_CHORES)[name], job.payload["after"])
+    logger.info("Swept", extra={name: done})
+    if after is not None:
+        place = {**vars(job), "payload": to_json({"chore": name, "after": after})}
+        backend.db.batch(Statement(_NOTE_PLACE, place), job.release())
+        wakeups.send_or_raise(backend.waker, job.wake_up)
+
+
+def _begin(backend: Backend, chores: Mapping[str, Chore]) -> dict[str, int]:
+    """How much each chore did at once. One that fails does not stop the others, and fails the task afterwards."""
     done, failed = {}, None
-    for name, chore in CHORES.items():
+    for name, chore in chores.items():
         try:
-            done[name] = chore(backend)
+            done[name], after = _shift(backend, chore, "")
+            if after is not None and backend.waker.delivers:
+                job_id = f"{kinds.CHORE}:{name}"
+                job = {"job_id": job_id, "payload": to_json({"chore": name, "after": after})}
+                backend.db.batch(queue.enqueue(kinds.CHORE, Statement(_JOB, job)))
+                timers.arm_where(backend, "job_id = %(id)s", id=job_id)
         except Exception as error:
             log_failure("A chore failed", error, chore=name)
             failed = error
@@ -39,3 +80,12 @@ def sweep(backend: Backend) -> dict[str, int]:
     if failed:
         raise failed
     return done
+
+
+def _shift(backend: Backend, chore: Chore, start: str) -> Batch:
+    until = time.monotonic() + SHIFT_SECONDS
+    total, after = chore(backend, start)
+    while after is not None and time.monotonic() < until:
+        done, after = chore(backend, after)
+        total += done
+    return Batch(total, after)

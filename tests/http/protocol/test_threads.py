@@ -210,15 +210,13 @@ def test_what_is_not_supported_is_refused_by_name(host):
     root.threads.create(thread_id="t")
     for attempt in (
         lambda: run(root, "counter", {}, webhook="http://127.0.0.1:9/"),
-        lambda: run(root, "counter", {}, after_seconds=5),
         lambda: run(root, "counter", {}, on_completion="delete"),
         lambda: root.runs.create("t", "counter", input={}, stream_mode="messages"),
         lambda: root.runs.create("t", "counter", command={"resume": 1, "update": {"count": 1}}),
         lambda: root.runs.create_batch([{"assistant_id": "counter"}]),
         lambda: root.runs.cancel_many(status="all"),
         lambda: root.runs.delete("t", str(uuid4())),
-        lambda: root.crons.create("counter", schedule="* * * * *"),
-        lambda: root.crons.search(),
+        lambda: root.crons.create("counter", schedule="* * * * *", webhook="http://127.0.0.1:9/"),
         lambda: root.threads.create(ttl=5),
         lambda: root.threads.search(values={"count": 1}),
         lambda: root.threads.prune(["t"]),
@@ -231,4 +229,4 @@ def test_what_is_not_supported_is_refused_by_name(host):
     assert misspelt.status_code == 422 and "inptu" in misspelt.json()["detail"]
     assert root.runs.list("t") == []
     info = app.client(None).get("/info").json()
-    assert info["flags"]["assistants"] and not info["flags"]["crons"]
+    assert info["flags"]["assistants"] and info["flags"]["crons"]

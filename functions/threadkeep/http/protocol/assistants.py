@@ -17,7 +17,7 @@ from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Body, Config, Json, Offset, PageSize, selected, unsupported
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
-from threadkeep.service.assistants import Assistant, Assistants, Fields, SortBy, of_graph
+from threadkeep.service.assistants import Assistant, Assistants, Fields, SortBy, assistants_of
 from threadkeep.service.config_policy import admitted, refuse_secrets
 from threadkeep.service.state_read import ThreadState
 from threadkeep.text import scrub
@@ -95,14 +95,11 @@ class AssistantSearch(AssistantCount):
     select: list[AssistantField] | None = None
 
 
-def assistants_of(engine: TheEngine, caller: TheCaller) -> Assistants:
-    graphs = engine.graphs
-    return Assistants(
-        engine.db, caller, [of_graph(each, graphs.descriptions.get(each)) for each in graphs.ids]
-    )
+def _assistants(engine: TheEngine, caller: TheCaller) -> Assistants:
+    return assistants_of(engine, caller)
 
 
-TheAssistants = Annotated[Assistants, Depends(assistants_of)]
+TheAssistants = Annotated[Assistants, Depends(_assistants)]
 
 
 def _assistant(assistant_id: str, assistants: TheAssistants) -> Assistant:

@@ -5,19 +5,15 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request
 from typing_extensions import TypedDict
 
-from threadkeep.http.protocol import assistants, runs, state, store, threads
+from threadkeep.http.protocol import assistants, crons, runs, state, store, threads
 from threadkeep.http.protocol.bodies import unsupported
 
 public = APIRouter(tags=["service"])
 _refusals = APIRouter(include_in_schema=False)
 
-_NO_CRONS = ("crons", "Start runs from EventBridge Scheduler.")
 _NO_VERSIONS = ("earlier versions of an assistant", "Create another assistant.")
 _NO_THREAD_STREAMS = ("streams of a whole thread", "Use `runs.stream` and `runs.join_stream`.")
 _NOT_SERVED = {
-    "POST /runs/crons": _NO_CRONS,
-    "GET,POST,PATCH,DELETE /runs/crons/{rest}": _NO_CRONS,
-    "POST /threads/{thread_id}/runs/crons": _NO_CRONS,
     "POST /runs/batch": ("batches of runs", "Create them one by one."),
     "POST /runs/cancel": ("cancelling many runs at once", "Cancel them one by one."),
     "DELETE /threads/{thread_id}/runs/{run_id}": ("deleting a run", "Delete its thread."),
@@ -43,7 +39,7 @@ def info() -> Info:
     return {
         "version": version("threadkeep"),
         "langgraph_py_version": version("langgraph"),
-        "flags": {"assistants": True, "crons": False, "langsmith": False, "strict_resume": True},
+        "flags": {"assistants": True, "crons": True, "langsmith": False, "strict_resume": True},
         "host": {"kind": "self-hosted"},
     }
 
@@ -59,4 +55,12 @@ def _refuse(route: str, what: str, advice: str) -> None:
 for _route, _why in _NOT_SERVED.items():
     _refuse(_route, *_why)
 
-ROUTERS = [assistants.router, threads.router, state.router, runs.router, store.router, _refusals]
+ROUTERS = [
+    assistants.router,
+    threads.router,
+    state.router,
+    crons.router,
+    runs.router,
+    store.router,
+    _refusals,
+]

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from threadkeep.errors import Invalid
 from threadkeep.http.protocol.bodies import Body, CheckpointRef, Config, Json, place_of, unsupported
+from threadkeep.runs.delayed_runs import MAX_SECONDS
 from threadkeep.runs.requests import RunRequest
 from threadkeep.service.config_policy import admitted
 from threadkeep.service.state_read import CheckpointAddress
@@ -65,7 +66,6 @@ class RunBody(Body):
     )
     lacking: ClassVar = {
         "webhook": "THREADKEEP_WEBHOOK_URL receives `run.finished` for every run.",
-        "after_seconds": "Start the run when it is due.",
         "feedback_keys": "",
         "langsmith_tracer": "Set LangSmith's own environment variables on the functions.",
     }
@@ -91,6 +91,7 @@ class RunBody(Body):
     on_disconnect: Literal["cancel", "continue"] = "continue"
     durability: Annotated[Literal["sync", "async", "exit"], Field(description="Always `sync`.")] = "sync"
     checkpoint_during: Annotated[bool, Field(description="Always true.")] = True
+    after_seconds: Annotated[float, Field(ge=0, le=MAX_SECONDS, description="Starts the run later.")] = 0
     strict_resume: Annotated[bool, Field(description="Always true.")] = True
 
     @property
@@ -100,6 +101,10 @@ class RunBody(Body):
         return place_of(
             self.checkpoint, self.checkpoint_id or (in_config if isinstance(in_config, str) else None)
         )
+
+    def fingerprint(self) -> Json:
+        """Its digest is stored with an idempotency key, so a new field may appear here only when it is used."""
+        return self.model_dump(mode="json", exclude=set() if self.after_seconds else {"after_seconds"})
 
     def request(self, how: Literal["create", "wait", "stream"]) -> RunRequest:
         # `useStream` sends an empty input beside a command.

@@ -15,7 +15,6 @@ from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid, NotFound
 from threadkeep.http.parameters import IdempotencyKey, TheCaller, TheEngine, known_id
 from threadkeep.http.problems import documented
-from threadkeep.http.protocol.assistants import assistants_of
 from threadkeep.http.protocol.bodies import Json, PageLimit, TheState, ThreadInPath, selected, unsupported
 from threadkeep.http.protocol.run_request import RunBody, StreamMode, stream_modes
 from threadkeep.http.protocol.run_responses import EVENT_STREAM, UNREAD, Responder, received_at
@@ -23,6 +22,7 @@ from threadkeep.identity import Caller
 from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.runs.requests import Idempotency
 from threadkeep.service import assistants, follow, run_read
+from threadkeep.service.assistants import assistants_of
 from threadkeep.service.cancel import cancel_turn
 from threadkeep.service.run_read import Run, RunStatus
 from threadkeep.service.submit import Accepted, Submission, submit
@@ -127,10 +127,10 @@ class Starter:
             strategy=body.multitask_strategy,
             create_thread=body.if_not_exists == "create",
             keep_thread=body.on_completion == "keep",
-            idempotency=Idempotency.of(
-                caller, self.idempotency_key, how, thread_id, body.model_dump(mode="json")
-            ),
-            attended=how != "create",
+            idempotency=Idempotency.of(caller, self.idempotency_key, how, thread_id, body.fingerprint()),
+            attended=how != "create" and not body.after_seconds,
+            if_pending="queue" if body.after_seconds else "supersede",
+            after_seconds=body.after_seconds,
             received_at=received_at(self.request),
         )
         return Responder(

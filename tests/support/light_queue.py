@@ -13,30 +13,28 @@ from tests.support.environment import ACCOUNT, REGION
 from tests.support.loopback import LoopbackServer, Response
 
 
-class LightQueue(LoopbackServer):
-    queue_arn = f"arn:aws:sqs:{REGION}:{ACCOUNT}:chaos"
+class Lane:
+    """One queue."""
 
-    def __init__(self):
-        super().__init__()
-        self.queue_url = f"{self.url}/{ACCOUNT}/chaos"
-        self.env = {"AWS_ENDPOINT_URL": self.url, "THREADKEEP_QUEUE_URL": self.queue_url}
+    def __init__(self, endpoint, name):
+        self.queue_url = f"{endpoint}/{ACCOUNT}/{name}"
+        self.queue_arn = f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}"
         self._messages = {}
         self._lock = threading.Lock()
 
-    def handle(self, request):
-        assert request.headers["X-Amz-Target"] == "AmazonSQS.SendMessage"
-        sent, name = request.json(), str(uuid.uuid4())
-        digest = hashlib.md5(sent["MessageBody"].encode()).hexdigest()
+    def add(self, sent):
+        name, digest = str(uuid.uuid4()), hashlib.md5(sent["MessageBody"].encode()).hexdigest()
         with self._lock:
             self._messages[name] = {
                 "MessageId": name,
                 "ReceiptHandle": name,
                 "Body": sent["MessageBody"],
                 "MD5OfBody": digest,
+                "group": sent.get("MessageGroupId"),
                 "due": time.monotonic() + sent["DelaySeconds"],
                 "receives": 0,
             }
-        return Response.json({"MessageId": name, "MD5OfMessageBody": digest})
+        return {"MessageId": name, "MD5OfMessageBody": digest}
 
     def receive(self, at_most):
         with self._lock:
@@ -65,3 +63,18 @@ class LightQueue(LoopbackServer):
             now = time.monotonic()
             count = sum(bool(each["receives"]) or each["due"] <= now for each in self._messages.values())
         return {"Attributes": {"ApproximateNumberOfMessages": count}}
+
+
+class LightQueue(LoopbackServer):
+    def __init__(self):
+        super().__init__()
+        self._lanes = {}
+        self.env = {"AWS_ENDPOINT_URL": self.url, "THREADKEEP_QUEUE_URL": self.lane("runs").queue_url}
+
+    def lane(self, name):
+        return self._lanes.setdefault(name, Lane(self.url, name))
+
+    def handle(self, request):
+        assert request.headers["X-Amz-Target"] == "AmazonSQS.SendMessage"
+        sent = request.json()
+        return Response.json(self._lanes[sent["QueueUrl"].rpartition("/")[2]].add(sent))

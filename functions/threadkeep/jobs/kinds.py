@@ -1,0 +1,22 @@
+"""The names of the kinds of job, which are stored, and the lane that each travels in."""
+
+from threadkeep.jobs.wakeups import Lane, Wake
+
+MAIL = "mail"
+WEBHOOK = "webhook"
+READING = "memories"
+EMBEDDING = "vectors"
+EXPIRY = "expiry"
+DELAYED_RUN = "delayed_run"
+CRON = "cron"
+LOOK_AHEAD = "look_ahead"
+CHORE = "chore"
+
+# Timers start runs, and go with them: a burst then holds up no mail, and a hung webhook holds up no timer.
+_LANES: dict[str, Lane] = {MAIL: "notices", **dict.fromkeys((EXPIRY, DELAYED_RUN, CRON, LOOK_AHEAD), "runs")}
+
+
+def wake_up(kind: str, job_id: str, owner: str) -> Wake:
+    """The approvals of many users can expire together, so those share a group."""
+    group = owner if owner and kind != EXPIRY else kind
+    return {"job": job_id, "lane": _LANES.get(kind, "background"), "group": group}

@@ -1,0 +1,51 @@
+"""Runs that were asked for with `after_seconds`. Each is stored at once, and a timer puts it in its thread's queue."""
+
+from threadkeep.jobs import kinds, queue
+from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.queue import Job
+from threadkeep.runs import lifecycle, transaction
+from threadkeep.storage.database import Statement
+
+MAX_SECONDS = 5 * 366 * 86400
+MAX_PER_USER = 10_000
+TOO_MANY = "too_many_delayed_runs"
+
+_JOB_ID = f"'{kinds.DELAYED_RUN}:' || %(run_id)s"
+_HAS_ROOM = f"""
+SELECT threadkeep.require(count(*) < %(most)s, '{TOO_MANY}')
+FROM threadkeep.jobs WHERE owner = %(owner)s AND kind = '{kinds.DELAYED_RUN}'
+"""
+_TIMER = f"""
+SELECT {_JOB_ID}, owner, thread_key,
+    jsonb_build_object('id', run_id, 'strategy', request -> 'multitask_strategy'), not_before
+FROM threadkeep.runs WHERE run_id = %(run_id)s
+"""
+
+
+def delaying(run_id: str, owner: str, seconds: float) -> list[Statement]:
+    """Follows `lifecycle.accept`, under the user's lock."""
+    return [
+        Statement(_HAS_ROOM, {"owner": owner, "most": MAX_PER_USER}),
+        lifecycle.delay(run_id, seconds),
+        queue.enqueue_timers(kinds.DELAYED_RUN, Statement(_TIMER, {"run_id": run_id})),
+    ]
+
+
+def dropping(run_id: str) -> Statement:
+    """Deletes the run's timer, if it has one."""
+    return Statement(queue.dropping(_JOB_ID), {"run_id": run_id})
+
+
+def start(backend: Backend, job: Job) -> None:
+    """A strategy that cancels the thread's other runs does so now. No strategy cancels an approval."""
+    key, run_id, strategy = str(job.thread_key), job.payload["id"], job.payload["strategy"]
+    cancels = [lifecycle.cancel(key, None, strategy)] if strategy in ("interrupt", "rollback") else []
+    transaction.commit(
+        backend,
+        key,
+        *cancels,
+        lifecycle.join_queue(run_id),
+        announce=run_id if cancels else None,
+        # However it came to be refused, nothing is left to do but to wake the thread.
+        done=Statement("SELECT true"),
+    )

@@ -1,0 +1,62 @@
+"""The cap on how many runs the worker executes for one user at once.
+
+A thread holds a slot for as long as the lease that it took it with, so a dead worker frees its slot. A thread that
+finds none free waits as a row, not as a message that comes round again, and is woken when a slot is passed on.
+"""
+
+from threadkeep.jobs import wakeups
+from threadkeep.jobs.backend import Backend
+from threadkeep.runs import users
+from threadkeep.runs.pending_work import NEXT_RUN
+from threadkeep.storage.database import Statement
+from threadkeep.storage.fence import Fence
+
+NONE_FREE = "no_slot"
+
+_LIVE = """EXISTS (
+    SELECT FROM threadkeep.threads t
+    WHERE t.thread_key = slots.thread_key AND t.lease_token = slots.lease_token AND t.lease_until > now()
+)"""
+_HELD = (
+    f"SELECT count(*) FROM threadkeep.slots WHERE owner = %(owner)s AND lease_token IS NOT NULL AND {_LIVE}"
+)
+_REQUIRE_FREE = (
+    f"SELECT threadkeep.require(({_HELD} AND thread_key <> %(thread_key)s) < %(cap)s, '{NONE_FREE}')"
+)
+_HOLD = """
+INSERT INTO threadkeep.slots (thread_key, owner, lease_token)
+SELECT thread_key, owner, lease_token FROM threadkeep.threads
+WHERE thread_key = %(thread_key)s AND lease_token = %(token)s
+ON CONFLICT (thread_key) DO UPDATE SET lease_token = EXCLUDED.lease_token
+"""
+_LEAVE = f"DELETE FROM threadkeep.slots WHERE thread_key = %(thread_key)s AND NOT {_LIVE}"
+_WAIT = f"""
+INSERT INTO threadkeep.slots (thread_key, owner, resumes, since)
+SELECT thread_key, owner, resumes, due FROM threadkeep.threads, ({NEXT_RUN}) next
+WHERE thread_key = %(thread_key)s AND due <= now() AND coalesce(lease_until <= now(), true)
+FOR KEY SHARE OF threads ON CONFLICT DO NOTHING
+"""
+# One at most, so that wake-ups cannot multiply. A thread that was woken and has not come is woken again later.
+_WAKE_NEXT = f"""
+UPDATE threadkeep.slots SET woken_at = now() WHERE ({_HELD}) < %(cap)s AND thread_key = (
+    SELECT thread_key FROM threadkeep.slots
+    WHERE owner = %(owner)s AND lease_token IS NULL AND coalesce(woken_at < now() - interval '1 minute', true)
+    ORDER BY resumes DESC, since LIMIT 1
+) RETURNING thread_key
+"""
+
+
+def taking(owner: str, fence: Fence, cap: int) -> list[Statement]:
+    """Follows a claim, under the user's lock, and undoes it with `NONE_FREE` if the user is at the cap."""
+    params = {**vars(fence), "owner": owner, "cap": cap}
+    return [Statement(_REQUIRE_FREE, params), Statement(_HOLD, params)]
+
+
+def pass_on(backend: Backend, owner: str, thread_key: str) -> None:
+    """The worker is done with this thread for now. It waits if it has a run due, and the first in line is woken."""
+    params = {"owner": owner, "thread_key": thread_key, "cap": backend.settings.active_runs_per_user}
+    *_, first = backend.db.batch(
+        users.lock(owner), *(Statement(sql, params) for sql in (_LEAVE, _WAIT, _WAKE_NEXT))
+    )
+    for row in first:
+        wakeups.send_or_raise(backend.waker, wakeups.for_thread(row["thread_key"], owner))

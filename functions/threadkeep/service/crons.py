@@ -1,0 +1,189 @@
+"""Creates, changes, finds and deletes a user's crons. `worker/crons.py` makes them tick."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID, uuid4
+
+from threadkeep.engine.engine import Engine
+from threadkeep.errors import Invalid, NotFound, TooMany, Unavailable
+from threadkeep.identity import Caller
+from threadkeep.runs import crons, threads, users
+from threadkeep.runs.crons import Cron
+from threadkeep.runs.requests import RunRequest
+from threadkeep.service import cron_schedule, submit
+from threadkeep.service.assistants import assistants_of
+from threadkeep.service.submit import Submission
+from threadkeep.storage.database import Database, Refused, Statement, to_json
+from threadkeep.storage.scoping import thread_key
+from threadkeep.text import digest
+
+MAX_PER_USER = 1000
+
+SortBy = Literal[
+    "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
+]
+# Gives a cron with the caller's settings. It may be called again, if the cron has changed meanwhile.
+Edit = Callable[[Cron], Cron]
+
+_MINE = "owner = %(owner)s AND cron_id = %(id)s"
+_MAY_ADD = """
+SELECT threadkeep.require(count(*) < %(most)s, 'too_many'), threadkeep.require(%(key)s::text IS NULL OR EXISTS (
+    SELECT FROM threadkeep.threads WHERE thread_key = %(key)s FOR KEY SHARE
+), 'missing')
+FROM threadkeep.crons WHERE owner = %(owner)s AND cron_id <> %(id)s
+"""
+_MATCHING = """
+owner = %(owner)s AND metadata @> %(metadata)s::jsonb AND enabled = coalesce(%(enabled)s, enabled)
+AND assistant_id = coalesce(%(assistant_id)s::uuid, assistant_id) AND (%(key)s::text IS NULL OR thread_key = %(key)s)
+"""
+
+
+@dataclass(frozen=True)
+class Filter:
+    assistant_id: str | None = None
+    thread_id: str | None = None
+    enabled: bool | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def params(self, caller: Caller) -> dict[str, Any]:
+        key = self.thread_id and thread_key(caller, self.thread_id)
+        return {**vars(self), "owner": caller.owner, "key": key, "metadata": to_json(self.metadata)}
+
+
+def create(
+    engine: Engine,
+    caller: Caller,
+    thread_id: str | None,
+    assistant: str,
+    edit: Edit,
+    idempotency_key: str | None,
+) -> Cron:
+    submit.require_worker(engine, "A cron")
+    db, assistant_id = engine.db, assistants_of(engine, caller).get(assistant).assistant_id
+    key = thread_id and threads.find(db, caller, thread_id).key
+    cron_id = str(UUID(digest("cron", caller.owner, idempotency_key)[:32]) if idempotency_key else uuid4())
+    now = db.rows("SELECT now()")[0]["now"]
+    blank = Cron(cron_id, caller, key, thread_id, assistant_id, now, now, now)
+    cron = _checked(engine, blank, edit(blank))
+    room = {"owner": caller.owner, "id": cron_id, "key": key, "most": MAX_PER_USER}
+    try:
+        db.batch(users.noting(caller), Statement(_MAY_ADD, room), *crons.inserting(cron))
+    except Refused as refusal:
+        if refusal.reason == "missing":
+            raise threads.missing(str(thread_id)) from None
+        detail = f"You have {MAX_PER_USER:,} crons, which is the limit. Delete some."
+        raise TooMany(detail, code="too_many_crons") from None
+    _arm(engine, cron_id)
+    stored = get(db, caller, cron_id) if idempotency_key else cron
+    if _settings_of(stored) != _settings_of(cron):
+        raise Invalid(
+            "This Idempotency-Key has made a different cron. Send a new key.", code="idempotency_key_reused"
+        )
+    return stored
+
+
+def update(engine: Engine, caller: Caller, cron_id: str, edit: Edit) -> Cron:
+    """An operator's edit is checked, and its claims replace the stored ones. Anyone else may only disable a cron."""
+    while True:
+        stored = get(engine.db, caller, cron_id)
+        if caller.operator:
+            cron = _checked(engine, stored, replace(edit(stored), caller=caller, updated_at=stored.now))
+        else:
+            cron = replace(stored, enabled=False, next_run_date=None, updated_at=stored.now)
+        with contextlib.suppress(Refused):
+            engine.db.batch(*crons.updating(cron))
+            _arm(engine, cron_id)
+            return cron
+
+
+def get(db: Database, caller: Caller, cron_id: str) -> Cron:
+    for cron in crons.select(db, _MINE, owner=caller.owner, id=cron_id):
+        return cron
+    raise NotFound("You have no cron with this id.", code="cron_not_found")
+
+
+def delete(db: Database, caller: Caller, cron_id: str) -> None:
+    """A run that a tick has already started goes on."""
+    get(db, caller, cron_id)
+    db.batch(*crons.deleting(_MINE, owner=caller.owner, id=cron_id))
+
+
+def search(
+    db: Database,
+    caller: Caller,
+    wanted: Filter,
+    *,
+    sort_by: SortBy,
+    descending: bool,
+    limit: int,
+    offset: int,
+) -> list[Cron]:
+    order = f"crons.{sort_by} {'DESC' if descending else 'ASC'} NULLS LAST, crons.cron_id"
+    return crons.select(
+        db, f"{_MATCHING} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", **wanted.params(caller)
+    )
+
+
+def count(db: Database, caller: Caller, wanted: Filter) -> int:
+    return int(
+        db.rows(f"SELECT count(*) FROM threadkeep.crons WHERE {_MATCHING}", **wanted.params(caller))[0][
+            "count"
+        ]
+    )
+
+
+def submission(engine: Engine, cron: Cron) -> Submission:
+    """What a tick asks for. It never cancels an approval."""
+    assistant = assistants_of(engine, cron.caller).get(cron.assistant_id)
+    # With no input at all, a run would go on from its thread's last step, and past any breakpoint.
+    request: RunRequest = {
+        "input": {},
+        **cron.request,
+        "metadata": {**cron.metadata, "cron_id": cron.cron_id},
+    }
+    strategy: Any = request["multitask_strategy"]
+    return Submission(
+        cron.caller,
+        cron.thread_id,
+        request,
+        assistant.graph_id,
+        assistant,
+        strategy=strategy,
+        if_pending="reject" if strategy == "reject" else "queue",
+        keep_thread=cron.on_run_completed == "keep",
+        attended=False,
+    )
+
+
+def tick_after_now(cron: Cron) -> datetime | None:
+    return _unless_over(cron, cron_schedule.next_tick(cron.schedule, cron.timezone, cron.now))
+
+
+def _unless_over(cron: Cron, tick: datetime) -> datetime | None:
+    return tick if cron.enabled and (cron.end_time is None or tick <= cron.end_time) else None
+
+
+def _checked(engine: Engine, stored: Cron, cron: Cron) -> Cron:
+    if cron.end_time and not cron.end_time.tzinfo:
+        cron = replace(cron, end_time=cron.end_time.replace(tzinfo=cron_schedule.zone(cron.timezone)))
+    following = tick_after_now(cron)
+    # A tick that is due, and has yet to start its run, is not lost to an edit of something else.
+    if stored.next_run_date and (stored.schedule, stored.timezone) == (cron.schedule, cron.timezone):
+        following = _unless_over(cron, stored.next_run_date)
+    # One whose graph has gone can still be disabled.
+    if cron.enabled or cron.request != stored.request:
+        submit.check(engine, submission(engine, cron))
+    return replace(cron, next_run_date=following)
+
+
+def _settings_of(cron: Cron) -> tuple[Any, ...]:
+    return cron.thread_id, cron.payload, cron.schedule, cron.timezone, cron.end_time, cron.on_run_completed
+
+
+def _arm(engine: Engine, cron_id: str) -> None:
+    # The cron is stored. An error would invite the client to make a second one.
+    with contextlib.suppress(Unavailable):
+        crons.arm(engine.backend, cron_id)

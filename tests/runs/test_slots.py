@@ -1,0 +1,119 @@
+"""`ACTIVE_RUNS_PER_USER`: the worker executes only so many of one user's runs at once."""
+
+import pytest
+
+from tests.support.clock import skip
+from tests.support.sdk import run, sdk
+from tests.support.waiting import eventually, in_background
+from threadkeep.worker import dispatch
+
+
+@pytest.fixture
+def start(steps):
+    """Starts a background run whose one step is held, and returns it with its hold."""
+
+    def start(client, number):
+        held, given = steps.hold(number), {"ticks": number - 1, "total": 0, "url": steps.url}
+        return client.runs.create(str(number), "ticker", input=given, if_not_exists="create"), held
+
+    return start
+
+
+def in_line(db):
+    return len(db.rows("SELECT FROM threadkeep.slots WHERE lease_token IS NULL"))
+
+
+def test_the_rest_wait_without_messages_while_other_users_go_on(host, db, steps, start):
+    app = host(worker=True, active_runs_per_user=2)
+    alice, holds = sdk(app), []
+    for number in range(1, 7):
+        holds.append(start(alice, number)[1])
+        eventually(lambda number=number: len(steps.seen) + in_line(db) == number)
+    assert (steps.seen, in_line(db)) == ([1, 2], 4)
+    assert all("watch" in wake for _, wake in app.wakes.waiting)
+
+    bob = sdk(app, "bob")
+    assert bob.runs.join("t", bob.runs.create("t", "counter", input={}, if_not_exists="create")["run_id"])
+    assert run(alice, "counter", {}) == {"count": 1}
+    for done, held in enumerate(holds, 1):
+        held.release()
+        eventually(lambda done=done: len(steps.seen) >= min(done + 2, 6))
+        assert steps.seen == list(range(1, min(done + 2, 6) + 1))
+    eventually(lambda: not db.rows("SELECT FROM threadkeep.slots"))
+
+
+def test_joining_a_waiting_run_does_not_pass_the_cap(host, db, steps, start):
+    app = host(worker=True, active_runs_per_user=1)
+    alice = sdk(app)
+    _, first = start(alice, 1)
+    first.wait_until_reached()
+    second, held = start(alice, 2)
+    held.release()
+    assert app.client().turn(second, wait=1)["status"] == "running"
+    assert steps.seen == [1]
+    first.release()
+    assert alice.runs.join("2", second["run_id"])["ticks"] == 2
+
+
+@pytest.mark.parametrize("fate", ["cancelled", "deleted", "wake-up lost"])
+def test_a_slot_passes_over_a_thread_that_does_not_take_it(host, db, steps, start, fate):
+    app = host(active_runs_per_user=1)
+    alice = sdk(app)
+    _, first = start(alice, 1)
+    working = in_background(dispatch.handle, app.engine, *app.wakes.take_due())
+    first.wait_until_reached()
+    waiting = [start(alice, number) for number in (2, 3)]
+    for _, held in waiting:
+        held.release()
+    app.work()
+    first.release()
+    working.result()
+    if fate == "cancelled":
+        alice.runs.cancel("2", waiting[0][0]["run_id"])
+    elif fate == "deleted":
+        alice.threads.delete("2")
+    else:
+        app.wakes.take_due()
+        skip(app, 61)
+    app.work()
+    assert steps.seen == ([1, 2, 3] if fate == "wake-up lost" else [1, 3])
+
+
+def test_a_dead_workers_slot_is_free_once_its_lease_has_run_out(host, db, steps, start):
+    app = host(active_runs_per_user=1)
+    alice = sdk(app)
+    _, first = start(alice, 1)
+    working = in_background(dispatch.handle, app.engine, *app.wakes.take_due())
+    first.wait_until_reached()
+    db.rows("UPDATE threadkeep.threads SET lease_token = gen_random_uuid(), lease_until = now()")
+    start(alice, 2)[1].release()
+    app.work()
+    assert 2 in steps.seen
+    first.release()
+    working.result()
+
+
+def test_a_decision_goes_ahead_of_the_users_other_waiting_runs(host, db, steps, start):
+    app = host(active_runs_per_user=1)
+    alice = sdk(app)
+    run(alice, "review", {})
+    _, first = start(alice, 1)
+    working = in_background(dispatch.handle, app.engine, *app.wakes.take_due())
+    first.wait_until_reached()
+    start(alice, 2)[1].release()
+    resumed = alice.runs.create("t", "review", command={"resume": "yes"})
+    app.work()
+    first.release()
+    working.result()
+    dispatch.handle(app.engine, *app.wakes.take_due())
+    assert (alice.runs.get("t", resumed["run_id"])["status"], steps.seen) == ("success", [1])
+
+
+def test_without_a_cap_nothing_is_counted(host, db, steps, start):
+    alice = sdk(host(worker=True))
+    holds = [start(alice, number)[1] for number in range(1, 5)]
+    for held in holds:
+        held.wait_until_reached()
+    assert db.rows("SELECT FROM threadkeep.slots") == []
+    for held in holds:
+        held.release()
