@@ -67,6 +67,11 @@ Parameters:
   ApprovalTtlSeconds: {Type: Number, Default: 259200, MinValue: 1}
   MemoryIdleSeconds: {Type: Number, Default: 900, MinValue: 0}
   RunsPerMinute: {Type: Number, Default: 60, MinValue: 0}
+  ActiveRunsPerUser:
+    Type: Number
+    Default: 2
+    MinValue: 0
+    Description: The runs that the worker executes for one user at once. Keep it below WorkerConcurrency. 0 is no cap.
   RetentionDays: {Type: Number, Default: 0, MinValue: 0, Description: "0 keeps threads for ever."}
   KeepAudit: {Type: String, Default: "false", AllowedValues: ["true", "false"]}
 
@@ -83,7 +88,14 @@ Parameters:
     Description: >-
       Reserves and caps the sandboxes of the api and stream functions, and so their database connections.
       0 reserves none, as a new account's low quota requires. `threadkeep deploy` sets it where the quota allows.
-  WorkerConcurrency: {Type: Number, Default: 5, MinValue: 2, MaxValue: 1000}
+  WorkerConcurrency: {Type: Number, Default: 5, MinValue: 2, MaxValue: 1000, Description: "Sandboxes for runs."}
+  NoticeConcurrency: {Type: Number, Default: 2, MinValue: 2, MaxValue: 1000, Description: "Sandboxes for mail."}
+  BackgroundConcurrency:
+    Type: Number
+    Default: 2
+    MinValue: 2
+    MaxValue: 1000
+    Description: Sandboxes for webhooks, memory and clean-up.
   RequestsPerSecond: {Type: Number, Default: 50, MinValue: 1}
   Schedule:
     Type: String
@@ -169,6 +181,8 @@ Globals:
         THREADKEEP_GROUPS_CLAIM: !Ref GroupsClaim
         THREADKEEP_OPERATOR_ROLE: !Ref OperatorRole
         THREADKEEP_QUEUE_URL: !Ref Queue
+        THREADKEEP_NOTICE_QUEUE_URL: !Ref NoticeQueue
+        THREADKEEP_BACKGROUND_QUEUE_URL: !Ref BackgroundQueue
         THREADKEEP_MAIL_FROM: !Ref MailFrom
         THREADKEEP_MAIL_LANGUAGE: !Ref MailLanguage
         THREADKEEP_PUBLIC_URL: !If [HasPublicUrl, !Ref PublicUrl, !GetAtt HttpApi.ApiEndpoint]
@@ -179,6 +193,7 @@ Globals:
         THREADKEEP_APPROVAL_TTL_SECONDS: !Ref ApprovalTtlSeconds
         THREADKEEP_MEMORY_IDLE_SECONDS: !Ref MemoryIdleSeconds
         THREADKEEP_RUNS_PER_MINUTE: !Ref RunsPerMinute
+        THREADKEEP_ACTIVE_RUNS_PER_USER: !Ref ActiveRunsPerUser
         THREADKEEP_RETENTION_DAYS: !Ref RetentionDays
         THREADKEEP_KEEP_AUDIT: !Ref KeepAudit
         # A new value replaces every sandbox, and with them the secrets that they have read.
@@ -243,7 +258,7 @@ Resources:
       Handler: threadkeep.handlers.worker.handler
       Role: !GetAtt WorkerRole.Arn
       Timeout: 900
-      # A long run wakes the worker again and again, and Lambda would stop that after 16 times.
+      # A long run, or a far-off timer, wakes the worker again and again. Lambda would stop that after 16 times.
       RecursiveLoop: Allow
       Events:
         WakeUps:
@@ -255,6 +270,22 @@ Resources:
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig:
               MaximumConcurrency: !Ref WorkerConcurrency
+        Notices:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt NoticeQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: !Ref NoticeConcurrency
+        Background:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt BackgroundQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: !Ref BackgroundConcurrency
 
   ScheduleFunction:
     Type: AWS::Serverless::Function
@@ -354,7 +385,7 @@ Resources:
         Statement:
           - Effect: Allow
             Action: sqs:SendMessage
-            Resource: !GetAtt Queue.Arn
+            Resource: [!GetAtt Queue.Arn, !GetAtt NoticeQueue.Arn, !GetAtt BackgroundQueue.Arn]
 
   # Add here whatever else your graphs call. The api, stream and worker functions all run them.
   GraphPolicy:
@@ -410,7 +441,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
-                Resource: !GetAtt Queue.Arn
+                Resource: [!GetAtt Queue.Arn, !GetAtt NoticeQueue.Arn, !GetAtt BackgroundQueue.Arn]
               - !If
                 - HasWebhookSecret
                 - {Effect: Allow, Action: "secretsmanager:GetSecretValue", Resource: !Ref WebhookSecret}
@@ -429,12 +460,30 @@ Resources:
                       ses:FromAddress: !Select [0, !Split [">", !Select [1, !Split ["<", !Sub "${MailFrom}<${MailFrom}"]]]]
                 - !Ref AWS::NoValue
 
-  # The queue
+  # The queues: one for runs and timers, one for mail, and one for the rest.
 
   Queue:
     Type: AWS::SQS::Queue
     Properties:
       # Just over the worker's timeout.
+      VisibilityTimeout: 960
+      SqsManagedSseEnabled: true
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadLetters.Arn
+        maxReceiveCount: 5
+
+  NoticeQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 960
+      SqsManagedSseEnabled: true
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadLetters.Arn
+        maxReceiveCount: 5
+
+  BackgroundQueue:
+    Type: AWS::SQS::Queue
+    Properties:
       VisibilityTimeout: 960
       SqsManagedSseEnabled: true
       RedrivePolicy:
@@ -698,7 +747,7 @@ Resources:
   JobsAbandonedAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A mail, webhook or memory job failed every attempt.
+      AlarmDescription: A job, such as a mail or a cron's tick, failed every attempt or kept killing its worker.
       Namespace: Threadkeep
       MetricName: JobsAbandoned
       Dimensions: [{Name: service, Value: !Ref "AWS::StackName"}]

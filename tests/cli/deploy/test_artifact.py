@@ -96,8 +96,9 @@ def account(aws, model, payments):
             recorder = exits.enter_context(AwsCalls(aws.endpoint))
             cognito_host = f"https://cognito-idp.{REGION}.amazonaws.com"
             known = {
-                "Queue": aws.queue_url,
-                "Queue.Arn": aws.queue_arn,
+                # One queue stands for all three, so that one pump serves them.
+                **{f"{lane}Queue": aws.queue_url for lane in ("", "Notice", "Background")},
+                **{f"{lane}Queue.Arn": aws.queue_arn for lane in ("", "Notice", "Background")},
                 "HttpApi.ApiEndpoint": gateway.url,
                 "UserPool.ProviderURL": f"{cognito_host}/{pool}",
                 "UserPoolClient": client,

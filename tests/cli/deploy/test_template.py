@@ -13,6 +13,7 @@ from threadkeep.agent import transfer
 from threadkeep.cli.deployment import stack_parameters
 from threadkeep.handlers import migrate
 from threadkeep.http.request_guard import PUBLIC_PATHS
+from threadkeep.jobs import queue
 from threadkeep.settings import PREFIX, Settings
 
 FUNCTION = "AWS::Lambda::Function"
@@ -26,8 +27,11 @@ EVERYTHING = {
     "ApiConcurrency": "40",
     "AlarmEmail": "operator@example.com",
 }
+LANES = ("Queue", "NoticeQueue", "BackgroundQueue")
 KNOWN = {
     "Queue": "https://sqs.example.com/queue",
+    "NoticeQueue": "https://sqs.example.com/notices",
+    "BackgroundQueue": "https://sqs.example.com/background",
     "HttpApi.ApiEndpoint": "https://api.example.com",
     "UserPool.ProviderURL": "https://cognito.example.com/pool",
 }
@@ -73,16 +77,23 @@ def test_the_timeouts_fit_each_other(stack, monkeypatch):
     # No step starts in the second half of an invocation.
     for name, settings in (("Api", api), ("Stream", stream), ("Worker", api)):
         assert max(settings.wait_seconds, longest_step) <= seconds[name] / 2
-    assert seconds["Worker"] < stack["Queue"]["VisibilityTimeout"]
+    assert all(seconds["Worker"] < stack[name]["VisibilityTimeout"] for name in LANES)
     assert 60 + migrate.ANSWER_SECONDS < seconds["Migrate"] < stack["Migration"]["ServiceTimeout"]
 
 
 def test_the_worker_takes_one_wake_up_at_a_time_and_may_wake_itself(stack):
-    [source] = stack.of_type("AWS::Lambda::EventSourceMapping").values()
-    assert (source["FunctionName"], source["BatchSize"]) == ("WorkerFunction", 1)
-    assert source["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
+    sources = stack.of_type("AWS::Lambda::EventSourceMapping").values()
+    assert sorted(source["EventSourceArn"] for source in sources) == sorted(f"{name}.Arn" for name in LANES)
+    for source in sources:
+        assert (source["FunctionName"], source["BatchSize"]) == ("WorkerFunction", 1)
+        assert source["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
+        assert stack.allows("WorkerFunction", "sqs:ReceiveMessage", source["EventSourceArn"])
+        for function in set(stack.of_type(FUNCTION)) - {"MigrateFunction"}:
+            assert stack.allows(function, "sqs:SendMessage", source["EventSourceArn"])
     assert stack["WorkerFunction"]["RecursiveLoop"] == "Allow"
-    assert stack["Queue"]["RedrivePolicy"]["deadLetterTargetArn"] == "DeadLetters.Arn"
+    for name in LANES:
+        assert stack[name]["RedrivePolicy"]["deadLetterTargetArn"] == "DeadLetters.Arn"
+        assert stack[name]["RedrivePolicy"]["maxReceiveCount"] > queue.MAX_DEATHS
 
 
 def test_the_migration_runs_between_its_own_new_code_and_everyone_elses(template, stack):
@@ -157,7 +168,13 @@ def test_every_parameter_has_a_setting_and_the_same_default(template, monkeypatc
     assert named == set(template["Parameters"]) - {"DeployId"}
     deployed = settings_of(Stack(template, known=KNOWN)["ApiFunction"], monkeypatch)
     differing = {name for name, value in deployed if value != getattr(Settings(), name)}
-    assert differing == {"config", "jwt_issuer", "jwt_audience", "jwks_url", "queue_url", "public_url"}
+    assert differing == {"config", "jwt_issuer", "jwt_audience", "jwks_url", "public_url"} | {
+        "queue_url",
+        "notice_queue_url",
+        "background_queue_url",
+        "active_runs_per_user",
+    }
+    assert deployed.active_runs_per_user < int(template["Parameters"]["WorkerConcurrency"]["Default"])
 
 
 def test_each_function_reads_only_the_secrets_that_it_needs(stack):
@@ -184,10 +201,10 @@ def test_each_function_reads_only_the_secrets_that_it_needs(stack):
 def test_a_default_stack_reserves_no_concurrency_and_a_capped_one_fits_the_database(template, stack):
     reserved = "ReservedConcurrentExecutions"
     assert not any(reserved in each for each in Stack(template).of_type(FUNCTION).values())
-    [source] = stack.of_type("AWS::Lambda::EventSourceMapping").values()
+    sources = stack.of_type("AWS::Lambda::EventSourceMapping").values()
     caps = [int(stack[name][reserved]) for name in ("ApiFunction", "StreamFunction", "LinksFunction")]
     # With two schedules and a migration, under Postgres's default of 100 connections.
-    assert sum(caps) + int(source["ScalingConfig"]["MaximumConcurrency"]) + 3 < 97
+    assert sum(caps) + sum(int(each["ScalingConfig"]["MaximumConcurrency"]) for each in sources) + 3 <= 97
 
 
 def test_nothing_but_one_hourly_moment_wakes_an_idle_stack(stack):

@@ -157,21 +157,28 @@ def check_embeddings(settings: Settings) -> str:
 def check_queue(settings: Settings) -> str:
     if not settings.queue_url:
         raise Skipped(f"{PREFIX}QUEUE_URL is not set; `deploy` sets it, and `dev` needs none")
+    names = ("queue_url", "notice_queue_url", "background_queue_url")
+    waiting = sum(_waiting_in(url, name.upper()) for name in names if (url := getattr(settings, name)))
+    return f"{waiting} waiting, no dead letters"
+
+
+def _waiting_in(url: str, setting: str) -> int:
     try:
-        queue = account.queue_attributes(settings.queue_url)
+        queue = account.queue_attributes(url)
     except Misconfigured as error:
-        raise Misconfigured(f"{error.detail}\nCheck {PREFIX}QUEUE_URL and the region.") from None
+        raise Misconfigured(f"{error.detail}\nCheck {PREFIX}{setting} and the region.") from None
     if "RedrivePolicy" not in queue:
         raise Caution(
-            "It has no dead-letter queue, so a failing wake-up goes unnoticed. Add a redrive policy."
+            "It has no dead-letter queue, so a failing wake-up goes unnoticed. "
+            f"Add a redrive policy to the queue of {PREFIX}{setting}."
         )
     name = json.loads(queue["RedrivePolicy"])["deadLetterTargetArn"].rpartition(":")[2]
-    dead = account.queue_attributes(f"{settings.queue_url.rpartition('/')[0]}/{name}")
+    dead = account.queue_attributes(f"{url.rpartition('/')[0]}/{name}")
     if count := int(dead["ApproximateNumberOfMessages"]):
         raise Misconfigured(
             f"Dead letters in {name}: {count}. Fix the cause in the worker's log, then purge them."
         )
-    return f"{queue['ApproximateNumberOfMessages']} waiting, no dead letters"
+    return int(queue["ApproximateNumberOfMessages"])
 
 
 def check_sender(settings: Settings) -> str:
