@@ -66,3 +66,7 @@ def test_only_a_real_escape_is_highlighted():
 )
 def test_the_browsers_best_language_is_chosen(header, language):
     assert translations.preferred(header) == language
+
+
+def test_a_language_followed_by_a_long_gap_is_passed_over():
+    assert translations.preferred("en" + " " * 300_000 + "x,zh") == "zh"

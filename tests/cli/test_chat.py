@@ -186,3 +186,7 @@ def test_a_run_that_fails_after_paying_says_that_it_paid(serve):
 
     output = chat(serve(one_node(pay)).url, "go", "a").output
     assert 'Before it stopped: pay {"amount": 5} went through.' in output
+
+
+def test_many_sequences_that_never_end_are_dropped():
+    assert strip_controls("\x9d" * 300_000 + "text") == "text"

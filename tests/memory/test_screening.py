@@ -2,6 +2,7 @@ import pytest
 
 from threadkeep.errors import Invalid
 from threadkeep.memory.redaction import redact, refuse_secrets, without_secrets
+from threadkeep.memory.similarity import sentences
 
 # Each text, with the secret between bars.
 SECRETS = """\
@@ -159,3 +160,13 @@ def test_redaction_keeps_the_rest_of_the_message():
     assert redact("I am vegan, my OTP is 482913, and I live in Oslo") == (
         "I am vegan, my OTP is [withheld], and I live in Oslo"
     )
+
+
+def test_a_long_run_of_dots_ends_no_sentence():
+    first = "Wait" + "." * 300_000 + "what? "
+    assert sentences(first + "Tea.") == [first, "Tea."]
+
+
+def test_a_long_run_of_what_starts_a_token_is_no_token():
+    text = "-eyJ" * 100_000
+    assert redact(text) == text

@@ -150,3 +150,8 @@ def test_thoughts_stay_out_of_answers_history_summaries_and_memory(serve, model)
 def test_a_reply_that_is_only_reasoning_is_asked_for_again(app, model):
     model.script(say("<think>Hmm, and so", finish_reason="length"), "Yes.")
     assert app.client().ask("hi")["answer"] == "Yes."
+
+
+def test_many_tags_that_never_close_are_part_of_the_answer():
+    answer = "Tags:" + "\n<think>a" * 100_000
+    assert visible_text(AIMessage(f"<think>Hm.</think>{answer}")) == answer

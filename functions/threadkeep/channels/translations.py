@@ -188,7 +188,7 @@ WORDS = {
     language: {key: both[place] for key, both in _WORDS.items()} for place, language in enumerate(LANGUAGES)
 }
 
-_RANGE = re.compile(r"\s*(en|zh)(?:-[\w-]+)?\s*(?:;\s*q=([01](?:\.\d{0,3})?))?\s*", re.ASCII)
+_RANGE = re.compile(r"\s*(en|zh)(?:-[\w-]+)?\s*+(?:;\s*q=([01](?:\.\d{0,3})?))?\s*", re.ASCII)
 
 
 def preferred(accept_language: str) -> Language:

@@ -151,7 +151,8 @@ _RULES: list[tuple[str, str, Callable[[str], bool] | None]] = [
     (
         "a key or token",
         r"(?<![a-z0-9])((?-i:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|npm_|whsec_)(?=[\w-]{0,64}(?-i:[\dA-Z]))"
-        r"[a-z0-9_-]{12,}|sk-[a-z]{20,}|(?-i:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*))",
+        r"[a-z0-9_-]{12,}|sk-[a-z]{20,}|(?-i:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}"
+        r"|eyJ(?:(?![_-]eyJ)[\w-]){8,}+\.[\w-]{8,}\.[\w-]*))",
         None,
     ),
     ("a key or token", r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*)", None),

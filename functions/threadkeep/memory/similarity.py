@@ -12,7 +12,10 @@ _FILLER = frozenset(
     who will with would you your t""".split()  # noqa: SIM905
 )
 _ENDING = re.compile("(?<=...)(?:ing|ed|es|s|e)$")
-_SENTENCE = re.compile(r".+?(?:[。！？；\n]+|[.!?;]+(?:\s+|$)|$)", re.DOTALL)
+# A run of stops that ends no sentence is taken whole. Trying it again from each of its stops would be quadratic.
+_SENTENCE = re.compile(
+    r".(?:[^。！？；\n.!?;]++|[.!?;]++(?!\s|$))*+(?:[。！？；\n]+|[.!?;]+\s*|$)", re.DOTALL
+)
 _ASSENT = re.compile(
     r"\W*(?:(?:yes|yeah|yep|yup|ok|okay|sure|correct|right|exactly|indeed|confirmed|please do|go ahead"
     r"|that.?s (?:right|correct)|sounds good)\b|是|对|對|好|嗯|没错|沒錯|可以|确认|行)"

@@ -43,10 +43,24 @@ def visible_text(message: BaseMessage) -> str:
     text = str(message.text)
     if not isinstance(message, AIMessage) or "<th" not in text.replace("</", "<"):
         return text
-    shown = _THOUGHTS.sub(lambda found: found["code"] or "", _ONLY_CLOSED.sub("", text))
+    shown = _without_thoughts(_ONLY_CLOSED.sub("", text))
     if (opened := _NEVER_CLOSED.match(shown)) and (opened["newline"] is not None or is_cut_off(message)):
         return ""
     return text if shown == text else shown.strip()
+
+
+def _without_thoughts(text: str) -> str:
+    # Tags that are never closed are hidden from the search, which would read to the end of the text for each.
+    searched = text
+    for tag in _TAG.split("|"):
+        closed, end, rest = searched.rpartition(f"</{tag}>")
+        searched = closed + end + rest.replace(f"<{tag}>", f"?{tag}>")
+    kept, done = [], 0
+    for found in _THOUGHTS.finditer(searched):
+        if not found["code"]:
+            kept.append(text[done : found.start()])
+            done = found.end()
+    return "".join([*kept, text[done:]])
 
 
 def is_cut_off(reply: AIMessage) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from threadkeep.local.demo.conversation import HAN, Call, Conversation, Reply
 from threadkeep.memory.similarity import key_terms, sentences
 
-_ALLERGY = re.compile(r"\bI(?:'m|’m| am) allergic to (.+)|我对(.+?)过敏", re.IGNORECASE)
+_ALLERGY = re.compile(r"\bI(?:'m|’m| am) allergic to (.+)|我对(.{1,200}?)过敏", re.IGNORECASE)
 _HOME = re.compile(
     r"\bI(?:['’]ve| have)? (?:live in|moved to) .+|我(?:现在|已经)?(?:住在|搬到|搬去).+", re.IGNORECASE
 )

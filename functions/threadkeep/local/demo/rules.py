@@ -9,7 +9,7 @@ from threadkeep.local.demo.tool_results import report
 from threadkeep.memory.similarity import sentences
 
 _ASKS_NAME = re.compile(
-    r"\bwhat\b.*\bmy name\b|\bwho am i\b|\b(?:know|remember|recall) my name\W*$"
+    r"\bwhat\b.{0,200}\bmy name\b|\bwho am i\b|\b(?:know|remember|recall) my name\W*$"
     r"|我叫(?:什么|啥)|我的名字[是叫]?(?:什么|啥)|我是谁|记得我的名字",
     re.IGNORECASE,
 )
