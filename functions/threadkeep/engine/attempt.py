@@ -20,7 +20,14 @@ from threadkeep.authoring import recall_cache
 from threadkeep.authoring.context import RUN, RunContext
 from threadkeep.authoring.tool_arguments import arguments_schema
 from threadkeep.authoring.tool_callback import ToolCallback
-from threadkeep.engine import breakpoints, open_tool_calls, rolling_deploys, step_limit, streaming
+from threadkeep.engine import (
+    breakpoints,
+    open_tool_calls,
+    pause_limit,
+    rolling_deploys,
+    step_limit,
+    streaming,
+)
 from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.engine.run_config import as_command, config_for, context_for
 from threadkeep.errors import CodeMissing, NotFound
@@ -87,7 +94,9 @@ class Attempt:
             if given is None or claim.resumes:
                 self._saver.on_load(partial(removed_nodes.check, graph))
             try:
-                return replace(await self._drive(graph, given, config), plan=answers)
+                return await pause_limit.applied(
+                    run, replace(await self._drive(graph, given, config), plan=answers)
+                )
             except GraphDrained:
                 return Outcome("handed_over")
             except Exception as error:

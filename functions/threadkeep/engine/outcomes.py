@@ -14,6 +14,7 @@ class Outcome:
     answer: str | None = None
     error: dict[str, Any] | None = None
     retry_after: float = 0
+    # With an error, only questions about unknown outcomes.
     pauses: list[Pause] = field(default_factory=list)
     plan: ResumePlan = field(default_factory=ResumePlan)
     # Whether a tool call may lack its result.

@@ -62,7 +62,7 @@ def settle(
 
 
 def _overruled(outcome: Outcome, cancel: str | None, unknown_outcomes: list[pauses.Pause]) -> Outcome:
-    if unknown_outcomes:
+    if unknown_outcomes or (outcome.status == "error" and outcome.pauses):
         # Neither an error nor a cancel may hide a payment that perhaps went out.
         waiting = [*outcome.pauses, *unknown_outcomes]
         return replace(outcome, status="interrupted", error=None, pauses=waiting, open_calls=True)

@@ -27,11 +27,12 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.serde.types import TASKS
 
 from threadkeep.compat import checkpoints
-from threadkeep.errors import Conflict, Unavailable
+from threadkeep.errors import Conflict, TooLarge, Unavailable
 from threadkeep.storage import head
 from threadkeep.storage.database import PATIENCE_SECONDS, Connection, Database, Row, Statement, to_json
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.serialization.serializer import Serializer
+from threadkeep.storage.state_limit import StateLimit
 from threadkeep.storage.unused_values import UnusedValues
 from threadkeep.storage.write_buffer import Write, WriteBuffer, insert_rows
 from threadkeep.text import scrub
@@ -88,7 +89,8 @@ class ThreadSaver(PostgresSaver):
         self._triggers: set[str] = set()
         self._unused = [UnusedValues()]
         self._load_hooks: list[Callable[[RunnableConfig, CheckpointTuple], None]] = []
-        self._refusal_hooks: list[Callable[[Conflict], None]] = []
+        self._refusal_hooks: list[Callable[[Conflict | TooLarge], None]] = []
+        self._limit = StateLimit()
         self._newest: dict[str, str] = {}
         self._chains: dict[tuple[str, str], tuple[set[str], list[Row]]] = {}
 
@@ -100,8 +102,8 @@ class ThreadSaver(PostgresSaver):
         """Takes the place of what an earlier call named."""
         self._unused[:] = [unused]
 
-    def on_refusal(self, hook: Callable[[Conflict], None]) -> None:
-        """Shows `hook` why a checkpoint cannot be given to the graph or a subgraph, before that is raised."""
+    def on_refusal(self, hook: Callable[[Conflict | TooLarge], None]) -> None:
+        """Shows `hook` why a checkpoint cannot be given to a graph, or cannot be stored, before that is raised."""
         self._refusal_hooks.append(hook)
 
     def on_load(self, hook: Callable[[RunnableConfig, CheckpointTuple], None]) -> None:
@@ -139,6 +141,7 @@ class ThreadSaver(PostgresSaver):
         if self._fence:
             self._newest[ns] = (newest[0][0] if newest else row)["checkpoint_id"]
             checkpoints.sort_new_ids_after(self._newest[ns])
+            self._limit.loaded(ns, row["channel_values"] or ())
             if self._stamp and row["metadata"].get("run_id") != self._stamp["run_id"]:
                 self.buffer.of_other_runs.add((ns, row["checkpoint_id"]))
         self._chains.clear()
@@ -190,10 +193,10 @@ class ThreadSaver(PostgresSaver):
         inline = {name: value for name, value in values.items() if name not in apart}
         inline |= {name: True for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
         changed = {name: _storable(apart[name]) for name in new_versions if name in apart}
-        blobs = [
-            (self.thread_key, ns, name, new_versions[name], *self.serde.dumps_typed(value))
-            for name, value in changed.items()
-        ]
+        stored = {name: self.serde.dumps_typed(value) for name, value in changed.items()}
+        with self._refusing():
+            self._limit.check_checkpoint(ns, apart, {name: len(blob) for name, (_, blob) in stored.items()})
+        blobs = [(self.thread_key, ns, name, new_versions[name], *each) for name, each in stored.items()]
         # The stock saver also copies `configurable`, where callers put keys and tokens.
         labels = get_serializable_checkpoint_metadata({"metadata": config.get("metadata") or {}}, metadata)
         params = {
@@ -224,6 +227,8 @@ class ThreadSaver(PostgresSaver):
             Write(*task, WRITES_IDX_MAP.get(channel, index), channel, *self.serde.dumps_typed(value))
             for index, (channel, value) in enumerate(_storable([*writes]))
         ]
+        with self._refusing():
+            self._limit.check_writes(rows)
         self.buffer.add(rows, writes)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
@@ -270,7 +275,7 @@ class ThreadSaver(PostgresSaver):
     def _refusing(self) -> Iterator[None]:
         try:
             yield
-        except Conflict as error:
+        except (Conflict, TooLarge) as error:
             for hook in self._refusal_hooks:
                 hook(error)
             raise

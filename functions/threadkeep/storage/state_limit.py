@@ -1,0 +1,53 @@
+"""Holds a graph's state to a size, counted in the bytes that are stored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from threadkeep.errors import TooLarge
+from threadkeep.storage.write_buffer import Write
+
+MAX_BYTES = 50 * 1024 * 1024
+# A state that an earlier version stored may be over the limit. Each run may add this much to it.
+_LEEWAY_BYTES = 1024 * 1024
+
+
+class StateLimit:
+    """Of one attempt or one update. A graph and each of its subgraphs have a state of their own."""
+
+    def __init__(self) -> None:
+        self._channels: dict[str, dict[str, int]] = {}
+        self._allowed: dict[str, int] = {}
+        self._written: dict[str, dict[str, int]] = {}
+        self._refusal: TooLarge | None = None
+
+    def loaded(self, ns: str, blobs: Iterable[Sequence[bytes | None]]) -> None:
+        """`blobs` are a checkpoint's channels, each as its name, its type and its bytes."""
+        sizes = self._channels[ns] = {(name or b"").decode(): len(blob or b"") for name, _, blob in blobs}
+        if (total := sum(sizes.values())) > MAX_BYTES:
+            self._allowed[ns] = total + _LEEWAY_BYTES
+
+    def check_checkpoint(self, ns: str, channels: Iterable[str], changed: Mapping[str, int]) -> None:
+        known = {**self._channels.get(ns, {}), **changed}
+        self._channels[ns] = {name: known.get(name, 0) for name in channels}
+        self._written.pop(ns, None)
+        self._check(ns, self._channels[ns], "The graph's state would take")
+
+    def check_writes(self, rows: Sequence[Write]) -> None:
+        """What the tasks of one step have written, in all. An interrupt is held to the limit of a pause instead."""
+        for row in rows:
+            if row.idx >= 0:
+                step = self._written.setdefault(row.ns, {})
+                step[row.channel] = step.get(row.channel, 0) + len(row.blob)
+                self._check(row.ns, step, "One step of the graph wrote")
+
+    def _check(self, ns: str, sizes: Mapping[str, int], what: str) -> None:
+        total = sum(sizes.values())
+        if total > self._allowed.get(ns, MAX_BYTES) and not self._refusal:
+            largest = max(sizes, key=sizes.__getitem__)
+            self._refusal = TooLarge(
+                f"{what} {total:,} bytes, most of them in {largest[:100]!r}, and the limit is {MAX_BYTES >> 20} MB. "
+                "The thread keeps its last checkpoint. Keep large content outside the state.",
+                code="state_too_large",
+            )
+        # No later checkpoint may be stored either: it would lack what was refused.
+        if self._refusal:
+            raise self._refusal
