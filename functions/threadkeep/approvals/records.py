@@ -9,6 +9,7 @@ from pydantic import BaseModel, field_validator, model_validator
 
 from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
+from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Database
 
 Kind = Literal["tool", "question", "breakpoint", "unknown_outcome"]
@@ -80,6 +81,19 @@ def select(db: Database, where: str, **params: Any) -> list[Approval]:
     """`where` calls the table `a`, and may end in ORDER BY and LIMIT."""
     rows = db.rows(f"SELECT {AS_JSON} AS approval FROM threadkeep.approvals a WHERE {where}", **params)
     return [Approval.model_validate(row["approval"]) for row in rows]
+
+
+def first_of(where: str) -> str:
+    """A query for the first of these as `approval`, as far as a reply could hold them, with `page_bytes`' `cut`."""
+    rows = page_bytes.limited(f"SELECT * FROM threadkeep.approvals a WHERE {where}")
+    return f"SELECT ({AS_JSON}) - 'cut' AS approval, cut FROM ({rows}) a"
+
+
+def page(db: Database, where: str, **params: Any) -> tuple[list[Approval], bool]:
+    """As `select`, but for a reply: it leaves out those that could never fit, and says whether it has."""
+    rows = db.rows(first_of(where), **params)
+    cut = page_bytes.was_cut(rows)
+    return [Approval.model_validate(row["approval"]) for row in rows], cut
 
 
 def missing() -> NotFound:

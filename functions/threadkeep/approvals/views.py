@@ -53,6 +53,11 @@ class ApprovalView(BaseModel):
     decided_via: str | None
     decided_at: datetime | None
     resumed_run_id: str | None
+    omitted: list[str] = Field(
+        [],
+        exclude_if=lambda omitted: not omitted,
+        description="Fields that were too large for this reply, and are empty. The approval's own route has them.",
+    )
 
 
 def view(approval: Approval, caller: Caller | None) -> ApprovalView:

@@ -9,10 +9,11 @@ from urllib.parse import parse_qs
 
 from markupsafe import Markup
 
+from threadkeep import reply_size
 from threadkeep.approvals import decisions
 from threadkeep.approvals.records import Approval
 from threadkeep.aws.telemetry import log_failure
-from threadkeep.channels import cards, escaping, link_forms, links, translations
+from threadkeep.channels import card_parts, cards, escaping, link_forms, links, translations
 from threadkeep.channels.link_forms import BadForm
 from threadkeep.channels.links import Link
 from threadkeep.channels.translations import LANGUAGES, WORDS, Language
@@ -75,6 +76,8 @@ def respond(backend: Backend, request: Request) -> Page:
     except Exception as error:
         log_failure("A link failed", error)
         page = _notice(500, language, "broken", unsure=unsure)
+    if not _fits(page):
+        page = _notice(page.status, language, "too_large")
     return Page(page.status, page.headers) if request.method == "HEAD" else page
 
 
@@ -85,7 +88,7 @@ def _serve(backend: Backend, request: Request, language: Language) -> Page:
         return page
     link = _found(backend, request)
     if request.method != "POST":
-        return _show(link, language)
+        return _show(link, language, part=_wanted_part(request))
     form: link_forms.Form = {}
     try:
         form = link_forms.parse(request.body)
@@ -107,18 +110,24 @@ def _found(backend: Backend, request: Request) -> Link:
     raise NotFound("No approval has this link.")
 
 
-def _show(link: Link, language: Language, *, too_late: bool = False) -> Page:
+def _wanted_part(request: Request) -> int:
+    given = parse_qs(request.query).get("part", [""])[-1]
+    return int(given) if given.isascii() and given.isdigit() and len(given) < 10 else 1
+
+
+def _show(link: Link, language: Language, *, too_late: bool = False, part: int = 1) -> Page:
     approval, words = link.approval, WORDS[language]
     if approval.status == "pending":
-        return _ask(link, language, None, {})
+        return _ask(link, language, None, {}, part)
     state = "referred" if link.referral else _verdict(approval)
     referral = link.referral and words[f"referral.{_verdict(link.referral)}"]
     too_late = too_late and approval.status == "decided"
     waits = (every for until, every in _RELOADS if link.closed_for < until)
-    return _render(
+    return _render_card(
         410 if approval.status != "decided" else 409 if too_late else 200,
         "closed.html",
         language,
+        part,
         title=words.get(f"closed.{state}.{approval.kind}") or words[f"closed.{state}"],
         lead=words[f"lead.{approval.status}"],
         card=cards.card(approval, link.owner_email, words, link.referral),
@@ -135,12 +144,15 @@ def _verdict(approval: Approval) -> str:
     return approval.decision["type"] if approval.decision else approval.status
 
 
-def _ask(link: Link, language: Language, refusal: BadForm | None, form: link_forms.Form) -> Page:
+def _ask(
+    link: Link, language: Language, refusal: BadForm | None, form: link_forms.Form, part: int = 1
+) -> Page:
     approval, words = link.approval, WORDS[language]
-    return _render(
+    return _render_card(
         422 if refusal else 200,
         "pending.html",
         language,
+        part,
         title=words[f"title.{approval.kind}"],
         lead=words[f"lead.{approval.kind}"],
         card=cards.card(approval, link.owner_email, words),
@@ -177,12 +189,39 @@ def _notice(
     )
 
 
+def _render_card(
+    status: int,
+    template: str,
+    language: Language,
+    part: int,
+    *,
+    card: cards.Card,
+    reply: str = "",
+    **context: Any,
+) -> Page:
+    """The whole card if a reply can hold it, and otherwise one part of it."""
+    if card_parts.characters(card) + len(reply) <= reply_size.MAX_BYTES:
+        page = _render(status, template, language, card=card, reply=reply, **context)
+        if _fits(page):
+            return page
+    parts = card_parts.split(card)
+    number = min(max(part, 1), len(parts))
+    if len(reply) > card_parts.PART_CHARACTERS:
+        reply = reply[: card_parts.PART_CHARACTERS] + "…"
+    place = {"number": number, "count": len(parts)} if len(parts) > 1 else None
+    return _render(status, template, language, card=parts[number - 1], reply=reply, part=place, **context)
+
+
+def _fits(page: Page) -> bool:
+    return reply_size.fits(page.body.encode(errors="replace"))
+
+
 def _render(
     status: int, template: str, language: Language, reload: int | None = None, **context: Any
 ) -> Page:
     words = WORDS[language]
     others = {each: WORDS[each] for each in LANGUAGES if each != language}
     body = cards.templates.get_template(template).render(
-        words=words, language=language, others=others, style=STYLE, reload=reload, **context
+        words=words, language=language, others=others, style=STYLE, reload=reload, **{"part": None, **context}
     )
     return Page(status, {**HEADERS, "content-language": words["tag"]}, body)

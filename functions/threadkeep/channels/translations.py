@@ -176,6 +176,17 @@ _WORDS = {
     ),
     "title.broken": ("Something went wrong", "出错了"),
     "lead.broken": ("The fault is ours. Try again in a moment.", "这是我们的问题，请稍后重试。"),
+    "title.too_large": ("Too large for this page", "内容过多，无法在此页面显示"),
+    "lead.too_large": (
+        "This request cannot be shown here. Open it in the app to see where it stands.",
+        "此请求无法在此处显示。请在应用中打开，查看其当前状态。",
+    ),
+    "parts": (
+        "This is too long for one page. You are reading part {number} of {count}. A decision covers all the parts.",
+        "内容过长，已分页显示。当前为第 {number} 页，共 {count} 页。你的决定适用于全部内容。",
+    ),
+    "parts.previous": ("Previous part", "上一页"),
+    "parts.next": ("Next part", "下一页"),
     "title.method": ("Open this link in a browser", "请在浏览器中打开此链接"),
     "lead.method": ("It takes GET, HEAD and POST requests only.", "此链接只接受 GET、HEAD 和 POST 请求。"),
     "unsure": (

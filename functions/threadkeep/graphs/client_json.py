@@ -25,7 +25,9 @@ def as_json(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {_key(key): as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset | deque):
+    if isinstance(value, set | frozenset):
+        return _in_order([as_json(item) for item in value])
+    if isinstance(value, list | tuple | deque):
         return [as_json(item) for item in value]
     if isinstance(value, BaseModel):
         return as_json(value.model_dump(warnings=False))
@@ -42,6 +44,14 @@ def as_json(value: Any) -> Any:
         return scrub(plain(value))
     except ValueError:
         return scrub(str(value))
+
+
+def _in_order(items: list[Any]) -> list[Any]:
+    """A set's own order differs between processes, and each part of a large reply may come from another."""
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=as_text)
 
 
 def _key(key: Any) -> str:

@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 from threadkeep.engine.engine import Engine
 from threadkeep.http import approvals, chat, problems
 from threadkeep.http.auth import Verifier
+from threadkeep.http.reply_guard import ReplyGuard
 from threadkeep.http.request_guard import RequestGuard
 
 public = APIRouter(tags=["service"])
@@ -73,4 +74,5 @@ def create_app(engine: Engine) -> FastAPI:
     app.include_private(chat.router, approvals.router)
     problems.install(app)
     app.add_middleware(RequestGuard, verifier=Verifier(engine.settings))
+    app.add_middleware(ReplyGuard)
     return app

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from threadkeep.approvals import approvers, decisions, records
 from threadkeep.approvals.records import DecisionType, Status
 from threadkeep.approvals.views import ApprovalView, view
+from threadkeep.http import approval_pages
 from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
 from threadkeep.http.parameters import (
     Began,
@@ -56,16 +57,17 @@ def list_approvals(
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Approvals:
-    """Newest first. With `role=approver`, those that other people's threads have asked of the caller."""
+    """Newest first. With `role=approver`, those that other people's threads have asked of the caller.
+
+    A page of large approvals holds fewer than `limit`.
+    """
     before = read_cursor(cursor, int)[0] if cursor else None
-    found = approval_list.page(
-        engine.backend, caller, role=role, status=status, thread_id=thread_id, before=before, limit=limit + 1
+    found, more = approval_list.page(
+        engine.backend, caller, role=role, status=status, thread_id=thread_id, before=before, limit=limit
     )
-    shown = found[:limit]
-    return Approvals(
-        approvals=[view(each, caller) for each in shown],
-        next=make_cursor(shown[-1].seq) if found[limit:] else None,
-    )
+    shown = approval_pages.fitting([view(each, caller) for each in found])
+    following = make_cursor(found[len(shown) - 1].seq) if more or found[len(shown) :] else None
+    return Approvals(approvals=shown, next=following)
 
 
 @router.get("/{approval_id}", responses=documented(404))

@@ -1,5 +1,6 @@
 """/chat: ask, follow a run, read the history."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
@@ -7,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
+from threadkeep import reply_size
 from threadkeep.errors import Invalid
 from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
 from threadkeep.http.parameters import (
@@ -161,12 +163,19 @@ def history(
     follow.nudge(engine, thread.key)
     closing = [] if before else transcript.closing_messages(engine, thread)
     messages, older = transcript.page(engine, thread, max(limit - len(closing), 1), before)
-    while len(messages) > 1 and sum(len(message.text) for message in messages) > MAX_PAGE_CHARACTERS:
+    while len(messages) > 1 and _is_too_long(messages, closing):
         messages, older = transcript.page(engine, thread, len(messages) // 2, before)
     return History(
         messages=[shown for message in (*messages, *closing) if (shown := _shown(message))],
         next=make_cursor(older.checkpoint_id, older.index) if older else None,
     )
+
+
+def _is_too_long(messages: Sequence[BaseMessage], closing: Sequence[BaseMessage]) -> bool:
+    if sum(len(message.text) for message in messages) > MAX_PAGE_CHARACTERS:
+        return True
+    shown = [each.model_dump() for message in (*messages, *closing) if (each := _shown(message))]
+    return reply_size.of_json(shown) > reply_size.PAGE_BYTES
 
 
 def _shown(message: BaseMessage) -> Message | None:

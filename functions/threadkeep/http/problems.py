@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from threadkeep import errors
 from threadkeep.approvals.views import ApprovalView
 from threadkeep.aws.telemetry import log_failure
+from threadkeep.http import approval_pages
 from threadkeep.text import scrub
 
 MEDIA_TYPE = "application/problem+json"
@@ -38,6 +39,10 @@ class Problem(BaseModel):
     code: str = Field(description="Stable, for programs.", examples=["thread_not_found"])
     detail: str = Field(description="The cause, and what to do.", examples=["You have no thread 'user-1'."])
     approvals: list[ApprovalView] | None = Field(None, description="With `approval_pending`: what waits.")
+    more_approvals: bool | None = Field(
+        None, description="More wait than fit here. `GET /approvals` lists all."
+    )
+    limit: int | None = Field(None, description="With `page_too_large`: a `limit` to try.")
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -70,7 +75,11 @@ def response_for(error: BaseException) -> JSONResponse:
         headers["Retry-After"] = str(math.ceil(error.retry_after or 5))
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    return _document(status, error.code, error.detail, headers, **error.extra)
+    extra = dict(error.extra)
+    if waiting := extra.get("approvals"):
+        extra["approvals"] = shown = approval_pages.fitting(waiting)
+        extra |= {"more_approvals": True} if len(shown) < len(waiting) else {}
+    return _document(status, error.code, error.detail, headers, **extra)
 
 
 async def _invalid_request(request: Request, error: Exception) -> JSONResponse:

@@ -5,9 +5,14 @@ from typing import Any, Literal
 from fastapi import Response
 from pydantic import BaseModel, Field
 
+from threadkeep import reply_size
 from threadkeep.approvals.views import ApprovalView, view
+from threadkeep.http import approval_pages
 from threadkeep.identity import Caller
 from threadkeep.service.turns import Turn, TurnStatus
+
+# What the approvals, and the arguments of the effects, may take of a reply that is too large.
+_SHARE_BYTES = 1024 * 1024
 
 
 class RunError(BaseModel):
@@ -35,6 +40,16 @@ class TurnView(BaseModel):
         exclude_if=lambda effects: not effects,
         description="Only in a `cancelled` or `error` turn that had made calls inside `once`.",
     )
+    more_approvals: bool = Field(
+        False,
+        exclude_if=lambda more: not more,
+        description="More wait than fit in this reply. `GET /approvals` lists all.",
+    )
+    omitted: list[str] = Field(
+        [],
+        exclude_if=lambda omitted: not omitted,
+        description="Fields that were too large for this reply, and are empty. Read the turn in parts to get them.",
+    )
 
 
 STILL_RUNNING: dict[int | str, dict[str, Any]] = {
@@ -43,9 +58,21 @@ STILL_RUNNING: dict[int | str, dict[str, Any]] = {
 
 
 def turn_view(turn: Turn, caller: Caller) -> TurnView:
-    return TurnView.model_validate(
-        {**vars(turn), "approvals": [view(each, caller) for each in turn.approvals]}
-    )
+    """The approvals and the effects' arguments give way, so that it always says what waits and what was paid."""
+    shown = TurnView.model_validate({**vars(turn), "approvals": []})
+    if shown.effects and reply_size.of_json(shown.model_dump(mode="json")) > reply_size.PAGE_BYTES:
+        _drop_large_arguments(shown.effects)
+    if turn.approvals:
+        room = max(reply_size.PAGE_BYTES - reply_size.of_json(shown.model_dump(mode="json")), _SHARE_BYTES)
+        shown.approvals = approval_pages.fitting([view(each, caller) for each in turn.approvals], room)
+        shown.more_approvals |= len(shown.approvals) < len(turn.approvals)
+    return shown
+
+
+def _drop_large_arguments(effects: list[EffectView]) -> None:
+    for effect in effects:
+        if reply_size.of_json(effect.args) > _SHARE_BYTES // len(effects):
+            effect.args = None
 
 
 def started(turn: Turn, caller: Caller) -> Response:

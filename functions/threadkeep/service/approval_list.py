@@ -24,11 +24,11 @@ def page(
     thread_id: str | None,
     before: int | None,
     limit: int,
-) -> list[Approval]:
-    """Newest first. An approver's inbox holds what others have asked of them."""
+) -> tuple[list[Approval], bool]:
+    """Newest first, and whether more follow. An approver's inbox holds what others have asked of them."""
     own = Statement("owner = %(owner)s", {"owner": caller.owner})
     whose = own if role == "owner" else approvers.inbox_of(caller)
-    wanted = {"status": status, "thread_id": thread_id, "before": before, "limit": limit}
-    found = records.select(backend.db, f"{whose.sql} AND {_PAGE}", **wanted, **whose.params)
+    wanted = {"status": status, "thread_id": thread_id, "before": before, "limit": limit + 1}
+    found, cut = records.page(backend.db, f"{whose.sql} AND {_PAGE}", **wanted, **whose.params)
     decisions.expire(backend, found)
-    return found
+    return found[:limit], cut or len(found) > limit

@@ -11,6 +11,8 @@ from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
 from threadkeep.runs import crons
 from threadkeep.runs.requests import RunRequest
+from threadkeep.service import metadata_limit
+from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Database, Statement, to_json
 
 SortBy = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
@@ -20,6 +22,8 @@ _NAMESPACE = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 _ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
 
 _COLUMNS = "assistant_id::text, graph_id, name, description, config, context, metadata, version, created_at, updated_at"
+_ALWAYS_READ = ("assistant_id", "graph_id", "name", "version", "created_at", "updated_at")
+_LONG = ("description", "config", "context", "metadata")
 _MINE = "tenant_key = %(tenant)s AND assistant_id = %(id)s"
 _GET = f"SELECT {_COLUMNS} FROM threadkeep.assistants WHERE {_MINE}"
 _CREATE = """
@@ -113,7 +117,9 @@ class Assistants:
         return self.get(assistant_id)
 
     def update(self, name: str, fields: Fields) -> Assistant:
-        self._write(_UPDATE, self._changeable(name), fields)
+        params = self._params(self._changeable(name), fields)
+        row = Statement(f"threadkeep.assistants WHERE {_MINE}", params)
+        metadata_limit.merging(self._db, row, fields.metadata or {}, Statement(_UPDATE, params))
         return self._stored(name)
 
     def delete(self, name: str) -> None:
@@ -123,17 +129,29 @@ class Assistants:
         self._db.batch(*crons.deleting(_MINE, **params), itself)
 
     def search(
-        self, wanted: Fields, *, sort_by: SortBy, descending: bool, limit: int, offset: int
+        self,
+        wanted: Fields,
+        *,
+        sort_by: SortBy,
+        descending: bool,
+        limit: int,
+        offset: int,
+        select: Sequence[str] | None = None,
     ) -> tuple[list[Assistant], int]:
-        """A page, and the number of all that match. `name` matches any part of a name, in either case."""
+        """A page, and the number of all that match. `name` matches any part of a name, in either case.
+
+        With `select`, the long fields that it does not name are not loaded.
+        """
         built_in = [{**vars(each), "created_at": "epoch", "updated_at": "epoch"} for each in self._built_in]
         params = {**wanted.params(), "tenant": self._tenant, "built_in": to_json(built_in)}
         order = f"{sort_by} {'DESC' if descending else 'ASC'}, assistant_id"
+        columns = [*_ALWAYS_READ, *(name for name in _LONG if not select or name in select)]
+        page = f"SELECT {', '.join(columns)} {_MATCHING} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}"
         rows, [total] = self._db.batch(
-            Statement(f"SELECT * {_MATCHING} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", params),
+            Statement(page_bytes.limited(page), params),
             Statement(f"SELECT count(*) {_MATCHING}", params),
         )
-        return [Assistant(**row) for row in rows], total["count"]
+        return [Assistant(**row) for row in page_bytes.whole(rows)], total["count"]
 
     def _own(self, name: str) -> Assistant | None:
         return next((each for each in self._built_in if name in (each.graph_id, each.assistant_id)), None)
@@ -162,7 +180,10 @@ class Assistants:
         return self._stored(name).assistant_id
 
     def _write(self, sql: str, assistant_id: str, fields: Fields) -> list[dict[str, Any]]:
-        return self._db.rows(sql, tenant=self._tenant, id=assistant_id, token=str(uuid4()), **fields.params())
+        return self._db.rows(sql, **self._params(assistant_id, fields))
+
+    def _params(self, assistant_id: str, fields: Fields) -> dict[str, Any]:
+        return {"tenant": self._tenant, "id": assistant_id, "token": str(uuid4()), **fields.params()}
 
 
 def assistants_of(engine: Engine, caller: Caller) -> Assistants:

@@ -18,6 +18,8 @@ from threadkeep.storage.database import Row, Statement
 
 # Between two looks, while events keep coming.
 _BUSY_PAUSE = 0.04
+# What a server-sent event takes besides its name and its data.
+_FRAME_BYTES = 32
 
 
 class RunFollower(Follower[list[Event]]):
@@ -67,6 +69,8 @@ class RunFollower(Follower[list[Event]]):
                 self.full = True
                 break
             taken.append(event)
+            # Counted after the event, so that one of the largest size still fits in a reply of its own.
+            self.bytes_left -= len(event.name.encode()) + _FRAME_BYTES
         self._after = (taken[-1].id or 0) if taken else self._after
         return taken
 

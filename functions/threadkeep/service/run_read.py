@@ -1,5 +1,6 @@
 """Runs as the protocol shows them: one at a time, where `turns` reads a whole turn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -8,6 +9,7 @@ from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
 from threadkeep.runs.requests import RunRequest
 from threadkeep.runs.threads import Thread
+from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Database, Row, Statement
 
 RunStatus = Literal["pending", "running", "error", "success", "timeout", "interrupted"]
@@ -17,12 +19,19 @@ _STATUS = """CASE status
     WHEN 'queued' THEN 'pending' WHEN 'interrupted' THEN 'success' WHEN 'cancelled' THEN 'interrupted' ELSE status
 END"""
 _ROLLED_BACK = "(status = 'cancelled' AND cancel IS NOT DISTINCT FROM 'rollback')"
-_BRIEF = f"""
+_SELECT = f"""
 SELECT run_id::text, turn_id::text, thread_key, thread_id, r.graph_id, {_STATUS} AS status, error, last_event,
-    request - 'input' - 'command' AS request, checkpoint_id, {_ROLLED_BACK} AS rolled_back,
+    {{request}} AS request, checkpoint_id, {_ROLLED_BACK} AS rolled_back,
     r.created_at, r.updated_at
 FROM threadkeep.runs r JOIN threadkeep.threads USING (thread_key)
 WHERE r.owner = %(owner)s AND """
+_REQUEST = "request - 'input' - 'command'"
+_BRIEF = _SELECT.format(request=_REQUEST)
+_PAGE = page_bytes.limited(
+    _SELECT.format(request=f"{_REQUEST} - %(without)s::text[]")
+    + f"thread_key = %(key)s AND NOT {_ROLLED_BACK} AND {_STATUS} = coalesce(%(status)s, {_STATUS}) "
+    "ORDER BY seq DESC LIMIT %(limit)s OFFSET %(offset)s"
+)
 
 
 @dataclass(frozen=True)
@@ -71,16 +80,23 @@ def read(db: Database, caller: Caller, run_id: str) -> Run:
 
 
 def page(
-    db: Database, caller: Caller, thread_key: str, *, status: RunStatus | None, limit: int, offset: int = 0
+    db: Database,
+    caller: Caller,
+    thread_key: str,
+    *,
+    status: RunStatus | None,
+    limit: int,
+    offset: int = 0,
+    without: Sequence[str] = (),
 ) -> list[Run]:
-    """Newest first."""
+    """Newest first. `without` names more keys to leave out of each request."""
     rows = db.rows(
-        f"{_BRIEF} thread_key = %(key)s AND NOT {_ROLLED_BACK} AND {_STATUS} = coalesce(%(status)s, {_STATUS}) "
-        "ORDER BY seq DESC LIMIT %(limit)s OFFSET %(offset)s",
+        _PAGE,
+        without=list(without),
         owner=caller.owner,
         key=thread_key,
         status=status,
         limit=limit,
         offset=offset,
     )
-    return [Run(**row) for row in rows]
+    return [Run(**row) for row in page_bytes.whole(rows)]

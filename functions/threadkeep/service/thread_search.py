@@ -6,6 +6,8 @@ from typing import Any, Literal
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
 from threadkeep.runs.pending_work import IN_LINE
+from threadkeep.service import metadata_limit
+from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Database, Row, Statement, to_json
 from threadkeep.storage.scoping import thread_key
 
@@ -27,8 +29,8 @@ END"""
 # Implied by the status, and lets a search start from the few rows that are open.
 _NARROWED = {"busy": f"EXISTS ({_OPEN})", "interrupted": _PAUSED}
 
-_COLUMNS = f"""thread_key, thread_id, graph_id, created_at, updated_at, {_STATUS} AS status,
-    metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id)) AS metadata"""
+_BRIEF = f"thread_key, thread_id, graph_id, created_at, updated_at, {_STATUS} AS status"
+_COLUMNS = f"{_BRIEF}, metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id)) AS metadata"
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,11 @@ def query(key: str) -> Statement:
 
 def get(db: Database, caller: Caller, thread_id: str, *, label: dict[str, Any] | None = None) -> Row:
     key = thread_key(caller, thread_id)
-    rows = db.batch(*([threads.labelling(key, label)] if label else []), query(key))[-1]
+    if label:
+        row = Statement("threadkeep.threads WHERE thread_key = %(key)s", {"key": key})
+        rows = metadata_limit.merging(db, row, label, threads.labelling(key, label), query(key))[-1]
+    else:
+        rows = db.batch(query(key))[0]
     if not rows:
         raise threads.missing(thread_id)
     return rows[0]
@@ -76,12 +82,14 @@ def search(
     descending: bool,
     limit: int,
     offset: int,
+    with_metadata: bool = True,
 ) -> list[Row]:
     where = wanted.where(caller)
     columns = [sort_by] if sort_by == "thread_id" else [sort_by.removeprefix("state_"), "thread_key"]
     order = ", ".join(f"{each} {'DESC' if descending else 'ASC'}" for each in columns)
-    found = f"SELECT {_COLUMNS} FROM threadkeep.threads t WHERE {where.sql}"
-    return db.rows(f"{found} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", **where.params)
+    found = f"SELECT {_COLUMNS if with_metadata else _BRIEF} FROM threadkeep.threads t WHERE {where.sql}"
+    page = page_bytes.limited(f"{found} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}")
+    return page_bytes.whole(db.rows(page, **where.params))
 
 
 def count(db: Database, caller: Caller, wanted: Filter) -> int:

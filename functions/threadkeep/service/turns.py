@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from threadkeep.approvals.records import AS_JSON, Approval
+from threadkeep.approvals.records import Approval, first_of
 from threadkeep.engine.call_results import result_text
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound, Unavailable
@@ -12,6 +12,7 @@ from threadkeep.identity import Caller
 from threadkeep.jobs import wakeups
 from threadkeep.service.follow import Follower
 from threadkeep.service.submit import Accepted
+from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Database, Row, Statement
 from threadkeep.storage.scoping import memory_prefix
 from threadkeep.storage.serialization.serializer import Serializer
@@ -24,8 +25,8 @@ MAX_EFFECTS, MAX_RESULT_CHARACTERS = 200, 2000
 _TURN = f"""
 SELECT asked.run_id::text, asked.turn_id::text, asked.thread_key, thread_id, run.status, run.answer, run.error,
     ARRAY(
-        SELECT {AS_JSON} FROM threadkeep.approvals a
-        WHERE a.turn_id = asked.turn_id AND a.status = 'pending' ORDER BY seq
+        SELECT approval || jsonb_build_object('cut', cut)
+        FROM ({first_of("a.turn_id = asked.turn_id AND a.status = 'pending' ORDER BY seq")}) waiting
     ) AS approvals,
     ARRAY(
         SELECT value FROM unnest(run.memories_used) WITH ORDINALITY used (id, place),
@@ -34,10 +35,13 @@ SELECT asked.run_id::text, asked.turn_id::text, asked.thread_key, thread_id, run
     ) AS memories_used,
     ARRAY(
         SELECT jsonb_build_array(
-            name, args, state, result_type, CASE WHEN tool_call_id IS NOT NULL THEN encode(result, 'hex') END
+            name, CASE WHEN sum(octet_length(args::text)) OVER so_far <= {page_bytes.MAX_BYTES} THEN args END,
+            state, result_type, CASE WHEN tool_call_id IS NOT NULL
+                AND sum(octet_length(result)) OVER so_far <= {page_bytes.MAX_BYTES} THEN encode(result, 'hex') END
         ) FROM threadkeep.effects
         WHERE run.status IN ('cancelled', 'error', 'interrupted')
             AND thread_key = asked.thread_key AND turn_id = asked.turn_id
+        WINDOW so_far AS (ORDER BY started_at ROWS UNBOUNDED PRECEDING)
         ORDER BY started_at LIMIT {MAX_EFFECTS}
     ) AS effects
 FROM threadkeep.runs asked JOIN threadkeep.threads USING (thread_key)
@@ -62,6 +66,8 @@ class Turn:
     memories_used: list[dict[str, Any]]
     # Of a turn that was cut short, and so has no answer to say what it did.
     effects: list[dict[str, Any]] = field(default_factory=list)
+    # More wait than one reply could hold, and were not loaded.
+    more_approvals: bool = False
 
     @classmethod
     def from_rows(cls, rows: list[Row]) -> "Turn":
@@ -70,6 +76,7 @@ class Turn:
                 "You have no run with this id. Its thread may have been deleted.", code="run_not_found"
             )
         row = rows[0]
+        cut = any(each["cut"] for each in row["approvals"])
         approvals = [Approval.model_validate(each) for each in row["approvals"]]
         status = row["status"]
         # An overdue approval is about to be answered by its expiry.
@@ -81,7 +88,7 @@ class Turn:
             status = "interrupted"
         pending = [each for each in approvals if not each.overdue]
         effects = [_effect(*each) for each in row["effects"] if status in ("cancelled", "error")]
-        return cls(**{**row, "status": status, "approvals": pending, "effects": effects})
+        return cls(**{**row, "status": status, "approvals": pending, "effects": effects}, more_approvals=cut)
 
 
 def _effect(name: str, args: Any, state: str, kind: str | None, stored: str | None) -> dict[str, Any]:

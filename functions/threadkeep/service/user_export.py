@@ -16,6 +16,7 @@ from threadkeep.runs.threads import Thread
 from threadkeep.service import transcript
 from threadkeep.service.state_read import ThreadState
 from threadkeep.service.transcript import MAX_PAGE_CHARACTERS, Position
+from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Row, to_json
 from threadkeep.storage.scoping import namespace_of, scopes_of
 from threadkeep.storage.serialization.plain_data import plain
@@ -53,16 +54,20 @@ def _size(value: Any) -> int:
 
 def _table(key: str, source: str, columns: str, shape: Shape = lambda engine, caller, row: row) -> Section:
     order = f'{key} COLLATE "C"'
-    sql = f"SELECT {key} AS place, {columns} FROM {source} AND {order} > %(key)s ORDER BY {order} LIMIT %(limit)s"
+    listed = f"SELECT {key} AS place, {columns} FROM {source} AND {order} > %(key)s ORDER BY {order} LIMIT %(limit)s"
+    # A character takes up to four bytes.
+    sql = page_bytes.limited(listed, 4 * MAX_PAGE_CHARACTERS)
 
     def section(engine: Engine, caller: Caller, place: ExportPosition, limit: int) -> Part:
         owned = scopes_of(caller.owner)
         taken, size = [], 0
-        for row in engine.db.rows(sql, key=place.key, limit=limit, **owned):
+        rows = engine.db.rows(sql, key=place.key, limit=limit, **owned)
+        most = len(rows) if page_bytes.was_cut(rows) else limit
+        for row in rows:
             last = row.pop("place")
             taken.append(plain(shape(engine, caller, row)))
             size += _size(taken[-1])
-            if len(taken) == limit or size > MAX_PAGE_CHARACTERS:
+            if len(taken) == most or size > MAX_PAGE_CHARACTERS:
                 return taken, replace(place, key=last)
         return taken, None
 

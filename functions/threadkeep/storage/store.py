@@ -22,10 +22,10 @@ from langgraph.store.base import (
     SearchOp,
 )
 
-from threadkeep.errors import Invalid
+from threadkeep.errors import Invalid, TooLarge
 from threadkeep.identity import Caller
-from threadkeep.storage import scoping
-from threadkeep.storage.database import Database, Row, Statement
+from threadkeep.storage import page_bytes, scoping
+from threadkeep.storage.database import Database, Row, Statement, to_json
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.store_filters import Conditions
 from threadkeep.storage.store_items import LIVE, WHOLE_VALUE, Entry, embed, writing
@@ -37,6 +37,7 @@ Index = Literal[False] | list[str] | None
 Ttl = float | None | NotProvided
 
 MAX_NAME_BYTES = 2000  # A namespace and a key share one index entry, which Postgres caps at 2,704 bytes.
+MAX_VALUE_BYTES = 50 * 1024 * 1024
 MAX_TTL_MINUTES = 100 * 365 * 24 * 60
 _MAX_COUNT = 2**31 - 2
 
@@ -78,6 +79,7 @@ class BadNamespace(Invalid, InvalidNamespaceError):
 class ScopedStore(BaseStore):
     """With `shared`, namespaces that start with "shared" are the tenant's. A fence guards every write.
 
+    With `for_replies`, a search that finds far more than one reply can hold is refused before it is loaded.
     The single-item methods are overridden because the stock ones refuse labels such as emails.
     """
 
@@ -91,12 +93,14 @@ class ScopedStore(BaseStore):
         fence: Fence | None = None,
         embedder: Embeddings | None = None,
         shared: bool = False,
+        for_replies: bool = False,
     ) -> None:
         self._db = db
         self._caller = caller
         self._fence = fence
         self._embedder = embedder
         self._shared = shared
+        self._for_replies = for_replies
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """In the order given, and in one transaction."""
@@ -110,6 +114,9 @@ class ScopedStore(BaseStore):
             ends.append(len(statements) - 1)
         answers = self._db.batch(*statements) if ops else []
         found = [(op, answers[end]) for op, end in zip(ops, ends, strict=True)]
+        for op, rows in found:
+            if self._for_replies and isinstance(op, SearchOp):
+                page_bytes.whole(rows)
         refreshes = [
             Statement(_REFRESH, row)
             for op, rows in found
@@ -209,11 +216,20 @@ class ScopedStore(BaseStore):
         if op.ttl is not None and not 0 <= op.ttl <= MAX_TTL_MINUTES:
             raise Invalid(f"ttl is in minutes, from 0 to {MAX_TTL_MINUTES}.", code="invalid_ttl")
         fields = WHOLE_VALUE if op.index is None else op.index or ()
-        return Entry(prefix, key, cast(Mapping[str, Any], op.value), fields, op.ttl)
+        entry = Entry(prefix, key, cast(Mapping[str, Any], op.value), fields, op.ttl)
+        if len(to_json(entry.value).encode()) > MAX_VALUE_BYTES:
+            raise TooLarge(
+                f"A Store value may take up to {MAX_VALUE_BYTES >> 20} MB.", code="value_too_large"
+            )
+        return entry
 
     def _statements(self, op: Op) -> list[Statement]:
         if isinstance(op, SearchOp):
-            return self._searching(op)
+            *before, search = self._searching(op)
+            return [
+                *before,
+                search._replace(sql=page_bytes.limited(search.sql)) if self._for_replies else search,
+            ]
         if isinstance(op, ListNamespacesOp):
             return [self._listing(op)]
         item = {"prefix": self._prefix(op.namespace), "key": scrub(str(op.key))}

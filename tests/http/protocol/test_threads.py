@@ -73,9 +73,8 @@ def test_a_page_of_threads_reads_as_few_rows_among_100_000(db):
 
     class Explained:
         def rows(self, sql, **params):
-            return db.rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {sql}", **params)[0]["QUERY PLAN"][0][
-                "Plan"
-            ]
+            [explained] = db.rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {sql}", **params)
+            return [{**explained["QUERY PLAN"][0]["Plan"], "cut": False}]
 
     for sort_by, wanted in [
         ("created_at", {}),
@@ -86,7 +85,7 @@ def test_a_page_of_threads_reads_as_few_rows_among_100_000(db):
         ("created_at", {"status": "busy"}),
         ("created_at", {"status": "idle"}),
     ]:
-        plan = thread_search.search(
+        [plan] = thread_search.search(
             Explained(),
             alice,
             thread_search.Filter(**wanted),

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.graphs import describe
 from threadkeep.graphs.factories import Graph
@@ -134,11 +135,12 @@ def search_assistants(
         descending=body.sort_order == "desc",
         limit=body.limit,
         offset=body.offset,
+        select=body.select,
     )
     response.headers["X-Pagination-Total"] = str(total)
     if body.offset + body.limit < total:
         response.headers["X-Pagination-Next"] = str(body.offset + body.limit)
-    return [selected(vars(each), body.select) for each in found]
+    return reply_size.whole_page((selected(vars(each), body.select) for each in found), len(found))
 
 
 @router.post("/count")

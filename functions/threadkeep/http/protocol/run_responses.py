@@ -13,6 +13,7 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound, Unavailable
 from threadkeep.graphs.client_json import as_text
@@ -83,8 +84,10 @@ class Responder:
                     values = await to_thread.run_sync(
                         run_output.result, self.engine, self.caller, self._follower.latest
                     )
-                    self.complete = True
-                    return JSONResponse(values, headers=self._headers(f"{self.path}/join"))
+                    response = JSONResponse(values, headers=self._headers(f"{self.path}/join"))
+                    # The client may have to come back for values that do not fit, so their thread stays.
+                    self.complete = not self._buffered or reply_size.fits(bytes(response.body))
+                    return response
                 if gone := not self._buffered and await self.request.is_disconnected():
                     break
         finally:

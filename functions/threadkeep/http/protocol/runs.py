@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from pydantic import BaseModel, BeforeValidator
 from typing_extensions import TypedDict
 
+from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid, NotFound
 from threadkeep.http.parameters import IdempotencyKey, TheCaller, TheEngine, known_id
@@ -35,6 +36,11 @@ RunField = Literal[
     "run_id", "thread_id", "assistant_id", "created_at", "updated_at", "status", "metadata", "kwargs",
     "multitask_strategy", "cancel_reason",
 ]  # fmt: skip
+# What these fields show of a run's request.
+_REQUEST_KEYS = {
+    "kwargs": ("config", "context", "interrupt_before", "interrupt_after"),
+    "metadata": ("metadata",),
+}
 
 
 class RunView(TypedDict, total=False):
@@ -76,7 +82,6 @@ _EVENTS: dict[int | str, dict[str, Any]] = {
 def _view(run: Run) -> RunView:
     request = run.request
     assistant_id = request.get("assistant_id") or assistants.of_graph(run.graph_id).assistant_id
-    settings = ("config", "context", "interrupt_before", "interrupt_after")
     return {
         "run_id": run.run_id,
         "thread_id": run.thread_id,
@@ -85,7 +90,7 @@ def _view(run: Run) -> RunView:
         "updated_at": run.updated_at,
         "status": run.status,
         "metadata": {**request.get("metadata", {}), "graph_id": run.graph_id, "assistant_id": assistant_id},
-        "kwargs": {name: request.get(name) for name in settings},
+        "kwargs": {name: request.get(name) for name in _REQUEST_KEYS["kwargs"]},
         "multitask_strategy": request.get("multitask_strategy", "enqueue"),
         "cancel_reason": None,
     }
@@ -208,10 +213,11 @@ def list_runs(
     select: Annotated[list[RunField] | None, Query()] = None,
 ) -> list[RunView]:
     """Newest first."""
+    unused = [key for name, keys in _REQUEST_KEYS.items() if select and name not in select for key in keys]
     runs = run_read.page(
-        stored.engine.db, caller, stored.thread.key, status=status, limit=limit, offset=offset
+        stored.engine.db, caller, stored.thread.key, status=status, limit=limit, offset=offset, without=unused
     )
-    return [selected(_view(each), select) for each in runs]
+    return reply_size.whole_page((selected(_view(each), select) for each in runs), len(runs))
 
 
 @router.get(RUN)

@@ -7,12 +7,10 @@ from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from threadkeep.errors import Invalid
+from threadkeep import reply_size
 from threadkeep.http.parameters import FreeText, TheCaller, TheEngine, require_operator
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Body, Json, Offset, PageSize
-from threadkeep.runs.events import MAX_BYTES
-from threadkeep.storage.database import to_json
 from threadkeep.storage.store import ScopedStore
 
 router = APIRouter(prefix="/store", tags=["store"])
@@ -69,7 +67,7 @@ class NamespaceSearch(Body):
 
 
 async def _store(engine: TheEngine, caller: TheCaller) -> ScopedStore:
-    return ScopedStore(engine.db, caller, embedder=engine.embedder)
+    return ScopedStore(engine.db, caller, embedder=engine.embedder, for_replies=True)
 
 
 TheStore = Annotated[ScopedStore, Depends(_store)]
@@ -102,9 +100,7 @@ def delete_item(body: ItemName, store: TheStore, engine: TheEngine, caller: TheC
 @router.post("/items/search")
 def search_items(body: ItemSearch, store: TheStore) -> Items:
     found = store.search(tuple(body.namespace_prefix), **body.model_dump(exclude={"namespace_prefix"}))
-    if len(found) > 1 and sum(len(to_json(each.value).encode()) for each in found) > MAX_BYTES:
-        raise Invalid("These items do not fit in one reply. Ask for fewer.", code="page_too_large")
-    return {"items": [cast(FoundItem, each.dict()) for each in found]}
+    return {"items": reply_size.whole_page((each.dict() for each in found), len(found))}
 
 
 @router.post("/namespaces")

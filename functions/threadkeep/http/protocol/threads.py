@@ -10,10 +10,10 @@ from langgraph.types import StateUpdate
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.run_config import as_command
 from threadkeep.errors import Invalid
-from threadkeep.graphs.client_json import as_text
 from threadkeep.http.parameters import TheCaller, TheEngine, ThreadId, require_operator
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import (
@@ -29,7 +29,6 @@ from threadkeep.http.protocol.bodies import (
 from threadkeep.http.protocol.run_request import Command
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
-from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.threads import Thread
 from threadkeep.service import follow, state_update, thread_create, thread_search
 from threadkeep.service.config_policy import refuse_secrets
@@ -161,18 +160,9 @@ def search_threads(body: ThreadSearch, engine: TheEngine, caller: TheCaller) -> 
         descending=body.sort_order == "desc",
         limit=body.limit,
         offset=body.offset,
+        with_metadata=not body.select or "metadata" in body.select,
     )
-    page: list[ThreadView] = []
-    size = 0
-    for row in rows:
-        page.append(_view(engine, caller, row, body.select))
-        size += len(as_text([page[-1].get("values"), page[-1].get("metadata")]).encode())
-        if size > MAX_BYTES and len(page) > 1:
-            raise Invalid(
-                f"These threads do not fit in one reply. Ask for {len(page) - 1}, or `select` without `values`.",
-                code="page_too_large",
-            )
-    return page
+    return reply_size.whole_page((_view(engine, caller, row, body.select) for row in rows), len(rows))
 
 
 @router.post("/count")
