@@ -325,3 +325,30 @@ def test_a_run_that_is_stopped_while_it_pays_says_that_it_paid(dev, console):
     screen.shows("The run was stopped, but it had already called:")
     screen.shows('Went throughtransfer(to: "张三", amount: 300) → Transferred 300 to 张三.')
     assert dev.payments.paid == [("张三", "300")]
+
+
+def test_the_client_reads_all_of_approvals_that_fit_in_no_reply(page):
+    lengths = page.evaluate(
+        """async () => {
+            const { Api } = await import("/console/api.js");
+            const api = new Api("", () => window.bearer);
+            for (const question of ["1 1700000 quotes", "4 900000 noise"]) await api.ask({ question, graph: "filing" });
+            return (await api.approvals({})).map((each) => each.action.args.document.length);
+        }"""
+    )
+    assert lengths == [900_000] * 4 + [1_700_000]
+
+
+def test_the_client_reads_a_refused_reply_in_parts_and_a_refused_page_in_smaller_ones(page):
+    page.route("**/threads/0", lambda route: route.fulfill(status=422, json={"code": "reply_too_large"}))
+    note, found = page.evaluate(
+        """async () => {
+            const { Api } = await import("/console/api.js");
+            const api = new Api("", () => window.bearer);
+            const metadata = { note: '"'.repeat(450000) };
+            for (const thread_id of "0123") await api.call("POST", "/threads", { thread_id, metadata });
+            const threads = await api.list((page) => api.call("POST", "/threads/search", page), 10);
+            return [(await api.get("/threads/0")).metadata.note.length, threads.map((each) => each.thread_id)];
+        }"""
+    )
+    assert (note, found) == (450_000, list("3210"))

@@ -1,5 +1,6 @@
 """The public API, as a careful client calls it."""
 
+import json
 import time
 import uuid
 from collections.abc import Callable
@@ -14,6 +15,7 @@ Json = dict[str, Any]
 
 PATIENCE_SECONDS = 120
 _TRY_AGAIN = (429, 502, 503, 504)
+_MOST_RESTARTS = 3
 
 
 class Problem(ThreadkeepError):
@@ -77,6 +79,33 @@ class ApiClient:
             raise
 
     def _send(self, method: str, path: str, **content: Any) -> Json:
+        """The whole reply, even where the server could not send it at once."""
+        try:
+            document = self._request(method, path, **content)
+        except Problem as problem:
+            if problem.code != "reply_too_large":
+                raise
+            return self._in_parts(path, content.get("params", {}))
+        if "omitted" in document and "answer" in document:
+            return self._in_parts(f"/chat/runs/{quote(document['run_id'], safe='')}", {})
+        return document
+
+    def _in_parts(self, path: str, params: Json) -> Json:
+        texts: list[str] = []
+        following, restarts = "first", 0
+        while following:
+            try:
+                part = self._request("GET", path, params={**params, "reply_part": following})
+            except Problem as problem:
+                if problem.code != "reply_changed" or restarts == _MOST_RESTARTS:
+                    raise
+                texts, following, restarts = [], "first", restarts + 1
+            else:
+                texts.append(part["text"])
+                following = part["next"]
+        return dict(json.loads("".join(texts)))
+
+    def _request(self, method: str, path: str, **content: Any) -> Json:
         # One key for all tries: the server may have accepted a request whose reply we never saw.
         headers = {"Idempotency-Key": str(uuid.uuid4())} if method == "POST" else {}
         give_up, pause = time.monotonic() + PATIENCE_SECONDS, 0.25

@@ -81,8 +81,10 @@ class ChatSession:
     def _settle(self, pending: list[Json]) -> bool:
         """False if the person leaves an approval for later."""
         while pending:
-            approval_prompt.show(self._terminal, pending[0])
-            decision = approval_prompt.choose(self._terminal, pending[0])
+            # Nobody is asked to decide what they have not been shown.
+            whole = self._api.approval(pending[0]["id"]) if "omitted" in pending[0] else pending[0]
+            approval_prompt.show(self._terminal, whole)
+            decision = approval_prompt.choose(self._terminal, whole)
             if decision["decision"] == LATER:
                 self._terminal.say("Left pending.", "dim")
                 return False

@@ -7,6 +7,7 @@
 
 const PATIENCE_MS = 120_000;
 const TEMPORARY = [429, 502, 503, 504];
+const MOST_RESTARTS = 3;
 
 /** An RFC 9457 problem document. `status` is 0 if the server could not be reached. */
 export class Problem extends Error {
@@ -44,9 +45,45 @@ export class Api {
 
   /** One attempt, giving the reply's JSON. Pass `patience`, in ms, only for a request that is safe to repeat. */
   async call(method, path, body, options = {}) {
-    const read = async (response) =>
-      response.status === 204 ? null : parseJson((await response.text()) || "null");
-    return this.#send(method, path, body, options, read);
+    let reply;
+    try {
+      reply = await this.#send(method, path, body, options, jsonOf);
+    } catch (error) {
+      if (error.code !== "reply_too_large") throw error;
+      return this.#inParts(method, path, body, options);
+    }
+    const isShortTurn = reply?.omitted && reply.run_id && "answer" in reply;
+    return isShortTurn ? this.#inParts("GET", `/chat/runs/${reply.run_id}`, undefined, options) : reply;
+  }
+
+  /** Pages of approvals until there are `limit`, each with all of its fields. */
+  async approvals({ limit = 50, ...query }) {
+    const found = [];
+    let cursor;
+    do {
+      const page = await this.get("/approvals", { ...query, limit: limit - found.length, cursor });
+      for (const each of page.approvals) {
+        found.push(each.omitted ? await this.get(`/approvals/${each.id}`) : each);
+      }
+      cursor = page.next;
+    } while (cursor && found.length < limit);
+    return found;
+  }
+
+  /** For a list that pages by offset. `read({ limit, offset })` is asked for fewer while a page is too large. */
+  async list(read, limit) {
+    const found = [];
+    for (let size = limit; found.length < limit;) {
+      try {
+        const page = await read({ limit: Math.min(size, limit - found.length), offset: found.length });
+        found.push(...page);
+        if (page.length < size) break;
+      } catch (error) {
+        if (error.code !== "page_too_large") throw error;
+        size = error.limit;
+      }
+    }
+    return found;
   }
 
   get(path, query = {}) {
@@ -75,6 +112,24 @@ export class Api {
   /** Yields the events of a run that has been started, from its first. */
   join(threadId, runId, { signal } = {}) {
     return this.#events(["GET", `${threadPath(threadId)}/runs/${runId}/stream`, undefined], {}, signal);
+  }
+
+  /** Reads a reply that Lambda cannot send at once. */
+  async #inParts(method, path, body, options) {
+    const address = `${path}${path.includes("?") ? "&" : "?"}reply_part=`;
+    for (let restarts = 0; ; restarts++) {
+      try {
+        let text = "";
+        for (let next = "first"; next;) {
+          const part = await this.#send(method, address + next, body, options, jsonOf);
+          text += part.text;
+          next = part.next;
+        }
+        return parseJson(text);
+      } catch (error) {
+        if (error.code !== "reply_changed" || restarts === MOST_RESTARTS) throw error;
+      }
+    }
   }
 
   /** A 202 brings a turn that is still `running`. Each poll waits on the server for it to end. */
@@ -163,6 +218,9 @@ export class Api {
     }
   }
 }
+
+const jsonOf = async (response) =>
+  response.status === 204 ? null : parseJson((await response.text()) || "null");
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 

@@ -72,7 +72,8 @@ export class Conversation {
   async #glance() {
     const select = ["thread_id", "status", "updated_at", "metadata"];
     const [thread] = await api.call("POST", "/threads/search", { ids: [this.id], select });
-    return { thread: thread ?? null, runs: thread ? await api.get(`${this.path}/runs`, { limit: 5 }) : [] };
+    const runs = thread ? await api.list((page) => api.get(`${this.path}/runs`, page), 5) : [];
+    return { thread: thread ?? null, runs };
   }
 
   async #load() {
@@ -81,9 +82,9 @@ export class Conversation {
     const seen = await this.#glance();
     const { thread, runs } = seen;
     const checkpoints = thread ? this.checkpoints : new Checkpoints(this.id);
-    const [history, { approvals }, turn] = await Promise.all([
+    const [history, approvals, turn] = await Promise.all([
       thread ? this.#history() : { messages: [] },
-      api.get("/approvals", { thread_id: this.id, limit: 200 }),
+      api.approvals({ thread_id: this.id, limit: 200 }),
       runs[0] && api.get(`/chat/runs/${runs[0].run_id}`),
       thread && checkpoints.loadNewer(),
     ]);

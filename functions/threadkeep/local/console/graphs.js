@@ -23,11 +23,9 @@ async function described({ assistant_id, graph_id, name, description }) {
 }
 
 export async function loadGraphs() {
-  const assistants = await api.call("POST", "/assistants/search", {
-    limit: 100,
-    sort_by: "name",
-    sort_order: "asc",
-  });
+  const order = { sort_by: "name", sort_order: "asc" };
+  const search = (page) => api.call("POST", "/assistants/search", { ...page, ...order });
+  const assistants = await api.list(search, 100);
   graphs = await Promise.all(assistants.map(described));
   const chosen = picker.value;
   const option = ({ assistant_id: id, name }) => h("option", { value: id, selected: id === chosen }, name);

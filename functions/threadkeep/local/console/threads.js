@@ -74,9 +74,10 @@ export function drawThreads(thread = open) {
 
 export async function loadThreads() {
   const select = ["thread_id", "status", "updated_at", "metadata"];
-  [threads, { approvals: asked }] = await Promise.all([
-    api.call("POST", "/threads/search", { limit: Math.min(limit + 1, MOST), sort_by: "updated_at", select }),
-    api.get("/approvals", { role: "approver", status: "pending" }),
+  const search = (page) => api.call("POST", "/threads/search", { ...page, sort_by: "updated_at", select });
+  [threads, asked] = await Promise.all([
+    api.list(search, Math.min(limit + 1, MOST)),
+    api.approvals({ role: "approver", status: "pending" }),
   ]);
   drawThreads();
 }
