@@ -30,6 +30,7 @@ class Export(BaseModel):
     runs: Records
     approvals: Records
     effects: Records = Field(description="The ledger of calls that run at most once.")
+    crons: Records
     next: str | None
 
 

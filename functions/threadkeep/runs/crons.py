@@ -9,9 +9,12 @@ from threadkeep.identity import Caller
 from threadkeep.jobs import kinds, queue, timers
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs.requests import RunRequest
+from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Database, Statement, to_json
 
 CHANGED = "cron_changed"
+# A row holds its input twice.
+_MOST_LOADED = 2 * page_bytes.MAX_BYTES
 
 
 @dataclass(frozen=True)
@@ -65,8 +68,9 @@ _THIS = "cron_id = %(cron_id)s"
 
 
 def select(db: Database, where: str, **params: Any) -> list[Cron]:
-    """`where` may end in ORDER BY and LIMIT."""
-    rows = db.rows(f"SELECT {_COLUMNS}, now() FROM threadkeep.crons WHERE {where}", **params)
+    """`where` may end in ORDER BY and LIMIT. Refuses to load far more than one reply can hold."""
+    listed = page_bytes.limited(f"SELECT {_COLUMNS}, now() FROM threadkeep.crons WHERE {where}", _MOST_LOADED)
+    rows = page_bytes.whole(db.rows(listed, **params))
     return [Cron(**{**row, "caller": Caller.from_json(row["caller"])}) for row in rows]
 
 

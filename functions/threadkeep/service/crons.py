@@ -8,7 +8,7 @@ from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from threadkeep.engine.engine import Engine
-from threadkeep.errors import Invalid, NotFound, TooMany, Unavailable
+from threadkeep.errors import Invalid, NotFound, TooLarge, TooMany, Unavailable
 from threadkeep.identity import Caller
 from threadkeep.runs import crons, threads, users
 from threadkeep.runs.crons import Cron
@@ -21,6 +21,8 @@ from threadkeep.storage.scoping import thread_key
 from threadkeep.text import digest
 
 MAX_PER_USER = 1000
+# Updates are merged in, so without this a cron could grow for ever.
+MAX_BYTES = 2 * 1024 * 1024
 
 SortBy = Literal[
     "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
@@ -169,6 +171,11 @@ def _unless_over(cron: Cron, tick: datetime) -> datetime | None:
 def _checked(engine: Engine, stored: Cron, cron: Cron) -> Cron:
     if cron.end_time and not cron.end_time.tzinfo:
         cron = replace(cron, end_time=cron.end_time.replace(tzinfo=cron_schedule.zone(cron.timezone)))
+    if len(to_json(cron.payload).encode()) > MAX_BYTES:
+        detail = (
+            f"The cron's input, config and metadata together would be over the limit of {MAX_BYTES >> 20} MB."
+        )
+        raise TooLarge(detail, code="cron_too_large")
     following = tick_after_now(cron)
     # A tick that is due, and has yet to start its run, is not lost to an edit of something else.
     if stored.next_run_date and (stored.schedule, stored.timezone) == (cron.schedule, cron.timezone):

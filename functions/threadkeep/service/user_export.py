@@ -148,6 +148,12 @@ SECTIONS: dict[str, Section] = {
         "jsonb_path_query_array(failures, '$[*].message') AS earlier_failures",
         _effect,
     ),
+    "crons": _table(
+        "cron_id::text",
+        "threadkeep.crons WHERE owner = %(owner)s",
+        "cron_id, thread_id, schedule, timezone, end_time, enabled, on_run_completed, payload, next_run_date, "
+        "created_at, updated_at",
+    ),
 }
 
 

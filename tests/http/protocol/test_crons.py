@@ -184,3 +184,23 @@ def test_a_copy_of_a_thread_does_not_tick(root):
     root.crons.create_for_thread("t", "counter", schedule=YEARLY)
     root.threads.copy("t")
     assert root.crons.count() == 1
+
+
+def test_a_cron_is_exported_with_its_user(root, app):
+    made = root.crons.create_for_thread("t", "counter", schedule=YEARLY, input={"count": 3})
+    [exported] = app.client().get("/me/export").json()["crons"]
+    assert {
+        name: exported[name] for name in ("cron_id", "thread_id", "schedule", "payload")
+    }.items() <= made.items()
+    assert app.client("bob").get("/me/export").json()["crons"] == []
+
+
+def test_large_crons_cannot_grow_for_ever_and_are_listed_a_few_at_a_time(root):
+    for _ in range(8):
+        made = root.crons.create("trip", schedule=YEARLY, input={"wish": "x" * 900_000})
+    root.crons.update(made["cron_id"], metadata={"a": "x" * 900_000})
+    with refused(413, "cron_too_large"):
+        root.crons.update(made["cron_id"], metadata={"b": "x" * 900_000})
+    with refused(422, "page_too_large"):
+        root.crons.search()
+    assert len(root.crons.search(limit=4) + root.crons.search(offset=4)) == 8

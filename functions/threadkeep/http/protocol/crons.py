@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
+from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound
 from threadkeep.http.parameters import (
@@ -215,7 +216,7 @@ def search_crons(body: CronSearch, engine: TheEngine, caller: TheCaller) -> list
         limit=body.limit,
         offset=body.offset,
     )
-    return [_view(each, body.select) for each in page]
+    return reply_size.whole_page((_view(each, body.select) for each in page), len(page))
 
 
 @router.post("/runs/crons/count")

@@ -2,7 +2,7 @@
 import { Client } from "@langchain/langgraph-sdk";
 
 const { URL: apiUrl, TOKEN: token, STEPS: steps } = process.env;
-const { runs, threads, assistants, store } = new Client({
+const { runs, threads, assistants, store, crons } = new Client({
   apiUrl,
   apiKey: null,
   defaultHeaders: { Authorization: `Bearer ${token}` },
@@ -43,4 +43,12 @@ seen.waited = (await start("50% 折扣", "ticker", { ticks: 10, total: 12, url: 
 await store.putItem(["notes"], "a", { text: "你好" });
 seen.item = (await store.getItem(["notes"], "a")).value;
 seen.graphs = (await assistants.search()).map((each) => each.graph_id).sort();
+
+const yearly = { schedule: "0 9 1 1 *", timezone: "Asia/Shanghai", input: {}, endTime: "2999-01-01T00:00:00Z" };
+const [own, alone] = [await crons.createForThread("trip", "trip", yearly), await crons.create("counter", yearly)];
+const off = await crons.update(own.cron_id, { enabled: false, endTime: null });
+await crons.delete(alone.cron_id);
+const [found] = await crons.search({ threadId: "trip" });
+seen.crons = [own.next_run_date.slice(4), off.end_time, found.enabled, await crons.count()];
+seen.delayed = (await runs.wait(null, "counter", { input: { count: 1 }, afterSeconds: 1 })).count;
 console.log(JSON.stringify(seen));
