@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.light_queue import LightQueue
 from tests.support.loopback import Hold
-from tests.support.waiting import eventually
 from threadkeep.aws import clients
 from threadkeep.errors import Misconfigured
 from threadkeep.jobs import kinds, wakeups
@@ -63,10 +62,11 @@ def test_a_caller_stops_waiting_for_a_queue_that_hangs_and_the_wake_up_still_arr
         monkeypatch.setenv("AWS_ENDPOINT_URL", sqs.url)
         monkeypatch.setattr(clients, "_clients", {})
         lane = sqs.lane("runs")
-        waker, arrived = QueueWaker(lane.queue_url), []
+        waker = QueueWaker(lane.queue_url)
         assert [waker.wake({"job": name}) for name in "ab"] == [False, False]
         sqs.held.release()
-        eventually(lambda: arrived.extend(lane.receive(10)) or len(arrived) == 2)
+        wakeups.finish_sending()
+        arrived = lane.receive(10)
     assert {each["Body"] for each in arrived} == {'{"job": "a"}', '{"job": "b"}'}
 
 

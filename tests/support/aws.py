@@ -14,6 +14,7 @@ import copy
 import email
 import email.policy
 import html
+import json
 import logging
 import re
 import uuid
@@ -115,6 +116,19 @@ class Aws:
                 self.delete(message)
                 bodies.append(message["Body"])
         return bodies
+
+    def on_queue(self):
+        """The body and delay of every message, visible or not, oldest first."""
+        from moto.sqs.models import sqs_backends
+
+        queue = sqs_backends[ACCOUNT][REGION].get_queue(self.queue_arn.rpartition(":")[2])
+        return [
+            (
+                json.loads(html.unescape(each.body)),
+                round(max(each.delayed_until - each.sent_timestamp, 0) / 1000),
+            )
+            for each in queue._messages
+        ]
 
     def accept_mail(self):
         self.client("sesv2").create_email_identity(EmailIdentity=self.mail_from)

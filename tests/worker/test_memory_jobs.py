@@ -207,3 +207,14 @@ def test_a_threads_summary_cannot_become_a_fact_or_outgrow_the_room_for_pins(ser
     model.script(findings(summary="喜欢爵士乐。" * 200))
     run_task(app)
     assert not alice.get(address).json()["pinned"]
+
+
+def test_a_reading_that_keeps_killing_its_worker_is_not_rested_but_dropped(serve, model):
+    app = serve(memory_idle_seconds=0)
+    app.client().ask("I live in Oslo")
+    stage_memories(app.engine.backend)
+    app.db.rows("UPDATE threadkeep.jobs SET deaths = 99, attempt = 4, claim_token = gen_random_uuid()")
+    calls = len(model.requests)
+    app.work()
+    assert stage_memories(app.engine.backend) == {"threads_staged": 0}
+    assert (jobs(app), len(model.requests)) == ([], calls)

@@ -14,8 +14,10 @@ def client(service: str) -> Any:
             import boto3
             from botocore.config import Config
 
+            # A second copy of a wake-up does no harm, so a slow send is soon tried again.
+            seconds = 3 if service == "sqs" else 10
             config = Config(
-                connect_timeout=3, read_timeout=10, retries={"mode": "standard", "max_attempts": 2}
+                connect_timeout=3, read_timeout=seconds, retries={"mode": "standard", "max_attempts": 2}
             )
             _clients[service] = boto3.client(service, config=config)
         return _clients[service]

@@ -14,6 +14,7 @@ with initialising():
     from threadkeep.engine.engine import Engine
     from threadkeep.http import problems
     from threadkeep.http.app import create_app
+    from threadkeep.jobs.wakeups import finish_sending
     from threadkeep.settings import get_settings
 
     engine = Engine(get_settings())
@@ -42,4 +43,11 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
             headers["location"] = prefix + headers["location"]
         return reply
     finally:
-        _after_response.run(engine.finish_steps)
+        _after_response.run(_finish)
+
+
+def _finish() -> None:
+    engine.finish_steps()
+    # Otherwise the caller is still waiting.
+    if _after_response.holds_invocations:
+        finish_sending()

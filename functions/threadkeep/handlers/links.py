@@ -11,6 +11,7 @@ with initialising():
     from threadkeep.aws.telemetry import logger
     from threadkeep.channels import link_pages
     from threadkeep.jobs.backend import Backend
+    from threadkeep.jobs.wakeups import finish_sending
     from threadkeep.settings import get_settings
 
     backend = Backend.open(get_settings())
@@ -29,4 +30,6 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
         base64.b64decode(body) if event.get("isBase64Encoded") else body.encode(errors="replace"),
     )
     page = link_pages.respond(backend, request)
+    # Nothing but its wake-up moves a decided run on, so the page waits longer for that than the API would.
+    finish_sending(5)
     return {"statusCode": page.status, "headers": page.headers, "body": page.body, "isBase64Encoded": False}

@@ -8,6 +8,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from threadkeep.aws.telemetry import logger
 from threadkeep.errors import Invalid
 from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.wakeups import finish_sending
 from threadkeep.settings import get_settings
 from threadkeep.worker.sweep import stage_memories, sweep
 
@@ -24,5 +25,6 @@ def handler(event: dict[str, Any], context: LambdaContext) -> Any:
     try:
         return task(backend)
     finally:
+        finish_sending()
         # The next invocation is far off, and an open session keeps the database awake.
         backend.db.close()

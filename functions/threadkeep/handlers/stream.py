@@ -20,6 +20,7 @@ with initialising():
     from threadkeep.engine.engine import Engine
     from threadkeep.errors import Misconfigured
     from threadkeep.http.app import create_app
+    from threadkeep.jobs.wakeups import finish_sending
     from threadkeep.settings import get_settings
 
 # The adapter forwards at once. A request that takes longer was refused on the way, as malformed.
@@ -44,6 +45,7 @@ class Invocations:
         def finish() -> None:
             answered.wait()
             self._engine.finish_steps()
+            finish_sending()
 
         self._engine.begin_invocation(context["deadline"] / 1000 - time.time())
         logger.append_keys(request_id=context["request_id"])

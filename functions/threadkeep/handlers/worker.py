@@ -13,7 +13,7 @@ with initialising():
     from threadkeep.aws.telemetry import log_failure, logger
     from threadkeep.engine.engine import Engine
     from threadkeep.errors import Unavailable
-    from threadkeep.jobs.wakeups import Wake, early_by, send_or_raise
+    from threadkeep.jobs.wakeups import Wake, early_by, finish_sending, send_or_raise
     from threadkeep.settings import get_settings
     from threadkeep.worker import dispatch
 
@@ -47,4 +47,6 @@ def _handle(record: SQSRecord) -> None:
 def handler(event: dict[str, Any], context: LambdaContext) -> Any:
     engine.begin_invocation(context.get_remaining_time_in_millis() / 1000)
     logger.append_keys(request_id=context.aws_request_id)
-    return process_partial_response(event, _handle, _processor, context)
+    failures = process_partial_response(event, _handle, _processor, context)
+    finish_sending()
+    return failures

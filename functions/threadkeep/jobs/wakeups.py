@@ -10,7 +10,7 @@ due:          when it is meant to arrive, in seconds since 1970.
 import threading
 import time
 from collections.abc import Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -24,6 +24,10 @@ Lane = Literal["runs", "notices", "background"]
 
 # How long a caller waits for SQS: usually, and for a while after it has failed to answer in that time.
 PATIENCE_SECONDS, _HURRY_SECONDS, _STALL_SECONDS = 2.0, 0.1, 30
+# Long enough for all the tries of a send.
+_SENDING_SECONDS = 15.0
+
+_sending: set[Future[bool]] = set()
 
 
 class Waker(Protocol):
@@ -87,6 +91,8 @@ class QueueWaker:
         try:
             queue.prepare()
             threading.Thread(target=self._send, args=(message, delay, sent), name="wake", daemon=True).start()
+            _sending.add(sent)
+            sent.add_done_callback(_sending.discard)
             return sent.result(_HURRY_SECONDS if time.monotonic() < self._stalled_until else PATIENCE_SECONDS)
         except TimeoutError:
             logger.warning("SQS is slow to take a wake-up")
@@ -105,6 +111,11 @@ class QueueWaker:
         else:
             self._stalled_until = 0
             sent.set_result(True)
+
+
+def finish_sending(seconds: float = _SENDING_SECONDS) -> None:
+    """Waits for the sends that their callers stopped waiting for. A frozen sandbox would leave them unsent."""
+    wait(list(_sending), seconds)
 
 
 def _report_lost(error: Exception) -> None:

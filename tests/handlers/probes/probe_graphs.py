@@ -7,7 +7,7 @@ import time
 from urllib.request import Request, urlopen
 
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import Send, interrupt
 
 from threadkeep import gate, once
 
@@ -67,6 +67,14 @@ def ship(state):
     return says("Shipped.")
 
 
+def split(state):
+    return [Send("sign", number) for number in range(int(state["messages"][-1].content))]
+
+
+def sign(number):
+    gate("sign", {"page": number})
+
+
 two_steps = chain(first, second)
 marathon = chain(lap).add_conditional_edges("lap", until_all_laps_are_run)
 runaway = marathon.compile().with_config(recursion_limit=3)
@@ -77,3 +85,4 @@ with_breakpoint = chain(first, second).compile(interrupt_before=["second"])
 interview = chain(ask_twice)
 fatal = chain(die)
 order = chain(ship)
+signatures = StateGraph(MessagesState).add_node(sign).add_conditional_edges(START, split)
