@@ -1,8 +1,14 @@
 """Runs the examples with which the README and the pages of the manual open."""
 
+import re
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from tests.support.manual import Reader, blocks
+from tests.support.waiting import eventually
+from threadkeep.storage.database import Statement
 
 SHOP = """
 def pay(order, amount):
@@ -48,3 +54,24 @@ def test_the_readmes_graph_pays_once_and_only_after_an_approval(reader):
 )
 def test_a_pages_example_prints_what_the_page_shows(reader, page, outputs):
     assert reader.follow(f"docs/{page}.md") == outputs
+
+
+def test_the_weekly_cron_mails_for_approval_on_monday_and_pays_by_the_link(reader, db):
+    assert reader.follow("docs/timers.md") == 1
+    http = reader.dev.http
+    [cron] = http.post("/runs/crons/search", json={}).json()
+    assert (
+        f"{datetime.fromisoformat(cron['next_run_date']).astimezone(ZoneInfo('Europe/Berlin')):%a %H}"
+        == "Mon 09"
+    )
+    db.batch(
+        Statement("UPDATE threadkeep.crons SET next_run_date = now()"),
+        Statement("UPDATE threadkeep.jobs SET not_before = now()"),
+    )
+    [mail] = eventually(lambda: http.get("/mailbox/messages").json()["messages"])
+    assert "Acme" in mail["text"]
+    [link] = re.findall(r"/links/\S+", mail["text"])
+    assert http.post(link, data={"decision": "approve"}).status_code < 400
+    [approval] = http.get("/approvals").json()["approvals"]
+    state = f"/threads/{approval['thread_id']}/state"
+    assert eventually(lambda: http.get(state).json()["values"].get("receipts")) == ["Paid 1200 to Acme"]
