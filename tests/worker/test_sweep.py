@@ -87,6 +87,12 @@ def test_every_idle_thread_is_staged_and_each_user_has_one_reading_woken(app, db
     assert sweep.sweep(app.engine.backend)["jobs_woken"] == 0
 
 
+def test_one_users_backlog_of_readings_is_not_searched_once_for_each(app, db):
+    add_threads(db, 30_000)
+    sweep.stage_memories(app.engine.backend)
+    assert len(finish_chores(app)) == 1
+
+
 def test_a_look_ahead_goes_on_until_every_near_timer_is_armed(app, db):
     db.rows(
         "INSERT INTO threadkeep.jobs (job_id, kind, owner, payload, not_before) "

@@ -23,21 +23,21 @@ _IF_UNEMBEDDED = f"""
 SELECT '{EMBEDDING}', '', NULL, '{{}}'::jsonb WHERE EXISTS (TABLE threadkeep.embedding_model)
     AND EXISTS (SELECT FROM threadkeep.store_index WHERE unembedded_since IS NOT NULL)
 """
-_OWNER_IS_BUSY = f"""EXISTS (
-    SELECT FROM threadkeep.jobs other
-    WHERE other.owner = jobs.owner AND other.job_id <> jobs.job_id AND other.kind = '{READING}'
-        AND other.payload ? 'reading' AND other.claim_token IS NOT NULL AND other.not_before > clock_timestamp()
-)"""
+# Not correlated with the outer job, or a user's backlog would be searched once for each job in it.
+_BUSY_OWNERS = f"""
+SELECT owner FROM threadkeep.jobs
+WHERE kind = '{READING}' AND payload ? 'reading' AND claim_token IS NOT NULL AND not_before > clock_timestamp()
+    AND (%(owner)s::text IS NULL OR owner = %(owner)s)"""
 _FIRST_IN_LINE = f"""
 SELECT DISTINCT ON (owner) job_id, owner FROM threadkeep.jobs
-WHERE kind = '{READING}' AND not_before <= clock_timestamp() AND NOT {_OWNER_IS_BUSY}
+WHERE kind = '{READING}' AND not_before <= clock_timestamp() AND owner NOT IN ({_BUSY_OWNERS})
     AND (%(owner)s::text IS NULL OR owner = %(owner)s) AND owner > %(after)s
 ORDER BY owner, created_at LIMIT {MOST_WOKEN}
 """
 _BEGIN = f"""
 UPDATE threadkeep.jobs
 SET payload = '{{"reading": true}}', not_before = greatest(not_before, now() + make_interval(secs => %(seconds)s))
-WHERE {queue.MINE} AND NOT {_OWNER_IS_BUSY} RETURNING 1
+WHERE {queue.MINE} AND NOT EXISTS ({_BUSY_OWNERS} AND job_id <> %(job_id)s) RETURNING 1
 """
 _END = f"UPDATE threadkeep.jobs SET payload = '{{}}' WHERE {queue.MINE}"
 
