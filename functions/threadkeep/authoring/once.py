@@ -29,6 +29,7 @@ from threadkeep.storage.serialization.classes import name_of
 from threadkeep.storage.serialization.encoding import NotStorable
 from threadkeep.storage.serialization.plain_data import plain
 from threadkeep.text import digest, scrub
+from threadkeep.thread_pool import inner_lane, to_storage_thread
 
 T = TypeVar("T")
 
@@ -155,9 +156,9 @@ class Entry:
                 with self.keyed():
                     result = await call()
             except BaseException as error:
-                await asyncio.to_thread(self._record_failure, effect, error)
+                await to_storage_thread(self._record_failure, effect, error)
             else:
-                return await asyncio.to_thread(self._record_result, effect, result)
+                return await to_storage_thread(self._record_result, effect, result)
         return self.result
 
     @contextmanager
@@ -166,7 +167,9 @@ class Entry:
         effect = EFFECT.set((task_path(), self.intent.key, CallScope()))
         gates = GATES.set(tuple(dataclasses.replace(each) for each in GATES.get()))
         try:
-            yield
+            # A call that has begun neither waits behind the run's nodes for a thread, nor is dropped with them.
+            with inner_lane("effects", stoppable=False):
+                yield
         finally:
             EFFECT.reset(effect)
             GATES.reset(gates)

@@ -7,12 +7,13 @@ build one at any time, so the defaults themselves are replaced.
 import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 
 from threadkeep.errors import Stopped
+from threadkeep.thread_pool import inner_lane, pool
 
 Handler = Callable[[Any], Coroutine[Any, Any, Any]]
 
@@ -38,15 +39,14 @@ def _through(hook: str) -> Callable[..., Any]:
             calls.append(call := asyncio.run_coroutine_threadsafe(unless_abandoned(request), loop))
             return call.result()
 
-        # A thread of its own: waiting in the loop's pool, enough hooks would starve the calls that they wait for.
-        pool = ThreadPoolExecutor(1, thread_name_prefix="hook")
         try:
-            context = contextvars.copy_context()
+            # A lane further in for the calls that a hook waits for, which enough hooks would otherwise starve.
+            with inner_lane("hooked"):
+                context = contextvars.copy_context()
             return await loop.run_in_executor(pool, context.run, getattr(self, hook), request, blocking)
         finally:
             abandoned = True
             for call in calls:
                 call.cancel()
-            pool.shutdown(wait=False)
 
     return in_a_thread

@@ -30,6 +30,7 @@ from threadkeep.engine import (
 )
 from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.engine.run_config import as_command, config_for, context_for
+from threadkeep.engine.stragglers import NoNewNodes
 from threadkeep.errors import CodeMissing, NotFound
 from threadkeep.graphs import lenient_schemas, removed_nodes, unused_values
 from threadkeep.graphs.factories import Graph
@@ -155,13 +156,13 @@ class Attempt:
     async def _drive(self, graph: Graph, given: Any, config: RunnableConfig) -> Outcome:
         run = self._run
         values, paused = None, False
-        request = self._claim.request
+        request, guard = self._claim.request, NoNewNodes(run)
         async for mode, chunk in streaming.stream(
             run,
             self._saver.buffer,
             graph,
             given,
-            {**config, "callbacks": [ToolCallback(run), *replies.callbacks(run.tokens)]},
+            {**config, "callbacks": [guard, ToolCallback(run), *replies.callbacks(run.tokens)]},
             context=context_for(run.caller, request, graph.context_schema),
             interrupt_before=request.get("interrupt_before"),
             interrupt_after=request.get("interrupt_after"),
@@ -172,6 +173,7 @@ class Attempt:
                 values = chunk
             elif "__interrupt__" in chunk:
                 paused = True
+        guard.graph_returned = True
         messages = messages_in(values)
         answered = messages and isinstance(messages[-1], AIMessage)
         answer = (replies.visible_text(messages[-1]) or None) if answered else None

@@ -8,23 +8,20 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
+from threadkeep import thread_pool
 from threadkeep.compat import tracing
 
 T = TypeVar("T")
-
-# Sync nodes and checkpoint writes share these. The default, six on Lambda, would let nodes starve the writes.
-_THREADS = 128
 
 
 @cache
 def graph_loop() -> asyncio.AbstractEventLoop:
     tracing.skip_threads_unless_tracing()
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(ThreadPoolExecutor(_THREADS, thread_name_prefix="node"))
+    loop.set_default_executor(thread_pool.pool)
     threading.Thread(target=_serve, args=(loop,), name="graphs", daemon=True).start()
     return loop
 

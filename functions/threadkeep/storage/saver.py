@@ -3,7 +3,6 @@
 The tables and their format are the stock ones, under the thread's key, so `PostgresSaver` can read them.
 """
 
-import asyncio
 import contextlib
 import copy
 import math
@@ -36,6 +35,7 @@ from threadkeep.storage.state_limit import StateLimit
 from threadkeep.storage.unused_values import UnusedValues
 from threadkeep.storage.write_buffer import Write, WriteBuffer, insert_rows
 from threadkeep.text import scrub
+from threadkeep.thread_pool import to_storage_thread
 
 # A longer string is stored once as a blob, not copied into every checkpoint. Part of the stored format.
 _INLINE_CHARACTERS = 64
@@ -242,17 +242,17 @@ class ThreadSaver(PostgresSaver):
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         if self._has_rows_for(config):
             return self.get_tuple(config)
-        return await asyncio.to_thread(self.get_tuple, config)
+        return await to_storage_thread(self.get_tuple, config)
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         if (loaded := self._loaded_history(config, channels)) is not None:
             return loaded
-        return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
+        return await to_storage_thread(self.get_delta_channel_history, config=config, channels=channels)
 
     async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
-        for saved in await asyncio.to_thread(lambda: [*self.list(config, **options)]):
+        for saved in await to_storage_thread(lambda: [*self.list(config, **options)]):
             yield saved
 
     async def aput(
@@ -264,7 +264,7 @@ class ThreadSaver(PostgresSaver):
     ) -> RunnableConfig:
         if self._can_wait(config, checkpoint, metadata):
             return self.put(config, checkpoint, metadata, new_versions)
-        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+        return await to_storage_thread(self.put, config, checkpoint, metadata, new_versions)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""

@@ -61,6 +61,14 @@ def die(state):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def branch(url):
+    urlopen(url).close()
+
+
+def three_hundred_branches(state):
+    return [Send("branch", state["messages"][-1].content)] * 300
+
+
 def ship(state):
     if gate("ship", {"order": 7}):
         once("ship", lambda key: visit("ship", key), key="order-7", idempotent=True)
@@ -83,6 +91,7 @@ nested = chain(delegate, lap)
 blocking = chain(block_the_loop)
 with_breakpoint = chain(first, second).compile(interrupt_before=["second"])
 interview = chain(ask_twice)
+fan_out = StateGraph(MessagesState).add_node(branch).add_conditional_edges(START, three_hundred_branches)
 fatal = chain(die)
 order = chain(ship)
 signatures = StateGraph(MessagesState).add_node(sign).add_conditional_edges(START, split)
