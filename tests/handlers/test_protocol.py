@@ -9,9 +9,10 @@ import pytest
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
 
+from tests.support import npm
 from tests.support.gateway import http_event
 from tests.support.model import call
-from tests.support.programs import missing, require_program
+from tests.support.programs import require_program
 from tests.support.sdk import Steps, assert_ticks, resume, run, sdk, stream
 from tests.support.tokens import auth, token
 from tests.support.waiting import eventually, in_background
@@ -96,15 +97,7 @@ def test_remote_graph_counts_pauses_and_forks(deploy):
 
 
 def test_the_npm_sdk_counts_pauses_forks_and_outlasts_the_gateway(deploy, steps):
-    node, folder = require_program("node"), PROJECT / "npm"
-    installed = folder / "node_modules" / ".package-lock.json"
-    if not installed.exists() or installed.stat().st_mtime < (folder / "package.json").stat().st_mtime:
-        options = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts", "--no-update-notifier"]
-        install = subprocess.run(
-            [require_program("npm"), "install", *options], cwd=folder, capture_output=True
-        )
-        if install.returncode:
-            missing(f"npm could not install the SDK: {install.stderr.decode()[-500:]}")
+    node, folder = require_program("node"), npm.installed_sdk()
     stack = deploy(config=CONFIG, forked=True, wait_seconds=1)
     holds = {"/stream": steps.hold(2), "/join": steps.hold(11)}
     env = {**os.environ, "URL": stack.url, "TOKEN": token("alice", operator=True), "STEPS": steps.url}

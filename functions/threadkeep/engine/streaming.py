@@ -68,6 +68,13 @@ class _Recorder:
         self.modes, self.continues = modes, past.last_id > 0
         self._buffer, self._last_states, self._said = buffer, dict(past.states), Counter[str]()
         self._outbox = buffer.attachment = Outbox(claim, past.last_id)
+        if "messages" in modes:
+            # Not at the top, so that they cost a cold start nothing.
+            from threadkeep.engine.message_chunks import Joiner
+            from threadkeep.models import batched_reads
+
+            self._joiner = Joiner(self._outbox, _message_event)
+            batched_reads.enable()
         if self.continues and (claim.failures or claim.rescued):
             self._said.update(past.custom)
             # Tells a client to drop the unfinished message that it was putting together.
@@ -77,16 +84,17 @@ class _Recorder:
         if mode not in self.modes:
             return
         name = "|".join((mode, *namespace))
+        if mode == "messages" and self._joiner.add(name, *chunk):
+            return
         data = as_json(_without_configs(mode, chunk))
         text = as_text(data)
         if self._is_repeat(name, data, text):
             return
-        if len(text.encode()) > events.MAX_BYTES:
-            self._outbox.add(Event("gap", as_text({"reason": "too_large", "mode": name})))
-            return
+        event = _event(name, text)
         # A client may answer a pause the moment it sees one, so its approval must be stored first.
         pauses = mode in _NEEDED and isinstance(data, dict) and "__interrupt__" in data
-        self._outbox.add(Event(name, text), hold=pauses or (name == "values" and self._outbox.holding))
+        hold = pauses or (name == "values" and self._outbox.holding)
+        self._outbox.add(event, hold=hold and event.name == name)
 
     def _is_repeat(self, name: str, data: Any, text: str) -> bool:
         if name == "custom" and self._said[text] and not self._buffer.steps_saved:
@@ -96,6 +104,16 @@ class _Recorder:
             return data.get("__metadata__") == {"cached": True}
         last = self._last_states.pop(name, None)
         return last is not None and json.loads(last) == data
+
+
+def _event(name: str, text: str) -> Event:
+    if len(text.encode()) > events.MAX_BYTES:
+        return Event("gap", as_text({"reason": "too_large", "mode": name}))
+    return Event(name, text)
+
+
+def _message_event(name: str, chunk: Any) -> Event:
+    return _event(name, as_text(as_json(chunk)))
 
 
 def _without_configs(mode: str, chunk: Any) -> Any:

@@ -18,7 +18,15 @@ _COORDINATES = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
 
 def as_json(value: Any) -> Any:
     """Never fails: what JSON has no form for becomes text."""
-    if value is None or isinstance(value, bool | int | str):
+    kind = type(value)
+    # By far the most common, and asked first since the tests below are slow.
+    if kind is str:
+        return value if value.isascii() and "\0" not in value else scrub(value)
+    if value is None or kind is int or kind is bool:
+        return value
+    if kind is dict:
+        return {_key(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, int | str):
         return scrub(value)
     value = numpy_data(value)
     if isinstance(value, float):

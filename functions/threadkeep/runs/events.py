@@ -2,7 +2,8 @@
 
 import threading
 import time
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Protocol
 
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs.leases import Claim
@@ -12,13 +13,14 @@ from threadkeep.storage.database import Database, Statement
 MAX_BYTES = 2_000_000
 PAGE = 1000
 
+# The data comes a line for each event: quoting it as an array would cost more than all the rest.
 _APPEND = """
 WITH added AS (
     INSERT INTO threadkeep.events (run_id, id, name, data, checkpoint_id)
     SELECT %(run_id)s, %(after)s + place, name, data, (
         SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = %(thread_key)s AND checkpoint_ns = ''
     )
-    FROM unnest(%(names)s::text[], %(data)s::text[]) WITH ORDINALITY given (name, data, place)
+    FROM unnest(%(names)s::text[], string_to_array(%(data)s, chr(10))) WITH ORDINALITY given (name, data, place)
     ON CONFLICT DO NOTHING
 )
 UPDATE threadkeep.runs SET last_event = %(after)s + cardinality(%(names)s::text[]) WHERE run_id = %(run_id)s
@@ -57,11 +59,18 @@ SELECT count(*) FROM gone
 
 
 class Event(NamedTuple):
-    """`data` is JSON text. An event with no id is about the stream, and is not stored."""
+    """`data` is one line of JSON. An event with no id is about the stream, and is not stored."""
 
     name: str
     data: str
     id: int | None = None
+
+
+class Draft(Protocol):
+    """An event that can take in later ones, until it is on its way."""
+
+    def absorb(self, later: Any) -> bool: ...
+    def event(self) -> Event: ...
 
 
 class Earlier(NamedTuple):
@@ -78,7 +87,9 @@ class Outbox:
     def __init__(self, claim: Claim, last_id: int) -> None:
         self._place = {"run_id": claim.run_id, "thread_key": claim.fence.thread_key}
         self._last_id = last_id
-        self._ready: list[Event] = []
+        self._ready: list[Event | Draft] = []
+        # By subject, the drafts that may still grow.
+        self._open: dict[Hashable, Draft] = {}
         self._held: list[Event] = []
         self._since = 0.0
         self._taken = 0
@@ -94,6 +105,17 @@ class Outbox:
             if not self._ready:
                 self._since = time.monotonic()
             (self._held if hold else self._ready).append(event)
+            self._open.clear()
+
+    def add_draft(self, subject: Hashable, draft: Draft) -> None:
+        """It joins the last draft on its subject, if only drafts have come since."""
+        with self._lock:
+            if (last := self._open.get(subject)) and last.absorb(draft):
+                return
+            if not self._ready:
+                self._since = time.monotonic()
+            self._ready.append(draft)
+            self._open[subject] = draft
 
     def release(self) -> None:
         with self._lock:
@@ -105,9 +127,12 @@ class Outbox:
 
     def statements(self) -> list[Statement]:
         with self._lock:
-            events = list(self._ready)
+            ready = list(self._ready)
+            # A batch that seems to fail may have been stored, so what an id stands for must never change.
+            self._open.clear()
+        events = [each if isinstance(each, Event) else each.event() for each in ready]
         self._taken = len(events)
-        columns = {"names": [each.name for each in events], "data": [each.data for each in events]}
+        columns = {"names": [each.name for each in events], "data": "\n".join(each.data for each in events)}
         return [Statement(_APPEND, {**self._place, **columns, "after": self._last_id})] if events else []
 
     def sent(self) -> None:
