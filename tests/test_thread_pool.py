@@ -5,7 +5,7 @@ from contextvars import copy_context
 import pytest
 
 from threadkeep.errors import Stopped
-from threadkeep.thread_pool import LANE, LANE_THREADS, MAX_THREADS, Lane, SharedPool, inner_lane
+from threadkeep.thread_pool import MAX_THREADS, QUEUE, QUEUE_THREADS, CallQueue, SharedPool, inner_queue
 
 
 @pytest.fixture
@@ -20,56 +20,56 @@ def pool(release):
         release.set()
 
 
-def within(lane, work):
+def within(queue, work):
     context = copy_context()
-    context.run(LANE.set, lane)
+    context.run(QUEUE.set, queue)
     return context.run(work)
 
 
-def fan_out(pool, lane, call, count=300):
-    return within(lane, lambda: [pool.submit(call) for _ in range(count)])
+def fan_out(pool, queue, call, count=300):
+    return within(queue, lambda: [pool.submit(call) for _ in range(count)])
 
 
-def test_a_stopped_lane_starts_no_waiting_call_and_its_later_calls_do_not_wait(pool, release):
-    calls = fan_out(pool, lane := Lane(), release.wait)
-    pool.stop(lane)
-    assert [type(each.exception(0)) for each in calls[LANE_THREADS:]] == [Stopped] * (300 - LANE_THREADS)
-    assert fan_out(pool, lane, lambda: "tidied", 1)[0].result(60) == "tidied"
+def test_a_stopped_queue_starts_no_waiting_call_and_its_later_calls_do_not_wait(pool, release):
+    calls = fan_out(pool, queue := CallQueue(), release.wait)
+    pool.stop(queue)
+    assert [type(each.exception(0)) for each in calls[QUEUE_THREADS:]] == [Stopped] * (300 - QUEUE_THREADS)
+    assert fan_out(pool, queue, lambda: "tidied", 1)[0].result(60) == "tidied"
     release.set()
-    assert all(each.result(60) for each in calls[:LANE_THREADS])
+    assert all(each.result(60) for each in calls[:QUEUE_THREADS])
 
 
 def test_a_run_starts_after_fifty_stopped_fan_outs_and_the_threads_stay_bounded(pool, release):
     begun = 0
     for _ in range(50):
-        calls = fan_out(pool, lane := Lane(), release.wait)
+        calls = fan_out(pool, queue := CallQueue(), release.wait)
         begun += sum(each.running() for each in calls)
-        pool.stop(lane)
-    assert [each.result(60) for each in fan_out(pool, Lane(), lambda: 1)] == [1] * 300
+        pool.stop(queue)
+    assert [each.result(60) for each in fan_out(pool, CallQueue(), lambda: 1)] == [1] * 300
     assert begun < MAX_THREADS
 
 
 def test_more_runs_than_threads_all_finish(pool, release):
-    calls = [each for _ in range(2 * MAX_THREADS) for each in fan_out(pool, Lane(), release.wait, 2)]
+    calls = [each for _ in range(2 * MAX_THREADS) for each in fan_out(pool, CallQueue(), release.wait, 2)]
     assert sum(each.running() for each in calls) <= MAX_THREADS
     release.set()
     assert not wait(calls, 60).not_done
 
 
 def test_calls_that_wait_for_inner_calls_cannot_take_every_thread(pool, release):
-    def nested(lane, depth):
+    def nested(queue, depth):
         def call():
             release.wait()
-            with inner_lane("inner"):
-                return nested(LANE.get(), depth - 1).result(60) if depth else "done"
+            with inner_queue("inner"):
+                return nested(QUEUE.get(), depth - 1).result(60) if depth else "done"
 
-        return within(lane, lambda: pool.submit(copy_context().run, call))
+        return within(queue, lambda: pool.submit(copy_context().run, call))
 
-    calls = [nested(Lane(), 3) for _ in range(MAX_THREADS + 50)]
+    calls = [nested(CallQueue(), 3) for _ in range(MAX_THREADS + 50)]
     release.set()
     assert {each.result(60) for each in calls} == {"done"}
 
 
 def test_calls_in_turn_reuse_threads(pool):
-    names = {fan_out(pool, Lane(), threading.get_ident, 1)[0].result(60) for _ in range(200)}
+    names = {fan_out(pool, CallQueue(), threading.get_ident, 1)[0].result(60) for _ in range(200)}
     assert len(names) < 20

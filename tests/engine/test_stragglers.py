@@ -12,7 +12,7 @@ from tests.support.graphs import agent, chain, says
 from tests.support.loopback import Hold
 from tests.support.waiting import eventually, in_background
 from threadkeep import aonce
-from threadkeep.thread_pool import LANE_THREADS
+from threadkeep.thread_pool import QUEUE_THREADS
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_a_live_fan_out_holds_up_neither_another_run_nor_its_own_checkpoints(ser
     saved = threading.Event()
 
     async def first(state):
-        while held.arrivals < LANE_THREADS:
+        while held.arrivals < QUEUE_THREADS:
             await asyncio.sleep(0.01)
 
     async def second(state):
@@ -50,7 +50,7 @@ def test_a_live_fan_out_holds_up_neither_another_run_nor_its_own_checkpoints(ser
     wide = fan_out(lambda state: held.park(), chain(first, second))
     alice = (app := serve({"wide": wide, "hello": chain(hello)})).client()
     asking = in_background(alice.ask, "Go", graph="wide")
-    held.wait_until_reached(LANE_THREADS)
+    held.wait_until_reached(QUEUE_THREADS)
     assert app.client("bob").ask("Go", graph="hello")["answer"] == "Hello."
     assert saved.wait(60)
     held.release()
@@ -77,7 +77,7 @@ def test_a_failed_fan_out_starts_no_more_nodes_and_holds_up_no_run(serve, held):
         ended.append(1)
 
     async def fail(state):
-        while held.arrivals < LANE_THREADS:
+        while held.arrivals < QUEUE_THREADS:
             await asyncio.sleep(0.01)
         raise ValueError
 
@@ -86,9 +86,9 @@ def test_a_failed_fan_out_starts_no_more_nodes_and_holds_up_no_run(serve, held):
     assert alice.get("/threads/wide/runs").json()[0]["status"] == "error"
     assert alice.ask("Go", graph="hello")["answer"] == "Hello."
     held.release()
-    eventually(lambda: len(ended) >= LANE_THREADS)
+    eventually(lambda: len(ended) >= QUEUE_THREADS)
     alice.ask("Go", graph="hello")
-    assert held.arrivals == LANE_THREADS
+    assert held.arrivals == QUEUE_THREADS
 
 
 def test_a_graph_that_a_cancelled_sync_node_invoked_starts_no_more_nodes(serve, held):
@@ -143,14 +143,14 @@ def test_an_effect_under_way_gets_threads_and_is_recorded_after_a_cancel(serve, 
 
     app = serve({"g": fan_out(branch, pay)}, lease_seconds=3)
     asking = in_background(app.client().ask, "Go")
-    held.wait_until_reached(LANE_THREADS)
+    held.wait_until_reached(QUEUE_THREADS)
     [supervisor] = app.engine._supervisors
     in_background(cancel, app)
     eventually(lambda: supervisor._stopping)
     go_on.set()
     turn = asking.result(60)
     assert ([each["state"] for each in turn["effects"]], len(finished)) == (["done"], 1)
-    assert (turn["status"], held.arrivals) == ("cancelled", LANE_THREADS)
+    assert (turn["status"], held.arrivals) == ("cancelled", QUEUE_THREADS)
 
 
 def test_a_fan_out_of_sync_hooks_takes_a_bounded_number_of_threads(serve, model):

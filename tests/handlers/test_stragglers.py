@@ -5,7 +5,7 @@ import pytest
 from tests.support.loopback import Hold, LoopbackServer, Response
 from tests.support.trial import PROBES
 from tests.support.waiting import eventually, in_background
-from threadkeep.thread_pool import LANE_THREADS
+from threadkeep.thread_pool import QUEUE_THREADS
 
 
 class Branches(LoopbackServer):
@@ -27,7 +27,7 @@ def test_the_next_run_starts_while_the_nodes_of_a_stopped_fan_out_still_run(depl
     alice, bob = stack.client("alice"), stack.client("bob")
     with Branches() as branches:
         asking = in_background(alice.ask, branches.url, graph="fan_out")
-        branches.held.wait_until_reached(LANE_THREADS)
+        branches.held.wait_until_reached(QUEUE_THREADS)
         # The only sandbox is busy, so this does what a cancel in another would.
         db.rows("UPDATE threadkeep.runs SET cancel = 'interrupt'")
         if ending == "lost lease":
@@ -38,6 +38,6 @@ def test_the_next_run_starts_while_the_nodes_of_a_stopped_fan_out_still_run(depl
         assert (branches.answered, stack.api.cold_starts) == ([], 1)
 
         branches.held.release()
-        eventually(lambda: len(branches.answered) == LANE_THREADS)
+        eventually(lambda: len(branches.answered) == QUEUE_THREADS)
         assert bob.ask("Go", graph="two_steps")["answer"] == "second"
-        assert branches.held.arrivals == LANE_THREADS
+        assert branches.held.arrivals == QUEUE_THREADS

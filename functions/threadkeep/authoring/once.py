@@ -29,7 +29,7 @@ from threadkeep.storage.serialization.classes import name_of
 from threadkeep.storage.serialization.encoding import NotStorable
 from threadkeep.storage.serialization.plain_data import plain
 from threadkeep.text import digest, scrub
-from threadkeep.thread_pool import inner_lane, to_storage_thread
+from threadkeep.thread_pool import inner_queue, to_storage_thread
 
 T = TypeVar("T")
 
@@ -168,7 +168,7 @@ class Entry:
         gates = GATES.set(tuple(dataclasses.replace(each) for each in GATES.get()))
         try:
             # A call that has begun neither waits behind the run's nodes for a thread, nor is dropped with them.
-            with inner_lane("effects", stoppable=False):
+            with inner_queue("effects", stoppable=False):
                 yield
         finally:
             EFFECT.reset(effect)

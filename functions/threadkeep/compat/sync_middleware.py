@@ -13,7 +13,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware
 
 from threadkeep.errors import Stopped
-from threadkeep.thread_pool import inner_lane, pool
+from threadkeep.thread_pool import inner_queue, pool
 
 Handler = Callable[[Any], Coroutine[Any, Any, Any]]
 
@@ -40,8 +40,8 @@ def _through(hook: str) -> Callable[..., Any]:
             return call.result()
 
         try:
-            # A lane further in for the calls that a hook waits for, which enough hooks would otherwise starve.
-            with inner_lane("hooked"):
+            # A queue further in for the calls that a hook waits for, which enough hooks would otherwise starve.
+            with inner_queue("hooked"):
                 context = contextvars.copy_context()
             return await loop.run_in_executor(pool, context.run, getattr(self, hook), request, blocking)
         finally:

@@ -30,7 +30,7 @@ from threadkeep.runs.leases import Claim
 from threadkeep.runs.pending_work import PendingWork
 from threadkeep.storage.database import Row, Statement
 from threadkeep.storage.saver import ThreadSaver
-from threadkeep.thread_pool import LANE, Lane, pool
+from threadkeep.thread_pool import QUEUE, CallQueue, pool
 
 # How long a finished task's writes may wait for the next checkpoint.
 FLUSH_SECONDS = 0.05
@@ -78,7 +78,7 @@ class Supervisor:
         self._heartbeat = Heartbeat(backend.db, claim.fence, self._lease_seconds, claim.run_id)
         self._started = time.monotonic()
         self._task: asyncio.Task[None] | None = None
-        self._lane, self._stopping = Lane(), False
+        self._queue, self._stopping = CallQueue(), False
         self._ended: Outcome | BaseException | None = None
         self._graph_done, self._done = threading.Event(), threading.Event()
         self._arming: threading.Thread | None = None
@@ -165,7 +165,7 @@ class Supervisor:
         self._task.add_done_callback(lambda _: self._graph_done.set())
 
     async def _run_graph(self) -> None:
-        LANE.set(self._lane)
+        QUEUE.set(self._queue)
         try:
             self._ended = await self._attempt.outcome()
         except BaseException as error:
@@ -177,7 +177,7 @@ class Supervisor:
             self._stopping = True
             graph_loop().call_soon_threadsafe(self._cancel_task)
             # From here, since a node may be blocking the loop while threads come free.
-            pool.stop(self._lane)
+            pool.stop(self._queue)
 
     def _cancel_task(self) -> None:
         """On the loop, so that it follows `_begin_graph` however long a node has blocked that."""
