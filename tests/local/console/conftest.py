@@ -28,7 +28,7 @@ def dev(tmp_path_factory, postgres):
             "THREADKEEP_WAIT_SECONDS": "2",
         }
         with Dev(tmp_path_factory.mktemp("console"), **settings) as dev:
-            dev.model, dev.payments = model, payments
+            dev.model, dev.payments, dev.database_url = model, payments, url
             yield dev
 
 

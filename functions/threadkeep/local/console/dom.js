@@ -56,7 +56,8 @@ export function when(timestamp) {
   const moment = new Date(timestamp);
   const today = moment.toDateString() === new Date().toDateString();
   const day = today ? {} : { month: "short", day: "numeric" };
-  return moment.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
+  const year = moment.getFullYear() === new Date().getFullYear() ? {} : { year: "numeric" };
+  return moment.toLocaleString([], { ...year, ...day, hour: "numeric", minute: "2-digit" });
 }
 
 export const count = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;

@@ -2,6 +2,7 @@
 
 import { drawComposer, send, setUpComposer } from "./composer.js";
 import { Conversation } from "./conversation.js";
+import { loadCrons } from "./crons.js";
 import { byId, field, h, oneAtATime } from "./dom.js";
 import { drawGraph, loadGraphs } from "./graphs.js";
 import { api, currentToken, openSession, session, useToken, userName } from "./local.js";
@@ -13,7 +14,7 @@ import { drawTimeline } from "./timeline.js";
 import { drawTranscript } from "./transcript.js";
 
 const POLL_MS = 1500;
-const PANELS = ["timeline", "memories", "mailbox"];
+const PANELS = ["timeline", "memories", "crons", "mailbox"];
 const wide = matchMedia("(min-width: 1000px)");
 let conversation;
 let connection = "starting";
@@ -39,7 +40,7 @@ function redraw() {
   frame ??= requestAnimationFrame(drawPage);
 }
 
-/** A wide page shows threads, chat and one panel. A narrow one shows one of the five. */
+/** A wide page shows threads, chat and one panel. A narrow one shows one of the six. */
 function show(view) {
   const { dataset } = document.body;
   dataset.view = view;
@@ -49,6 +50,7 @@ function show(view) {
   }
   if (connection !== "up") return;
   if (view === "memories") reporting(loadMemories)();
+  if (view === "crons") reporting(loadCrons)();
   if (view === "mailbox") reporting(loadMail)();
   redraw();
 }
@@ -135,7 +137,12 @@ async function connect() {
 }
 
 async function catchUp() {
-  await Promise.all([conversation.poll(), loadThreads(), isShowing("memories") && pollMemories()]);
+  await Promise.all([
+    conversation.poll(),
+    loadThreads(),
+    isShowing("memories") && pollMemories(),
+    isShowing("crons") && loadCrons(),
+  ]);
   const mail = conversation.approvals.map((each) => each.id + each.mail_status).join();
   if (mail !== mailSeen || isShowing("mailbox")) await loadMail();
   mailSeen = mail;
@@ -186,7 +193,9 @@ byId("skip").onclick = () => {
   show("chat");
   byId("draft").focus();
 };
-byId("thread-list").onclick = ({ target }) => target.closest("a") && show("chat");
+for (const list of ["thread-list", "cron-list"]) {
+  byId(list).onclick = ({ target }) => target.closest("a") && show("chat");
+}
 byId("new-thread").onclick = newThread;
 byId("delete-thread").onclick = deleteThread;
 byId("user").onclick = askForToken;
