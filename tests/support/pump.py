@@ -12,6 +12,8 @@
 A message named in `batchItemFailures`, or in an invocation that fails or dies, comes back after
 `pump.redelivery_seconds`, and becomes a dead letter after `pump.max_receives` tries. A batch has at most
 `pump.batch_size` messages. Another sandbox joins only when those at work have been busy for a second.
+With `pump.prompt = True`, a message is delivered within milliseconds while fewer than `pump.concurrency` are at work,
+as on Lambda. That polls too often for moto: use a `LightQueue`.
 """
 
 import threading
@@ -22,6 +24,7 @@ from tests.support.sandbox import FunctionError
 from tests.support.waiting import eventually, in_background
 
 _POLL_SECONDS = 0.1
+_PROMPT_POLL_SECONDS = 0.005
 _SCALE_SECONDS = 1
 
 
@@ -31,6 +34,7 @@ class Pump:
         self.concurrency = concurrency
         self.redelivery_seconds = redelivery_seconds
         self.max_receives = max_receives
+        self.prompt = False
         self.fate = lambda body: "deliver"
         self.delivered, self.lost, self.dead_letters, self.failures = [], [], [], []
         self._aws = aws
@@ -81,20 +85,25 @@ class Pump:
 
     def _run(self):
         moved = False
-        while not self._closed.wait(0.01 if moved or self._in_flight else _POLL_SECONDS):
+        while not self._closed.wait(self._poll_seconds(moved)):
             with self._lock:
                 self._settle_ended()
                 moved = not self._paused and self._step()
+
+    def _poll_seconds(self, moved):
+        if self.prompt and not self._paused:
+            return 0 if moved else _PROMPT_POLL_SECONDS
+        return 0.01 if moved or self._in_flight else _POLL_SECONDS
 
     def _step(self):
         """Takes one batch, if there is a batch and room for it."""
         starts = [invocation.started_at for invocation, _ in self._in_flight]
         room = min(self.concurrency, self._worker.max_sandboxes or self.concurrency)
-        if len(starts) >= room or any(
-            start is None or time.monotonic() < start + _SCALE_SECONDS for start in starts
-        ):
+        if len(starts) >= room:
             return False
-        if starts:
+        if starts and not self.prompt:
+            if any(start is None or time.monotonic() < start + _SCALE_SECONDS for start in starts):
+                return False
             time.sleep(_POLL_SECONDS / 2)  # Polling moto is costly, and the worker needs the CPU.
         received = self._aws.receive(self.batch_size)
         if batch := [message for message in received if self._admit(message)]:
