@@ -10,7 +10,8 @@ from pathlib import Path
 from statistics import mean, median
 
 from tests.benchmarks import crowd
-from tests.benchmarks.rig import Rig, prose, stored_bytes, timed
+from tests.benchmarks.load import load
+from tests.benchmarks.rig import Rig, interleaved, prose, stored_bytes, timed
 from tests.support.environment import confine_to_loopback
 from tests.support.gateway import http_event
 from tests.support.model import ScriptedModel
@@ -27,15 +28,6 @@ def report(measure, baseline, ours, unit="", digits=1):
 
 def heading(first, second):
     print(f"\n| Measure | {first} | {second} | Ratio |\n|---|--:|--:|--:|")
-
-
-def interleaved(contenders, rounds, measure):
-    """A list of results for each contender. Who goes first alternates."""
-    results = [[] for _ in contenders]
-    for number in range(rounds):
-        for index in range(len(contenders))[:: 1 if number % 2 else -1]:
-            results[index].append(measure(contenders[index], number))
-    return results
 
 
 def warm(rigs, postgres, model):
@@ -120,7 +112,7 @@ def scale(rigs, postgres, model):
 
 
 def throughput(rigs, postgres, model, sandboxes=16, turns=40):
-    def load(rig):
+    def saturate(rig):
         rig.api.kill()
         pool = [rig.sandbox() for _ in range(sandboxes)]
         for number, sandbox in enumerate(pool):
@@ -146,13 +138,13 @@ def throughput(rigs, postgres, model, sandboxes=16, turns=40):
             sandbox.kill()
         return result
 
-    rates, errors, connections = zip(*map(load, rigs), strict=True)
+    rates, errors, connections = zip(*map(saturate, rigs), strict=True)
     report(f"Turns a second, {sandboxes} sandboxes", *rates)
     report(f"Errors in {sandboxes * turns} turns", *errors, digits=0)
     report("Connections per sandbox", *connections)
 
 
-PARTS = {part.__name__: part for part in (warm, cold, long, throughput, scale)}
+PARTS = {part.__name__: part for part in (warm, cold, long, throughput, scale, load)}
 
 
 def main():
@@ -165,7 +157,7 @@ def main():
     for folder in (SOURCE_ROOT, Path(__file__).parent):
         compileall.compile_dir(folder, quiet=1)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    if set(chosen) != {"scale"}:
+    if set(chosen) - {"scale", "load"}:
         heading("Baseline", "Threadkeep")
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -108,3 +108,12 @@ def timed(sandbox, event):
     invocation = sandbox.send(event)
     invocation.wait_until_ended()
     return time.perf_counter() - began, invocation.result()
+
+
+def interleaved(contenders, rounds, measure):
+    """A list of results for each contender. Who goes first alternates."""
+    results = [[] for _ in contenders]
+    for number in range(rounds):
+        for index in range(len(contenders))[:: 1 if number % 2 else -1]:
+            results[index].append(measure(contenders[index], number))
+    return results
