@@ -9,7 +9,7 @@ from threadkeep.approvals import expiry
 from threadkeep.aws.telemetry import emit_metrics, log_failure, logger
 from threadkeep.channels import email, webhooks
 from threadkeep.engine.engine import Engine
-from threadkeep.jobs import kinds, queue, timers
+from threadkeep.jobs import in_turn, kinds, queue, timers
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.queue import Job
 from threadkeep.jobs.wakeups import Wake, early_by, send_or_raise
@@ -63,10 +63,13 @@ def handle(engine: Engine, wake: Wake) -> None:
     if (early := early_by(wake)) or not engine.may_start_steps:
         # With no word to the database, which can then stay paused.
         send_or_raise(engine.waker, wake, early)
-    elif "job" in wake:
-        _work_job(engine, wake)
-    else:
+    elif "job" not in wake:
         _work_thread(engine, wake)
+    elif not (engine.settings.active_runs_per_user and wake.get("lane") == "notices"):
+        _work_job(engine, wake)
+    elif not in_turn.must_wait(engine.backend, wake["group"], wake["job"]):
+        _work_job(engine, wake)
+        in_turn.wake_next(engine.backend, wake["group"])
 
 
 def _work_thread(engine: Engine, wake: Wake) -> None:

@@ -1,0 +1,26 @@
+"""Sends a user's mails one at a time, so that a flood takes neither every sandbox nor all of SES's sending rate.
+
+A wake-up that finds another of its user's mails under way is dropped. Whoever is done with a mail wakes the next.
+"""
+
+from threadkeep.jobs import kinds, queue, wakeups
+from threadkeep.jobs.backend import Backend
+
+# A mail that takes longer holds up no other: its worker may be dead.
+_TURN_SECONDS = 10
+
+_MAILS = f"FROM threadkeep.jobs WHERE owner = %(owner)s AND kind = '{kinds.MAIL}'"
+_DUE = f"SELECT job_id {_MAILS} AND not_before <= now()"
+_UNDER_WAY = f"""EXISTS (
+    SELECT {_MAILS} AND claim_token IS NOT NULL
+        AND not_before > now() + interval '{queue.CLAIM_SECONDS - _TURN_SECONDS} s'
+)"""
+
+
+def must_wait(backend: Backend, owner: str, job_id: str) -> bool:
+    return bool(backend.db.rows(f"{_DUE} AND job_id = %(id)s AND {_UNDER_WAY}", owner=owner, id=job_id))
+
+
+def wake_next(backend: Backend, owner: str) -> None:
+    for row in backend.db.rows(f"{_DUE} AND NOT {_UNDER_WAY} ORDER BY created_at LIMIT 1", owner=owner):
+        wakeups.send_or_raise(backend.waker, kinds.wake_up(kinds.MAIL, row["job_id"], owner))
