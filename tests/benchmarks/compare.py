@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import mean, median
 
-from tests.benchmarks import crowd
+from tests.benchmarks import crowd, database_cost
 from tests.benchmarks.load import load
 from tests.benchmarks.rig import Rig, interleaved, prose, stored_bytes, timed
 from tests.support.environment import confine_to_loopback
@@ -38,6 +38,15 @@ def warm(rigs, postgres, model):
     report("Round trips in a warm turn", *(rig.wire.round_trips / 300 for rig in rigs))
     report("Warm turn, median", *map(median, times), "ms")
     report("Warm turn, 95th percentile", *(sorted(each)[285] for each in times), "ms")
+
+
+def database(rigs, postgres, model):
+    cpu, wal, commits = zip(*map(database_cost.per_turn, rigs), strict=True)
+    report("Postgres CPU in a warm turn", *cpu, "ms")
+    first = interleaved(rigs, 5, database_cost.first_turn_ms)
+    report("Postgres CPU in a sandbox's first turn", *map(median, first), "ms")
+    report("Write-ahead log in a turn", *wal, "kB")
+    report("Commits in a turn", *commits)
 
 
 def cold(rigs, postgres, model):
@@ -144,7 +153,7 @@ def throughput(rigs, postgres, model, sandboxes=16, turns=40):
     report("Connections per sandbox", *connections)
 
 
-PARTS = {part.__name__: part for part in (warm, cold, long, throughput, scale, load)}
+PARTS = {part.__name__: part for part in (warm, database, cold, long, throughput, scale, load)}
 
 
 def main():
