@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import threadkeep  # noqa: F401  Turns on strict deserialization, which LangGraph reads when first imported.
+from tests.http.protocol.graphs import counter
 from tests.stored import other_graphs
 from tests.support.app import ServedApp
 from tests.support.environment import confine_to_loopback
@@ -43,6 +44,15 @@ def fill(app, payments):
     return links.mint(app.engine.backend, pending, holder="alice", owner=pending.owner)
 
 
+def set_timers(carol):
+    """Each counts up from its own start, on a thread of its name."""
+    carol.threads.create(thread_id="cron")
+    carol.crons.create_for_thread(
+        "cron", "counter", schedule="0 9 1 1 *", timezone="Asia/Shanghai", input={"count": 10}
+    )
+    carol.runs.create("delayed", "counter", input={"count": 20}, after_seconds=86400, if_not_exists="create")
+
+
 def main(name):
     confine_to_loopback()
     with (
@@ -57,6 +67,8 @@ def main(name):
             token = fill(app, payments)
         with ServedApp(other_graphs.GRAPHS, **outside, approval_ttl_seconds=CENTURY) as app:
             other_graphs.fill(sdk(app, "bob"))
+        with ServedApp({"counter": counter}, **outside) as app:
+            set_timers(sdk(app, "carol", operator=True))
         command = [installed_postgres() / "pg_dump", "--inserts", "--no-owner", postgres.url]
         dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # Without psql's own commands, the file is plain SQL.

@@ -6,13 +6,16 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.http.protocol.graphs import counter
 from tests.stored import other_graphs
 from tests.stored.make import QUESTIONS
+from tests.support.clock import skip
 from tests.support.sdk import resume, sdk
 from threadkeep.approvals import decisions
 from threadkeep.channels import links
 from threadkeep.settings import Settings
 from threadkeep.storage.schema import migrate
+from threadkeep.worker.sweep import sweep
 
 DUMPS = sorted(Path(__file__).parent.glob("*.sql.gz"))
 
@@ -67,3 +70,22 @@ def test_other_graphs_go_on_from_their_pauses(dump, empty_database_url, serve):
     assert paid == ["second try"]
     copied = app.db.rows("SELECT thread_id FROM threadkeep.threads WHERE copied_at IS NOT NULL")
     assert copied == [{"thread_id": "declined"}]
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [each for each in DUMPS if not each.name.startswith(("0.1.0", "0.2.0.sql"))],
+    ids=lambda path: path.name,
+)
+def test_stored_crons_and_delayed_runs_start_when_they_are_due(dump, empty_database_url, serve):
+    restore(dump, empty_database_url)
+    app = serve({"counter": counter}, database_url=empty_database_url)
+    skip(app, 400 * 86400)
+    sweep(app.engine.backend)
+    app.work()
+    carol = sdk(app, "carol")
+    assert [carol.threads.get(name)["values"] for name in ("cron", "delayed")] == [
+        {"count": 11},
+        {"count": 21},
+    ]
+    assert carol.crons.search()[0]["next_run_date"].endswith("-01-01T01:00:00Z")

@@ -22,7 +22,7 @@ from tests.support.deployment import Deployment
 from tests.support.links import words_of
 from tests.support.model import ScriptedModel
 from tests.support.payments import Payments
-from tests.support.sdk import resume, run, sdk
+from tests.support.sdk import resume, run, says, sdk
 
 # The first test also installs the release, perhaps with an empty cache.
 pytestmark = pytest.mark.timeout(600)
@@ -274,6 +274,33 @@ def test_a_run_whose_wake_up_was_lost_is_found_by_the_others_sweep(first, second
     assert second.invoked == {"schedule", "worker"}
     assert payments.paid == [("张三", "300")]
     assert first.said()[-1] == PAID
+
+
+def test_timers_outlast_a_rollback(stacks, versions):
+    current, released = versions["current"], versions["released"]
+    new, old = (sdk(each.stack, each.user_id, operator=True) for each in (current, released))
+    new.threads.create(thread_id="t")
+    new.crons.create_for_thread("t", "agent", schedule="0 9 1 1 *", input=says("Tick"))
+    delayed = new.runs.create(
+        "later", "agent", input=says("Later"), after_seconds=3000, if_not_exists="create"
+    )
+    assert old.runs.get("later", delayed["run_id"])["status"] == "pending"
+
+    def come_due():
+        with psycopg.connect(stacks.database_url) as connection:
+            connection.execute("UPDATE threadkeep.crons SET next_run_date = now()")
+            connection.execute("UPDATE threadkeep.runs SET not_before = now() WHERE delayed")
+            connection.execute(
+                "UPDATE threadkeep.jobs SET not_before = now() WHERE kind IN ('cron', 'delayed_run')"
+            )
+
+    for version, ticked in ((released, []), (current, ["Tick"])):
+        come_due()
+        version.stack.schedule("sweep")
+        version.work()
+        assert [each["content"] for each in version.user.history("later")[::2]] == ["Later"]
+        assert version.said()[::2] == ticked
+    assert old.threads.delete("t") is None and new.crons.count() == 0
 
 
 def test_the_releases_migrate_succeeds_on_the_newer_schema_and_changes_nothing(stacks, versions, release):
