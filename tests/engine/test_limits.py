@@ -7,7 +7,7 @@ import pytest
 from langgraph.channels.delta import DeltaChannel
 from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import Send, interrupt
 
 from tests.handlers.probes.large_graphs import filing
 from tests.support.graphs import chain, says, side_by_side
@@ -46,13 +46,31 @@ def test_a_state_over_the_limit_ends_the_run_and_leaves_the_thread_usable(serve,
     assert "right" not in values
 
 
-def test_a_delta_channel_is_counted_whole_at_its_snapshot(serve, small_states):
+def test_a_delta_channels_snapshot_never_strands_its_thread(serve, small_states):
     alice = sdk(serve({"g": chain(stock, state=Shelves)}))
-    run(alice, "g", {"order": {"diary": 6000}})
-    failed = run(alice, "g", {"order": {"diary": 6000}}, raise_error=False)
-    assert failed["__error__"]["code"] == "state_too_large"
-    run(alice, "g", {"order": {"left": 1}})
-    assert len(alice.threads.get_state("t")["values"]["diary"]) == 6000
+    for _ in range(5):
+        values = run(alice, "g", {"order": {"diary": 6000}})
+    assert len(values["diary"]) == 30_000
+
+
+def test_sends_have_a_higher_limit_of_their_own(serve, small_states, monkeypatch):
+    monkeypatch.setattr(state_limit, "MAX_SENT_BYTES", 30_000)
+
+    def fan_out(state):
+        return [Send("stock", state)] * state["order"]["pile"]
+
+    alice = sdk(serve({"g": StateGraph(Shelves).add_node(stock).add_conditional_edges(START, fan_out)}))
+    assert len(run(alice, "g", {"left": "x" * 2000, "order": {"pile": 10}})["pile"]) == 100
+    failed = run(alice, "g", {"order": {"pile": 20}}, raise_error=False)["__error__"]
+    assert failed["code"] == "state_too_large" and "`Send`" in failed["message"]
+
+
+def test_a_state_that_was_stored_before_the_limit_can_enter_a_subgraph(serve, monkeypatch):
+    graph = StateGraph(Shelves).add_node("inner", chain(stock, state=Shelves)).add_edge(START, "inner")
+    alice = sdk(serve({"g": graph}))
+    run(alice, "g", {"order": {"left": 20_000}})
+    monkeypatch.setattr(state_limit, "MAX_BYTES", 10_000)
+    assert run(alice, "g", {"order": {"right": 2}})["right"] == "xx"
 
 
 def test_a_node_cannot_swallow_the_limit_of_its_subgraph(serve, small_states):

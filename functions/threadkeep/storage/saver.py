@@ -191,11 +191,15 @@ class ThreadSaver(PostgresSaver):
         values = checkpoint["channel_values"]
         apart = {name: value for name, value in values.items() if not _fits_inline(value)}
         inline = {name: value for name, value in values.items() if name not in apart}
-        inline |= {name: True for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
+        snapshots = {name for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
+        inline |= dict.fromkeys(snapshots, True)
         changed = {name: _storable(apart[name]) for name in new_versions if name in apart}
         stored = {name: self.serde.dumps_typed(value) for name, value in changed.items()}
+        # A snapshot holds only what is stored already, and a thread could never get past one that was refused.
         with self._refusing():
-            self._limit.check_checkpoint(ns, apart, {name: len(blob) for name, (_, blob) in stored.items()})
+            self._limit.check_checkpoint(
+                ns, apart.keys() - snapshots, {name: len(blob) for name, (_, blob) in stored.items()}
+            )
         blobs = [(self.thread_key, ns, name, new_versions[name], *each) for name, each in stored.items()]
         # The stock saver also copies `configurable`, where callers put keys and tokens.
         labels = get_serializable_checkpoint_metadata({"metadata": config.get("metadata") or {}}, metadata)
