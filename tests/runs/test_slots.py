@@ -1,10 +1,15 @@
 """`ACTIVE_RUNS_PER_USER`: the worker executes only so many of one user's runs at once."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from tests.support.clock import skip
 from tests.support.sdk import run, sdk
 from tests.support.waiting import eventually, in_background
+from threadkeep.errors import LeaseLost
+from threadkeep.runs import leases
+from threadkeep.storage.fence import Fence
 from threadkeep.worker import dispatch
 
 
@@ -91,6 +96,37 @@ def test_a_dead_workers_slot_is_free_once_its_lease_has_run_out(host, db, steps,
     assert 2 in steps.seen
     first.release()
     working.result()
+
+
+def stall(db):
+    """Lets the one lease run out, as if its holder were frozen, and returns its fence."""
+    row = db.row(
+        "UPDATE threadkeep.threads SET lease_until = now() WHERE lease_token IS NOT NULL "
+        "RETURNING thread_key, lease_token::text"
+    )
+    return Fence(row["thread_key"], row["lease_token"])
+
+
+@pytest.mark.parametrize(("cap", "keeps_its_lease"), [(1, False), (2, True)])
+def test_a_stalled_worker_cannot_go_on_once_its_slot_is_taken(host, db, steps, start, cap, keeps_its_lease):
+    app = host(active_runs_per_user=cap)
+    alice = sdk(app)
+    stalled, first = start(alice, 1)
+    working = [in_background(dispatch.handle, app.engine, *app.wakes.take_due())]
+    first.wait_until_reached()
+    _, second = start(alice, 2)
+    fence = stall(db)
+    working.append(in_background(app.work))
+    second.wait_until_reached()
+
+    with nullcontext() if keeps_its_lease else pytest.raises(LeaseLost):
+        db.batch(fence.check(), leases.renewal(fence, 30))
+    first.release()
+    second.release()
+    for each in working:
+        each.result()
+    app.work()
+    assert alice.runs.get("1", stalled["run_id"])["status"] == "success"
 
 
 def test_a_decision_goes_ahead_of_the_users_other_waiting_runs(host, db, steps, start):

@@ -20,16 +20,29 @@ _LIVE = """EXISTS (
 _HELD = (
     f"SELECT count(*) FROM threadkeep.slots WHERE owner = %(owner)s AND lease_token IS NOT NULL AND {_LIVE}"
 )
-_REQUIRE_FREE = (
-    f"SELECT threadkeep.require(({_HELD} AND thread_key <> %(thread_key)s) < %(cap)s, '{NONE_FREE}')"
-)
+# The fence lets a stalled worker renew a lease that has run out, so here that lease counts until it is revoked.
+_OTHERS = """FROM threadkeep.slots JOIN threadkeep.threads t USING (thread_key, lease_token)
+    WHERE slots.owner = %(owner)s AND thread_key <> %(thread_key)s"""
+# A token that nobody has, and not NULL, so that the next claim still counts as a rescue. A locked lease is in use.
+_REVOKE_LAPSED = f"""
+UPDATE threadkeep.threads SET lease_token = gen_random_uuid() WHERE thread_key IN (
+    SELECT thread_key {_OTHERS} AND lease_until <= now() AND (SELECT count(*) {_OTHERS}) >= %(cap)s
+    FOR NO KEY UPDATE OF t SKIP LOCKED
+) AND EXISTS (SELECT FROM threadkeep.threads WHERE thread_key = %(thread_key)s AND lease_token = %(token)s)
+"""
+_REQUIRE_FREE = f"SELECT threadkeep.require((SELECT count(*) {_OTHERS}) < %(cap)s, '{NONE_FREE}')"
 _HOLD = """
 INSERT INTO threadkeep.slots (thread_key, owner, lease_token)
 SELECT thread_key, owner, lease_token FROM threadkeep.threads
 WHERE thread_key = %(thread_key)s AND lease_token = %(token)s
 ON CONFLICT (thread_key) DO UPDATE SET lease_token = EXCLUDED.lease_token
 """
-_LEAVE = f"DELETE FROM threadkeep.slots WHERE thread_key = %(thread_key)s AND NOT {_LIVE}"
+# A slot stays for as long as its lease could be renewed.
+_LEAVE = """
+DELETE FROM threadkeep.slots WHERE thread_key = %(thread_key)s AND NOT EXISTS (
+    SELECT FROM threadkeep.threads t WHERE t.thread_key = slots.thread_key AND t.lease_token = slots.lease_token
+)
+"""
 _WAIT = f"""
 INSERT INTO threadkeep.slots (thread_key, owner, resumes, since)
 SELECT thread_key, owner, resumes, due FROM threadkeep.threads, ({NEXT_RUN}) next
@@ -49,7 +62,7 @@ UPDATE threadkeep.slots SET woken_at = now() WHERE ({_HELD}) < %(cap)s AND threa
 def taking(owner: str, fence: Fence, cap: int) -> list[Statement]:
     """Follows a claim, under the user's lock, and undoes it with `NONE_FREE` if the user is at the cap."""
     params = {**vars(fence), "owner": owner, "cap": cap}
-    return [Statement(_REQUIRE_FREE, params), Statement(_HOLD, params)]
+    return [Statement(sql, params) for sql in (_REVOKE_LAPSED, _REQUIRE_FREE, _HOLD)]
 
 
 def pass_on(backend: Backend, owner: str, thread_key: str) -> None:
