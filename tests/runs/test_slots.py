@@ -11,6 +11,7 @@ from threadkeep.errors import LeaseLost
 from threadkeep.runs import leases
 from threadkeep.storage.fence import Fence
 from threadkeep.worker import dispatch
+from threadkeep.worker.sweep import sweep
 
 
 @pytest.fixture
@@ -127,6 +128,31 @@ def test_a_stalled_worker_cannot_go_on_once_its_slot_is_taken(host, db, steps, s
         each.result()
     app.work()
     assert alice.runs.get("1", stalled["run_id"])["status"] == "success"
+
+
+def test_the_sweep_clears_the_slots_that_nobody_came_back_for(host, db, steps, start):
+    app = host(active_runs_per_user=1)
+    alice = sdk(app)
+    _, first = start(alice, 1)
+    working = in_background(dispatch.handle, app.engine, *app.wakes.take_due())
+    first.wait_until_reached()
+    waiting, _ = start(alice, 2)
+    app.work()
+    sweep(app.engine.backend)
+    assert len(db.rows("SELECT FROM threadkeep.slots")) == 2
+
+    alice.runs.cancel("2", waiting["run_id"])
+    held = db.row("SELECT thread_key, owner, lease_token FROM threadkeep.slots WHERE lease_token IS NOT NULL")
+    first.release()
+    working.result()
+    # The waiting thread's wake-up is lost, and the other's worker has died before it could pass its slot on.
+    app.wakes.take_due()
+    db.rows("INSERT INTO threadkeep.slots VALUES (%(thread_key)s, %(owner)s, %(lease_token)s)", **held)
+    assert len(db.rows("SELECT FROM threadkeep.slots")) == 2
+
+    sweep(app.engine.backend)
+    app.work()
+    assert db.rows("SELECT FROM threadkeep.slots") == []
 
 
 def test_a_decision_goes_ahead_of_the_users_other_waiting_runs(host, db, steps, start):

@@ -7,7 +7,7 @@ finds none free waits as a row, not as a message that comes round again, and is 
 from threadkeep.jobs import wakeups
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import users
-from threadkeep.runs.pending_work import NEXT_RUN
+from threadkeep.runs.pending_work import IN_LINE, NEXT_RUN
 from threadkeep.storage.database import Statement
 from threadkeep.storage.fence import Fence
 
@@ -57,6 +57,17 @@ UPDATE threadkeep.slots SET woken_at = now() WHERE ({_HELD}) < %(cap)s AND threa
     ORDER BY resumes DESC, since LIMIT 1
 ) RETURNING thread_key
 """
+# The token is compared once the row is locked, so a slot that has been taken again meanwhile stays.
+_CLEAR = f"""
+WITH unused AS MATERIALIZED (
+    SELECT thread_key, lease_token FROM threadkeep.slots
+    WHERE NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = slots.thread_key AND {IN_LINE}) LIMIT %(limit)s
+)
+DELETE FROM threadkeep.slots WHERE thread_key IN (
+    SELECT thread_key FROM threadkeep.slots s JOIN unused USING (thread_key)
+    WHERE s.lease_token IS NOT DISTINCT FROM unused.lease_token FOR UPDATE OF s SKIP LOCKED
+) RETURNING 1
+"""
 
 
 def taking(owner: str, fence: Fence, cap: int) -> list[Statement]:
@@ -73,3 +84,8 @@ def pass_on(backend: Backend, owner: str, thread_key: str) -> None:
     )
     for row in first:
         wakeups.send_or_raise(backend.waker, wakeups.for_thread(row["thread_key"], owner))
+
+
+def clear_unused(backend: Backend, limit: int) -> int:
+    """The chore for threads whose runs ended with no worker to pass the slot on. Returns how many there were."""
+    return len(backend.db.rows(_CLEAR, limit=limit))

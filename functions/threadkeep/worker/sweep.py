@@ -11,7 +11,7 @@ from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.chores import Batch, Chore, until_short
 from threadkeep.jobs.queue import Job
 from threadkeep.memory.schedule import stage_readings
-from threadkeep.runs import pending_work
+from threadkeep.runs import pending_work, slots
 from threadkeep.runs.events import sweep_events
 from threadkeep.runs.stateless import sweep_stateless
 from threadkeep.storage.database import Statement, to_json
@@ -32,6 +32,7 @@ def _chores(interval: float) -> dict[str, Chore]:
     """A job stores its chore's name."""
     return {
         "threads_woken": pending_work.wake_stalled,
+        "slots_cleared": until_short(slots.clear_unused, 5000),
         "approvals_expired": until_short(expiry.expire_overdue, 100),
         "timers_added": until_short(expiry.add_missing_timers, 5000),
         "jobs_woken": partial(timers.wake_due, within=interval),
