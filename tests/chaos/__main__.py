@@ -13,7 +13,7 @@ from threadkeep.settings import Settings
 from threadkeep.storage.schema import migrate
 
 _SHOWN = 10
-_REQUESTS = {"chat": storm.CHAT, "travel": storm.TRAVEL}
+_REQUESTS = {"chat": storm.CHAT, "travel": storm.TRAVEL, "timers": storm.TIMERS}
 
 
 def main():
@@ -37,7 +37,7 @@ def main():
             postgres.url,
             seed=options.seed,
             operations=options.operations,
-            requests=_REQUESTS.get(options.only, storm.CHAT | storm.TRAVEL),
+            requests=_REQUESTS.get(options.only, storm.EVERYTHING),
             without=options.without,
         )
     if options.logs:
@@ -48,7 +48,7 @@ def main():
     for promise, texts in sorted(report.breaches.items()):
         print(f"Promise {promise} was broken {len(texts)} times:", *texts[:_SHOWN], sep="\n  ")
     if not report.breaches:
-        print("Promises 1 to 6 were kept.")
+        print("Promises 1 to 7 were kept.")
     return bool(report.breaches)
 
 

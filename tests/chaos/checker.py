@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from functools import cached_property
 
-from tests.chaos import branch_checks, payment_checks, witness
+from tests.chaos import branch_checks, payment_checks, timer_checks, witness
 from tests.chaos.clients import names_in
 from tests.chaos.records import grouped, says
 
@@ -15,10 +15,10 @@ from tests.chaos.records import grouped, says
 class Aftermath:
     """The database, the transcripts, the payment log and the model's requests, beside the users' journal."""
 
-    def __init__(self, db, people, stack, branching):
-        """`branching` are the records of the other threads, which are left out here."""
+    def __init__(self, db, people, stack, branching, timed):
+        """`branching` and `timed` are the records of the other threads, which are left out here."""
         self.db, self.journal, self.model = db, people.journal, stack.model
-        self.others = list(branching.threads)
+        self.others = [*branching.threads, *timed.keys]
         self.runs = db.rows(
             "SELECT run_id::text, turn_id::text, status, error, cancel, attempt, deaths, "
             "request #>> '{input,messages,0,content}' AS question FROM threadkeep.runs "
@@ -34,9 +34,10 @@ class Aftermath:
         threads = {(ask.user, ask.thread_id) for ask in self.journal.asks if ask.run_id}
         self.transcripts = {thread: people.history(*thread) for thread in sorted(threads)}
         # Every transfer has a recipient of its own.
-        calls = (call for call in stack.payments.requests if call.body["to"] not in branching.recipients)
+        theirs = branching.recipients | timed.timetable.recipients
+        calls = (call for call in stack.payments.requests if call.body["to"] not in theirs)
         self.calls = grouped(calls, lambda call: call.body["to"])
-        self.paid = Counter(to for to, _ in stack.payments.paid if to not in branching.recipients)
+        self.paid = Counter(to for to, _ in stack.payments.paid if to not in theirs)
 
     @cached_property
     def cards(self):
@@ -203,16 +204,41 @@ _BRANCH_CHECKS = {
     5: (branch_checks.every_run_ends, payment_checks.approved_orders_are_paid),
     6: (branch_checks.users_stay_apart,),
 }
+_TIMER_CHECKS = {
+    1: (
+        timer_checks.each_request_has_one_run,
+        timer_checks.each_message_is_entered_once,
+        timer_checks.only_senders_cancel,
+    ),
+    2: (timer_checks.deleted_threads_stay_gone,),
+    3: (
+        timer_checks.each_approval_closes_once,
+        timer_checks.decisions_are_as_acknowledged,
+        timer_checks.calls_are_as_approved,
+    ),
+    4: (timer_checks.no_call_repeats_unasked,),
+    5: (timer_checks.every_run_ends,),
+    6: (timer_checks.users_stay_apart,),
+    7: (
+        timer_checks.delayed_runs_start_once_and_in_time,
+        timer_checks.approvals_expire_at_their_deadline,
+        timer_checks.each_tick_starts_one_run_or_is_skipped,
+        timer_checks.ticks_obey_the_last_change,
+        timer_checks.users_keep_to_the_cap,
+        timer_checks.nothing_is_left_waiting,
+    ),
+}
 
 
-def breaches(after, branching):
+def breaches(after, branching, timed):
     """By the number of the promise. One that was kept is left out."""
     found = {
         promise: [
             *(text for broken, text in after.journal.faults if broken == promise),
-            *check(after),
-            *(text for each in _BRANCH_CHECKS[promise] for text in each(branching)),
+            *(_CHECKS[promise](after) if promise in _CHECKS else ()),
+            *(text for each in _BRANCH_CHECKS.get(promise, ()) for text in each(branching)),
+            *(text for each in checks for text in each(timed)),
         ]
-        for promise, check in _CHECKS.items()
+        for promise, checks in _TIMER_CHECKS.items()
     }
     return {promise: texts for promise, texts in found.items() if texts}

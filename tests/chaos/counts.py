@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tests.chaos.records import recipients
+from tests.chaos.timer_records import cron_of
 from tests.chaos.travellers import GRAPHS
 
 
@@ -54,3 +55,50 @@ def of_branches(records):
         **{f"{graph}: {name}": counts[graph] for graph in GRAPHS for name, counts in by_graph.items()},
         **{f"travel: {name}": count for name, count in happened.items()},
     }
+
+
+def of_timers(records):
+    timetable, cards = records.timetable, records.approvals.values()
+    delayed = [errand for errand in timetable.errands if errand.due and errand.run_id]
+    started = [errand for errand in delayed if records.entries[errand.run_id]]
+    unreleased = [errand for errand in delayed if not records.releases[errand.run_id]]
+    crons = [cron for cron in timetable.crons if cron.cron_id]
+    tick_turns = {run["run_id"] for run in records.first_runs if cron_of(run)}
+    claims = [event["new"] for event in records.events["job claimed"]]
+    skips = Counter(tick["new"]["last_error"] for tick in records.ticks if not tick["runs"])
+    jobs = Counter(claim["kind"] for claim in claims)
+
+    def expired_by(function):
+        return sum(event["new"]["status"] == "expired" for event in records.by(function, "approval closed"))
+
+    happened = {
+        "delayed runs accepted": len(delayed),
+        "delayed runs started": len(started),
+        "far delayed runs started": sum(errand.far for errand in started),
+        "delayed runs cancelled while waiting": sum(errand.cancelled for errand in unreleased),
+        "delayed runs deleted while waiting": sum(not errand.cancelled for errand in unreleased),
+        "other messages": sum(bool(errand.run_id) and not errand.due for errand in timetable.errands),
+        "deadlines brought forward": len(timetable.deadlines),
+        "approvals expired by the worker": expired_by("worker"),
+        "approvals expired by the sweep": expired_by("schedule"),
+        "approvals expired by a request": expired_by("api"),
+        "decisions just in time": sum(c["id"] in timetable.deadlines and bool(c["decision"]) for c in cards),
+        "decisions too late": len(timetable.too_late),
+        "crons with a thread": sum(bool(cron.thread) for cron in crons),
+        "crons without a thread": sum(not cron.thread for cron in crons),
+        "crons updated": sum(bool(each.question) for cron in crons for each in cron.versions[1:]),
+        "crons disabled or deleted": sum(not each.question for cron in crons for each in cron.versions),
+        "ticks that started a run": len(tick_turns),
+        **{f"ticks skipped for {code}": count for code, count in sorted(skips.items(), key=str)},
+        "payments": sum(map(len, records.paid.values())),
+        "payments by ticks": sum(len(records.paid[c["id"]]) for c in cards if c["turn_id"] in tick_turns),
+        "unknown outcomes": sum(card["kind"] == "unknown_outcome" for card in cards),
+        **{f"{kind} jobs claimed": count for kind, count in sorted(jobs.items())},
+        "jobs taken over": sum(claim["deaths"] > 0 for claim in claims),
+        "cap on a user's runs": records.cap,
+        "leases taken that filled the cap": sum(
+            records.on_the_worker(leases) == records.cap for leases in records.by("worker", "leases")
+        ),
+        "waits for a slot": len(records.events["slot awaited"]),
+    }
+    return {f"timers: {name}": count for name, count in happened.items()}

@@ -27,15 +27,37 @@ TRAVEL_STATEMENTS = (
     b"SET rewound_at",
     moments.PAUSE,
 )
+TIMER_STATEMENTS = {
+    "delaying a run": b"SET delayed = true",
+    "releasing a delayed run": b"WITH joined AS",
+    "expiring an approval": b"SET status = 'expired'",
+    "creating a cron": b"INSERT INTO threadkeep.crons",
+    "ticking or changing a cron": b"UPDATE threadkeep.crons SET",
+    "deleting a cron": b"DELETE FROM threadkeep.crons",
+    "claiming a tick": b"\nWHERE job_id = 'cron:",
+    "claiming a delayed run's timer": b"\nWHERE job_id = 'delayed_run:",
+    "finishing a job": b"DELETE FROM threadkeep.jobs WHERE job_id = ",
+    "marking a timer as woken": b"SET woken_for",
+    "adding a look-ahead": b"'look_ahead:' ||",
+    "taking a slot": b"INSERT INTO threadkeep.slots (thread_key, owner, lease_token)",
+    "passing a slot on": b"UPDATE threadkeep.slots SET woken_at",
+}
+_NAMES = {marker: name for name, marker in TIMER_STATEMENTS.items()}
+# As the sweep leaves a chore that is too long for it. The rest then goes through the background lane.
+_UNFINISHED_CHORE = """
+INSERT INTO threadkeep.jobs (job_id, kind, owner, payload)
+VALUES ('chore:' || %(name)s, 'chore', '', jsonb_build_object('chore', %(name)s::text, 'after', ''))
+ON CONFLICT DO NOTHING
+"""
 
 
 class Faults:
     """Its operations return at once. `counts` has the faults that found something to strike."""
 
-    def __init__(self, stack, wire, lease_seconds, statements):
+    def __init__(self, stack, wire, db, lease_seconds, statements):
         self.counts = Counter()
         self._stack, self._wire, self._lease_seconds = stack, wire, lease_seconds
-        self._statements = statements
+        self._db, self._statements = db, statements
         self._under_way = []
         self._over = threading.Event()
 
@@ -63,6 +85,12 @@ class Faults:
 
     def sweep(self, number, chance):
         self._stack.scheduler.send({"task": "sweep"})
+
+    def long_sweep(self, number, chance):
+        self._db.rows(
+            _UNFINISHED_CHORE, name=chance.choice(["threads_woken", "approvals_expired", "jobs_woken"])
+        )
+        self.sweep(number, chance)
 
     def end(self):
         self._over.set()
@@ -104,10 +132,13 @@ class Faults:
 
     @contextmanager
     def _ambush(self, trap, chance):
-        hold, give_up = trap(chance.choice(self._statements)), time.monotonic() + _AMBUSH_SECONDS
+        marker = chance.choice(self._statements)
+        hold, give_up = trap(marker), time.monotonic() + _AMBUSH_SECONDS
         try:
             while not (hold.reached.wait(0.2) or self._over.is_set() or time.monotonic() > give_up):
                 pass
+            if marker in _NAMES:
+                self.counts[f"struck while {_NAMES[marker]}"] += hold.reached.is_set()
             yield hold
         finally:
             self._wire.disarm(hold)

@@ -10,18 +10,23 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 
-from tests.chaos import audit, checker, counts, witness
+from tests.chaos import audit, checker, counts, fast_forward, timer_audit, witness
 from tests.chaos.clients import Clients
-from tests.chaos.faults import STATEMENTS, TRAVEL_STATEMENTS, Faults
+from tests.chaos.cron_owners import CronOwners
+from tests.chaos.faults import STATEMENTS, TIMER_STATEMENTS, TRAVEL_STATEMENTS, Faults
 from tests.chaos.people import People
 from tests.chaos.picky_payments import PickyPayments
+from tests.chaos.planners import Planners
 from tests.chaos.records import Records
+from tests.chaos.timer_records import TimerRecords
 from tests.chaos.travellers import CONFIG, Travellers
 from tests.support.deployment import Deployment
 from tests.support.light_queue import LightQueue
 from tests.support.model import ScriptedModel
 from tests.support.nursery import ROOT
+from tests.support.pump import Pump
 from tests.support.waiting import at_once
 from tests.support.wire import Wire
 from threadkeep.storage.database import Database
@@ -43,6 +48,10 @@ TRAVEL = {
     "roll_back_by_cancel": 3,
     "snoop": 1,
 }
+_PLANS = {"delay": 7, "delay_far": 1, "expire": 3, "sign": 5}
+_CRONS = {"create_cron": 2, "tick": 6, "update_cron": 2, "disable_cron": 1, "delete_cron": 1}
+TIMERS = _PLANS | _CRONS
+EVERYTHING = CHAT | TRAVEL | TIMERS
 FAULTS = {
     "kill": 3,
     "freeze": 1.5,
@@ -50,9 +59,12 @@ FAULTS = {
     "drop_connections": 1,
     "outage": 0.2,
     "payment_fault": 0.8,
-    "sweep": 1.5,
+    "sweep": 1,
+    "long_sweep": 0.5,
 }
+_AMBUSHES = ("kill", "freeze", "lose_reply")
 _WAKE_UPS = {"deliver": 8, "lose": 1, "repeat": 1}
+_LANES = ("runs", "notices", "background")
 _REST_SECONDS = 120
 
 _REQUIRE_ALL_BUT_THE_LEASE = """
@@ -73,55 +85,81 @@ class Report:
     logs: str
 
 
-def run(database_url, *, seed, operations, requests=CHAT | TRAVEL, faults=FAULTS, without=None):
+def run(database_url, *, seed, operations, requests=EVERYTHING, faults=FAULTS, without=None):
     """`database_url` is a migrated database, which this spoils. `without` is "fence" or "ledger"."""
     with ExitStack() as parts:
         db = parts.enter_context(closing(Database(database_url)))
         witness.install(db)
         audit.install(db)
+        timer_audit.install(db)
+        fast_forward.shorten_claims(db, LEASE_SECONDS)
         if without == "fence":
             db.rows(_REQUIRE_ALL_BUT_THE_LEASE)
         wire = parts.enter_context(Wire(database_url))
-        stack = parts.enter_context(_deployment(parts, wire.url, without))
+        # A cap of one is met far more often. Two is what the template sets.
+        cap, timers = 1 if seed % 2 else 2, any(name in TIMERS for name in requests)
+        stack = parts.enter_context(_deployment(parts, wire.url, without, cap, mail=timers))
+        if timers:
+            # One pump adds a worker only when the last is slow. With two, timers and slots are raced for.
+            stack.pumps["more runs"] = parts.enter_context(Pump(stack.aws.lane("runs"), stack.worker))
         clients = Clients(stack)
         people, travellers = People(clients, db, stack.payments), Travellers(clients, db, stack.payments)
+        clock = fast_forward.FastForward(db, stack.aws.lane("runs"))
+        planners = Planners(clients, db, stack.payments, clock)
+        cron_owners = CronOwners(clients, planners, clock)
         statements = STATEMENTS + TRAVEL_STATEMENTS * any(name in TRAVEL for name in requests)
-        weather = Faults(stack, wire, LEASE_SECONDS, statements)
+        if timers:
+            statements, faults = _with_timer_ambushes(statements, faults)
+        weather = Faults(stack, wire, db, LEASE_SECONDS, statements)
+        casts = ((people, CHAT), (travellers, TRAVEL), (planners, _PLANS), (cron_owners, _CRONS))
+        actors = {name: actor for actor, names in casts for name in names}
         chance, fates = random.Random(seed), Counter()
 
-        def fate(body):
-            fates[chosen := _draw(chance, _WAKE_UPS, 1)[0]] += 1
+        def fate(lane, body):
+            chosen = _draw(chance, _WAKE_UPS, 1)[0]
+            fates[lane, chosen] += 1
             return chosen
 
         names = _draw(chance, requests | faults, operations)
         plan = iter(enumerate(names))
         stack.api.prewarm(CLIENTS)
-        stack.pump.fate, stack.pump.batch_size, stack.pump.max_receives = fate, 10, math.inf
+        for lane, pump in stack.pumps.items():
+            pump.fate, pump.batch_size, pump.max_receives = (
+                partial(fate, lane.removeprefix("more ")),
+                10,
+                math.inf,
+            )
 
         def play(_):
             for number, name in plan:
-                actor = people if name in CHAT else travellers if name in TRAVEL else weather
-                getattr(actor, name)(number, random.Random(f"{seed}:{number}"))
+                getattr(actors.get(name, weather), name)(number, random.Random(f"{seed}:{number}"))
                 if number % 500 == 499:
                     print(f"{number + 1} operations played", file=sys.stderr)
 
         at_once(CLIENTS, play)
+        planners.finish()
+        cron_owners.finish()
         weather.end()
-        stack.pump.fate = lambda body: "deliver"
-        stalled = _come_to_rest(stack, db, (people, travellers), random.Random(seed))
+        for pump in stack.pumps.values():
+            pump.fate = lambda body: "deliver"
+        stalled = _come_to_rest(stack, db, (people, travellers, planners), random.Random(seed))
         branching = Records(db, travellers.api, stack.payments)
-        after = checker.Aftermath(db, people, stack, branching)
-        found = checker.breaches(after, branching)
+        timed = TimerRecords(db, planners, stack, cap)
+        after = checker.Aftermath(db, people, stack, branching, timed)
+        found = checker.breaches(after, branching, timed)
         if stalled:
-            found.setdefault(5, []).insert(0, "Some runs went no further without a client")
+            found.setdefault(5, []).insert(0, "Some runs or timers went no further without a client")
         happened = {
             **{f"played: {name}": names.count(name) for name in requests},
             **counts.of_chat(after),
             **counts.of_branches(branching),
+            **counts.of_timers(timed),
             "client retries": clients.journal.retries,
-            **weather.counts,
-            "wake-ups lost": fates["lose"],
-            "wake-ups repeated": fates["repeat"],
+            **dict(sorted(weather.counts.items())),
+            "wake-ups lost": sum(fates[lane, "lose"] for lane in _LANES),
+            "wake-ups repeated": sum(fates[lane, "repeat"] for lane in _LANES),
+            **{f"{lane} lane: wake-ups lost": fates[lane, "lose"] for lane in _LANES},
+            **{f"{lane} lane: wake-ups repeated": fates[lane, "repeat"] for lane in _LANES},
             "processes": sum(function.cold_starts for function in stack.functions.values()),
         }
         return Report(happened, found, stack.logs)
@@ -131,7 +169,15 @@ def _draw(chance, weights, count):
     return chance.choices(list(weights), list(weights.values()), k=count)
 
 
-def _deployment(parts, database_url, without):
+def _with_timer_ambushes(statements, faults):
+    """Adds ambushes with the statements, so that none are taken from the others."""
+    more = 2 * statements + tuple(TIMER_STATEMENTS.values())
+    growth = len(more) / (2 * len(statements))
+    return more, {name: weight * (growth if name in _AMBUSHES else 1) for name, weight in faults.items()}
+
+
+def _deployment(parts, database_url, without, cap, *, mail):
+    """Nobody has an address, so `mail` sends nothing. Its jobs are what the notices lane carries."""
     patched = {name: f"tests.chaos.without_ledger.{name}" for name in ("api", "worker")}
     return Deployment(
         database_url,
@@ -139,6 +185,7 @@ def _deployment(parts, database_url, without):
         parts.enter_context(PickyPayments()),
         parts.enter_context(LightQueue()),
         forked=True,
+        lanes=True,
         config=CONFIG,
         handlers=patched if without == "ledger" else None,
         env={"PYTHONPATH": str(ROOT)},
@@ -146,6 +193,8 @@ def _deployment(parts, database_url, without):
         wait_seconds=1,
         retry_seconds=0.2,
         runs_per_minute=0,
+        active_runs_per_user=cap,
+        mail_from="agent@example.com" if mail else None,
     )
 
 
@@ -155,13 +204,16 @@ def _come_to_rest(stack, db, groups, chance):
     while time.monotonic() < give_up:
         stack.schedule("sweep")
         stack.settle()
-        if _runs_free_to_go_on(db):
+        if _runs_free_to_go_on(db) or _jobs_soon_due(db):
             time.sleep(0.5)
         elif any(people.pending() for people in groups):
             for people in groups:
                 people.decide_all(chance)
             give_up = time.monotonic() + _REST_SECONDS
         else:
+            # What the last runs left behind is the next sweep's to clear.
+            stack.schedule("sweep")
+            stack.settle()
             return False
     return True
 
@@ -174,4 +226,10 @@ def _runs_free_to_go_on(db):
             OR thread_key NOT IN (SELECT thread_key FROM threadkeep.approvals WHERE status = 'pending')
         )
         """
+    )
+
+
+def _jobs_soon_due(db):
+    return db.rows(
+        "SELECT FROM threadkeep.jobs WHERE attempt > 0 OR not_before < now() + interval '1 minute'"
     )

@@ -12,7 +12,9 @@ from tests.chaos.protocol import Point, Protocol, Thread, run_id_in
 from tests.support.waiting import at_once
 
 CONFIG = Path(__file__).parent / "project" / "langgraph.json"
-GRAPHS = tuple(json.loads(CONFIG.read_text())["graphs"])
+# The graph of delayed runs and crons, in which nobody travels.
+ERRAND = "errand"
+GRAPHS = tuple(name for name in json.loads(CONFIG.read_text())["graphs"] if name != ERRAND)
 # These take the orders of one message in parallel. The others take one.
 PARALLEL = ("agent", "fan_out", "sub_agent")
 _WITH_AMOUNT = ("plain", "two_pauses", "subgraph")
@@ -58,7 +60,7 @@ class Travellers:
         if not (cards := self.pending(self.journal.threads[-2 * _THREADS_AT_A_TIME :])):
             return self.order(number, chance)
         thread, card = chance.choice(cards)
-        minds = [self._mind(card, chance) for _ in range(chance.choice([1, 1, 2]))]
+        minds = [mind(card, chance, self._payments) for _ in range(chance.choice([1, 1, 2]))]
         at_once(len(minds), lambda each: self._decide(thread, card, minds[each]))
         return self._go_on(thread, chance)
 
@@ -139,7 +141,7 @@ class Travellers:
 
     def decide_all(self, chance):
         for thread, card in self.pending():
-            self._decide(thread, card, self._mind(card, chance))
+            self._decide(thread, card, mind(card, chance, self._payments))
 
     def _thread(self, number, chance, but=None):
         living = [thread for thread in self.journal.threads if not thread.deleted and thread.graph != but]
@@ -173,7 +175,7 @@ class Travellers:
         if not (resume and self.pending([thread])):
             self.api.start(thread, _question(thread, number, chance), wait=resume)
         for _, card in self.pending([thread])[:1] if resume else ():
-            self._decide(thread, card, self._mind(card, chance), via="background")
+            self._decide(thread, card, mind(card, chance, self._payments), via="background")
         give_up = time.monotonic() + 1
         while (run := self._db.row(_RUNNING, key=thread.key)) and time.monotonic() < give_up:
             if run["status"] == "running":
@@ -187,19 +189,9 @@ class Travellers:
             if chance.random() < 0.15 or not (cards := self.pending([thread])):
                 return
             card = chance.choice(cards)[1]
-            self._decide(thread, card, self._mind(card, chance), via=chance.choice(["approvals", "wait"]))
-
-    def _mind(self, card, chance):
-        if card["kind"] == "question":
-            return {"type": "respond", "value": "Nothing special."}
-        if card["kind"] == "unknown_outcome":
-            # The person looks the payment up, as the card asks them to.
-            if any(paid.idempotency_key == card["value"]["idempotency_key"] for paid in self._payments.log):
-                return {"type": "respond", "value": "It is on the statement."}
-            return {"type": chance.choice(["approve", "reject"])}
-        edit = {"type": "edit", "args": {**card["action"]["args"], "amount": chance.randint(1000, 1999)}}
-        weights = [6, 2, 2 * ("edit" in card["allowed_decisions"])]
-        return chance.choices([{"type": "approve"}, {"type": "reject"}, edit], weights)[0]
+            self._decide(
+                thread, card, mind(card, chance, self._payments), via=chance.choice(["approvals", "wait"])
+            )
 
     def _decide(self, thread, card, decision, via="approvals"):
         body = {"decision" if name == "type" else name: value for name, value in decision.items()}
@@ -216,6 +208,19 @@ class Travellers:
             self.journal.decisions.append((approval_id, thread.user, body))
         elif reply.status_code == 404:
             self.journal.unanswered.append((card["interrupt_id"], thread.user, body))
+
+
+def mind(card, chance, payments):
+    if card["kind"] == "question":
+        return {"type": "respond", "value": "Nothing special."}
+    if card["kind"] == "unknown_outcome":
+        # The person looks the payment up, as the card asks them to.
+        if any(paid.idempotency_key == card["value"]["idempotency_key"] for paid in payments.log):
+            return {"type": "respond", "value": "It is on the statement."}
+        return {"type": chance.choice(["approve", "reject"])}
+    edit = {"type": "edit", "args": {**card["action"]["args"], "amount": chance.randint(1000, 1999)}}
+    weights = [6, 2, 2 * ("edit" in card["allowed_decisions"])]
+    return chance.choices([{"type": "approve"}, {"type": "reject"}, edit], weights)[0]
 
 
 def _question(thread, number, chance, parts="xy"):
