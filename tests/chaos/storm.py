@@ -143,8 +143,8 @@ def run(database_url, *, seed, operations, requests=EVERYTHING, faults=FAULTS, w
         for pump in stack.pumps.values():
             pump.fate = lambda body: "deliver"
         stalled = _come_to_rest(stack, db, (people, travellers, planners), random.Random(seed))
-        branching = Records(db, travellers.api, stack.payments)
         timed = TimerRecords(db, planners, stack, cap)
+        branching = Records(db, travellers.api, stack.payments)
         after = checker.Aftermath(db, people, stack, branching, timed)
         found = checker.breaches(after, branching, timed)
         if stalled:
@@ -230,6 +230,8 @@ def _runs_free_to_go_on(db):
 
 
 def _jobs_soon_due(db):
+    """A look-ahead may be for any minute, and is not waited for."""
     return db.rows(
-        "SELECT FROM threadkeep.jobs WHERE attempt > 0 OR not_before < now() + interval '1 minute'"
+        "SELECT FROM threadkeep.jobs WHERE attempt > 0 OR not_before <= now() "
+        "OR kind <> 'look_ahead' AND not_before < now() + interval '1 minute'"
     )

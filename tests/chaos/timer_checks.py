@@ -220,7 +220,7 @@ def users_keep_to_the_cap(records):
 
 
 def nothing_is_left_waiting(records):
-    for row in records.db.rows("SELECT job_id FROM threadkeep.jobs WHERE not_before <= now() OR attempt > 0"):
+    for row in records.jobs_undone:
         yield f"The job {row['job_id']} was left undone"
     for row in records.db.rows(_UNMATCHED_TIMERS):
         yield f"The {row['kind']} {row['id']} is due at {row['due']}, and its timer at {row['not_before']}"

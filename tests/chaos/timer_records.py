@@ -25,6 +25,10 @@ class TimerRecords:
 
     def __init__(self, db, planners, stack, cap):
         self.db, self.timetable, self.cap = db, planners.timetable, cap
+        # First, since a look-ahead may fall due while the rest is read.
+        self.jobs_undone = db.rows(
+            "SELECT job_id FROM threadkeep.jobs WHERE not_before <= now() OR attempt > 0"
+        )
         self.events = grouped(timer_audit.events(db), lambda event: event["name"])
         self.functions = {
             invocation.sandbox.id: name
