@@ -35,6 +35,14 @@ def test_the_promises_hold_for_other_graphs_and_on_branches(database_url):
         assert report.counts[f"{graph}: threads"] > 0
 
 
+def test_the_promises_hold_for_timers_and_crons(database_url):
+    report = storm.run(database_url, seed=1, operations=60, requests=storm.TIMERS)
+    print(report.counts, report.logs)
+    assert report.breaches == {}
+    for happened in ("delayed runs started", "deadlines brought forward", "ticks that started a run"):
+        assert report.counts[f"timers: {happened}"] > 0
+
+
 def test_chaos_notices_a_missing_fence(database_url):
     report = storm.run(
         database_url, seed=1, operations=40, requests=storm.CHAT, faults={"freeze": 25}, without="fence"
