@@ -40,7 +40,7 @@ TIMER_STATEMENTS = {
     "marking a timer as woken": b"SET woken_for",
     "adding a look-ahead": b"'look_ahead:' ||",
     "taking a slot": b"INSERT INTO threadkeep.slots (thread_key, owner, lease_token)",
-    "passing a slot on": b"UPDATE threadkeep.slots SET woken_at",
+    "passing a slot on": b"ORDER BY resumes DESC, since",
 }
 _NAMES = {marker: name for name, marker in TIMER_STATEMENTS.items()}
 # As the sweep leaves a chore that is too long for it. The rest then goes through the background lane.

@@ -226,7 +226,7 @@ def nothing_is_left_waiting(records):
         yield f"The {row['kind']} {row['id']} is due at {row['due']}, and its timer at {row['not_before']}"
     for row in records.db.rows(_NEVER_TO_BE_WOKEN):
         yield f"The timer {row['job_id']} has neither a wake-up nor a look-ahead"
-    for row in records.db.rows("SELECT thread_key, lease_token::text, woken_at::text FROM threadkeep.slots"):
+    for row in records.db.rows("SELECT thread_key, lease_token::text FROM threadkeep.slots"):
         yield f"A slot was left: {row}"
     stored = {row["cron_id"]: row["enabled"] for row in records.db.rows(_CRONS)}
     wanted = {

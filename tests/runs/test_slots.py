@@ -7,7 +7,7 @@ import pytest
 from tests.support.clock import skip
 from tests.support.sdk import run, sdk
 from tests.support.waiting import eventually, in_background
-from threadkeep.errors import LeaseLost
+from threadkeep.errors import LeaseLost, Unavailable
 from threadkeep.runs import leases
 from threadkeep.storage.fence import Fence
 from threadkeep.worker import dispatch
@@ -80,7 +80,8 @@ def test_a_slot_passes_over_a_thread_that_does_not_take_it(host, db, steps, star
         alice.threads.delete("2")
     else:
         app.wakes.take_due()
-        skip(app, 61)
+        # The watch on the first run's lease.
+        skip(app, 31)
     app.work()
     assert steps.seen == ([1, 2, 3] if fate == "wake-up lost" else [1, 3])
 
@@ -179,3 +180,32 @@ def test_without_a_cap_nothing_is_counted(host, db, steps, start):
     assert db.rows("SELECT FROM threadkeep.slots") == []
     for held in holds:
         held.release()
+
+
+def test_a_run_that_has_waited_long_for_a_slot_is_executed_by_whoever_joins_it(host, db, start):
+    app = host(worker=True, active_runs_per_user=1)
+    alice = sdk(app)
+    _, parent = start(alice, 1)
+    parent.wait_until_reached()
+    child = alice.runs.create("child", "counter", input={}, if_not_exists="create")
+    db.rows("UPDATE threadkeep.runs SET not_before = now() - interval '31 s'")
+    assert alice.runs.join("child", child["run_id"]) == {"count": 1}
+    parent.release()
+
+
+def test_a_slot_is_passed_on_again_if_its_wake_up_could_not_be_sent(host, steps, start, monkeypatch):
+    app = host(active_runs_per_user=1)
+    alice = sdk(app)
+    _, first = start(alice, 1)
+    [wake] = app.wakes.take_due()
+    working = in_background(dispatch.handle, app.engine, wake)
+    first.wait_until_reached()
+    start(alice, 2)[1].release()
+    app.work()
+    with monkeypatch.context() as down, pytest.raises(Unavailable):
+        down.setattr(app.wakes, "wake", lambda message, delay=0: False)
+        first.release()
+        working.result()
+    dispatch.handle(app.engine, wake)
+    app.work()
+    assert steps.seen == [1, 2]

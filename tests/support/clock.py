@@ -5,7 +5,6 @@ _TIMES = {
     "approvals": ("expires_at",),
     "runs": ("not_before",),
     "crons": ("next_run_date", "end_time"),
-    "slots": ("woken_at",),
 }
 # A cron's timer is named for its tick.
 _RENAME = """

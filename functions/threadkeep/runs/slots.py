@@ -37,6 +37,8 @@ SELECT thread_key, owner, lease_token FROM threadkeep.threads
 WHERE thread_key = %(thread_key)s AND lease_token = %(token)s
 ON CONFLICT (thread_key) DO UPDATE SET lease_token = EXCLUDED.lease_token
 """
+# Deleting a thread locks it before its slot, so we do too.
+_KEEP_THREAD = "SELECT FROM threadkeep.threads WHERE thread_key = %(thread_key)s FOR KEY SHARE"
 # A slot stays for as long as its lease could be renewed.
 _LEAVE = """
 DELETE FROM threadkeep.slots WHERE thread_key = %(thread_key)s AND NOT EXISTS (
@@ -47,15 +49,12 @@ _WAIT = f"""
 INSERT INTO threadkeep.slots (thread_key, owner, resumes, since)
 SELECT thread_key, owner, resumes, due FROM threadkeep.threads, ({NEXT_RUN}) next
 WHERE thread_key = %(thread_key)s AND due <= now() AND coalesce(lease_until <= now(), true)
-FOR KEY SHARE OF threads ON CONFLICT DO NOTHING
+ON CONFLICT DO NOTHING
 """
-# One at most, so that wake-ups cannot multiply. A thread that was woken and has not come is woken again later.
-_WAKE_NEXT = f"""
-UPDATE threadkeep.slots SET woken_at = now() WHERE ({_HELD}) < %(cap)s AND thread_key = (
-    SELECT thread_key FROM threadkeep.slots
-    WHERE owner = %(owner)s AND lease_token IS NULL AND coalesce(woken_at < now() - interval '1 minute', true)
-    ORDER BY resumes DESC, since LIMIT 1
-) RETURNING thread_key
+# One at most, so that wake-ups cannot multiply. If two callers wake the same thread, the spare one passes on again.
+_FIRST_IN_LINE = f"""
+SELECT thread_key FROM threadkeep.slots WHERE owner = %(owner)s AND lease_token IS NULL AND ({_HELD}) < %(cap)s
+ORDER BY resumes DESC, since LIMIT 1
 """
 # The token is compared once the row is locked, so a slot that has been taken again meanwhile stays.
 _CLEAR = f"""
@@ -80,7 +79,7 @@ def pass_on(backend: Backend, owner: str, thread_key: str) -> None:
     """The worker is done with this thread for now. It waits if it has a run due, and the first in line is woken."""
     params = {"owner": owner, "thread_key": thread_key, "cap": backend.settings.active_runs_per_user}
     *_, first = backend.db.batch(
-        users.lock(owner), *(Statement(sql, params) for sql in (_LEAVE, _WAIT, _WAKE_NEXT))
+        users.lock(owner), *(Statement(sql, params) for sql in (_KEEP_THREAD, _LEAVE, _WAIT, _FIRST_IN_LINE))
     )
     for row in first:
         wakeups.send_or_raise(backend.waker, wakeups.for_thread(row["thread_key"], owner))

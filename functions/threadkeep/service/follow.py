@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 # The time to send the answer, before the function's own timeout.
 _REPLY_SECONDS = 1.0
+# The runs that hold a user's slots may be the very ones that wait for this run.
+_SLOT_WAIT_SECONDS = 30
 # Between two looks: at first, at most, and at most while this process executes the run.
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_PAUSE_EXECUTING = 0.015, 0.5, 0.1
 
@@ -113,14 +115,20 @@ class Follower(ABC, Generic[T]):
         seen = self._read(*rows)
         return seen, None if self.ended else PendingWork.from_rows(waiting)
 
+    def _is_the_workers(self, pending: PendingWork) -> bool:
+        """Joining a background run does not get it past its user's cap, unless it has waited too long."""
+        capped = (
+            pending.background and self.engine.settings.active_runs_per_user and self.engine.waker.delivers
+        )
+        return bool(capped) and (pending.run_due_in or 0) > -_SLOT_WAIT_SECONDS
+
     def _move_on(self) -> bool:
         """Whether it changed anything."""
         engine, key, pending = self.engine, self.run.thread_key, self.pending or PendingWork()
         in_time = time.monotonic() < self.until
         if pending.has_overdue_approval:
             decisions.expire_overdue(engine.backend, key, follows=in_time)
-        elif pending.background and engine.settings.active_runs_per_user and engine.waker.delivers:
-            # Or else a user could pass their cap by joining each of their runs.
+        elif self._is_the_workers(pending):
             return False
         elif pending.claimable and (in_time or self._owes_a_step) and engine.may_start_steps:
             self.supervisor = engine.start_next(key, read=self._read_at_end())

@@ -12,8 +12,7 @@ CREATE TABLE threadkeep.slots (
     owner text NOT NULL,
     lease_token uuid,                               -- holds the place while this is the thread's lease; NULL waits
     resumes boolean NOT NULL DEFAULT false,         -- waits to act on a decision
-    since timestamptz NOT NULL DEFAULT now(),
-    woken_at timestamptz
+    since timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX slots_held ON threadkeep.slots (owner) WHERE lease_token IS NOT NULL;
 CREATE INDEX slots_in_line ON threadkeep.slots (owner, resumes DESC, since);
