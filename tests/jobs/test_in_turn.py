@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.handlers.probes.probe_graphs import signatures
+from tests.support.clock import skip
 from tests.support.waiting import in_background
 from threadkeep.worker import dispatch
 
@@ -60,14 +61,11 @@ def test_a_deleted_mail_passes_its_turn_on(flooded):
     assert len(post.sent) == 4
 
 
-def test_a_mail_whose_worker_has_stalled_holds_up_no_new_one(flooded, db):
+def test_a_mail_whose_worker_has_stalled_soon_holds_up_no_other(flooded):
     app, post, finish = flooded(cap=2)
-    db.rows(
-        "UPDATE threadkeep.jobs SET not_before = not_before - interval '11 s' WHERE claim_token IS NOT NULL"
-    )
-    app.client("noisy").ask("1", "d")
+    skip(app, 11)
     app.work()
-    assert len(post.sent) == 5
+    assert len(post.sent) == 4
     finish()
 
 

@@ -5,6 +5,8 @@ A wake-up that finds another of its user's mails under way is dropped. Whoever i
 
 from threadkeep.jobs import kinds, queue, wakeups
 from threadkeep.jobs.backend import Backend
+from threadkeep.jobs.queue import Job
+from threadkeep.jobs.wakeups import Wake
 
 # A mail that takes longer holds up no other: its worker may be dead.
 _TURN_SECONDS = 10
@@ -17,8 +19,17 @@ _UNDER_WAY = f"""EXISTS (
 )"""
 
 
+def applies(backend: Backend, wake: Wake) -> bool:
+    return bool(backend.settings.active_runs_per_user) and wake.get("lane") == "notices"
+
+
 def must_wait(backend: Backend, owner: str, job_id: str) -> bool:
     return bool(backend.db.rows(f"{_DUE} AND job_id = %(id)s AND {_UNDER_WAY}", owner=owner, id=job_id))
+
+
+def watch(backend: Backend, job: Job) -> None:
+    """Call it before the mail is sent. If that stalls, this second wake-up passes the turn on."""
+    backend.waker.wake(job.wake_up, _TURN_SECONDS + 1)
 
 
 def wake_next(backend: Backend, owner: str) -> None:

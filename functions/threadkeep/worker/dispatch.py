@@ -65,7 +65,7 @@ def handle(engine: Engine, wake: Wake) -> None:
         send_or_raise(engine.waker, wake, early)
     elif "job" not in wake:
         _work_thread(engine, wake)
-    elif not (engine.settings.active_runs_per_user and wake.get("lane") == "notices"):
+    elif not in_turn.applies(engine.backend, wake):
         _work_job(engine, wake)
     elif not in_turn.must_wait(engine.backend, wake["group"], wake["job"]):
         _work_job(engine, wake)
@@ -110,6 +110,8 @@ def _work_job(engine: Engine, wake: Wake) -> None:
         logger.error("A job killed its worker every time", job_id=job.job_id, deaths=job.deaths)
         _abandon(engine, kind, job)
         return
+    if in_turn.applies(engine.backend, wake):
+        in_turn.watch(engine.backend, job)
     try:
         kind.work(engine, job)
     except Exception as error:
