@@ -50,7 +50,7 @@ WITH moved AS (
 ){_MOVE_TIMER}"""
 # It gives up its name, which is its old time's, and which its successor may need.
 _LOOK_AHEAD = """
-UPDATE threadkeep.jobs SET job_id = 'look_ahead:' || gen_random_uuid(), not_before = now() WHERE job_id = (
+UPDATE threadkeep.jobs SET not_before = now() WHERE job_id = (
     SELECT job_id FROM threadkeep.jobs
     WHERE kind = 'look_ahead' AND attempt = 0 AND not_before BETWEEN now() AND to_timestamp(%(by)s)
     ORDER BY not_before LIMIT 1 FOR UPDATE SKIP LOCKED

@@ -4,9 +4,11 @@ import time
 
 import pytest
 
+from tests.handlers.probes.probe_graphs import signatures
 from tests.support.clock import skip
 from tests.support.sdk import sdk
 from tests.support.shops import paying
+from threadkeep.jobs import timers
 from threadkeep.worker.sweep import sweep
 
 HOUR, DAY = 3600, 86400
@@ -82,7 +84,7 @@ def test_an_approval_from_before_timers_gets_one_from_the_sweep(serve, db):
 def test_far_timers_share_one_wake_up_and_each_fires_in_its_turn(host, db):
     app = host()
     alice = sdk(app)
-    delays = [3 * HOUR, 3 * HOUR + 300, 40 * DAY, 9 * HOUR]
+    delays = [3 * HOUR, 3 * HOUR + 300, 9 * DAY, 9 * HOUR]
     runs = [alice.runs.create(None, "counter", input={}, after_seconds=each) for each in delays]
     assert waiting(app) == ["look_ahead"]
     passed, started = 0, {}
@@ -125,3 +127,22 @@ def test_a_wake_up_that_could_not_be_sent_goes_with_the_next_request(host, monke
     for _ in range(2):
         alice.runs.get("t", run["run_id"])
     assert waiting(app) == ["delayed_run"]
+
+
+def test_timers_that_are_dropped_leave_one_wake_up_and_that_ends_within_two_days(host, db):
+    app = host()
+    alice = sdk(app)
+    for days in range(400, 380, -1):
+        run = alice.runs.create("t", "counter", input={}, after_seconds=days * DAY, if_not_exists="create")
+        alice.runs.cancel("t", run["run_id"])
+    assert waiting(app) == ["look_ahead"]
+    assert go_to_next_wake_up(app) <= 2 * DAY + 1
+    assert (app.wakes.waiting, db.rows("SELECT FROM threadkeep.jobs")) == ([], [])
+
+
+def test_a_pause_with_more_jobs_than_one_batch_has_all_of_them_woken(serve, monkeypatch):
+    monkeypatch.setattr(timers, "BATCH", 4)
+    app = serve({"g": signatures}, approval_ttl_seconds=600)
+    app.client().ask("13")
+    app.work()
+    assert waiting(app) == ["expiry"] * 13

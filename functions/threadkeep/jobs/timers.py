@@ -11,13 +11,13 @@ from typing import Any, TypedDict
 
 from threadkeep.aws.queue import MAX_DELAY_SECONDS
 from threadkeep.errors import Unavailable
-from threadkeep.jobs import kinds, queue, wakeups
+from threadkeep.jobs import kinds, queue
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.chores import Batch
 from threadkeep.jobs.queue import Job
 from threadkeep.storage.database import Statement
 
-BATCH = 500
+BATCH = 200
 # Longer than the time between two sweeps.
 LAST_DAY = "interval '25 hours'"
 
@@ -52,10 +52,17 @@ _FOUND_IN_TIME = f"""EXISTS (
     SELECT FROM threadkeep.jobs WHERE owner = '' AND kind = '{kinds.LOOK_AHEAD}' AND attempt = 0
         AND woken_for = not_before AND not_before BETWEEN clock_timestamp() + interval '10 s' AND first.due
 )"""
-# A minute ahead at least, which a paused database needs to wake.
+# A minute early at least, which a paused database needs to wake. Within two days, so that the wake-up of one that is
+# no longer needed stops going round.
 _LOOK_AHEAD = f"""
-SELECT '{kinds.LOOK_AHEAD}:' || extract(epoch FROM due)::bigint, '', NULL, '{{}}'::jsonb, due
-FROM date_trunc('minute', %(far)s::timestamptz - interval '1 minute') due
+SELECT '{kinds.LOOK_AHEAD}:' || gen_random_uuid(), '', NULL, '{{}}'::jsonb, due
+FROM least(
+    date_trunc('minute', %(first)s::timestamptz - interval '1 minute'),
+    date_trunc('day', now(), 'UTC') + interval '48 h'
+) due
+WHERE NOT EXISTS (
+    SELECT FROM threadkeep.jobs WHERE owner = '' AND kind = '{kinds.LOOK_AHEAD}' AND attempt = 0 AND not_before = due
+)
 """
 _LOOK_AHEADS = (
     f"SELECT {_TIMER} AS timer FROM threadkeep.jobs WHERE owner = '' AND kind = '{kinds.LOOK_AHEAD}'"
@@ -95,27 +102,26 @@ def arm(backend: Backend, jobs: Unwoken) -> bool:
         return True
     timers = jobs.get("near", [])
     try:
-        if far := jobs.get("far"):
-            adding = queue.enqueue_timers(kinds.LOOK_AHEAD, Statement(_LOOK_AHEAD, {"far": far}))
+        if not _wake(backend, timers):
+            return False
+        # After a full batch there may be more that are near, and a look-ahead goes on with them at once.
+        if first := "now" if len(timers) == BATCH else jobs.get("far"):
+            adding = queue.enqueue_timers(kinds.LOOK_AHEAD, Statement(_LOOK_AHEAD, {"first": first}))
             _, rows = backend.db.batch(adding, Statement(f"{_LOOK_AHEADS} AND {_UNWOKEN}"), patience=0)
-            timers = [*timers, *(row["timer"] for row in rows)]
-        return _wake(backend, timers)
+            return _wake(backend, [row["timer"] for row in rows])
+        return True
     except Unavailable:
         # What the caller committed stands, and must not look as if it had failed.
         return False
 
 
-def arm_where(backend: Backend, where: str, **params: Any) -> int:
-    """Arms a batch of these jobs, and returns how many were near. Raises if that should be tried again."""
-    jobs = backend.db.rows(f"SELECT {unwoken(where)} AS jobs", **params)[0]["jobs"]
-    _require(arm(backend, jobs))
-    return len(jobs["near"])
+def arm_where(backend: Backend, where: str, **params: Any) -> None:
+    """Raises if it should be tried again."""
+    _require(arm(backend, backend.db.rows(f"SELECT {unwoken(where)} AS jobs", **params)[0]["jobs"]))
 
 
 def look_ahead(backend: Backend, job: Job) -> None:
-    if arm_where(backend, "true") == BATCH:
-        backend.db.batch(job.release())
-        wakeups.send_or_raise(backend.waker, job.wake_up)
+    arm_where(backend, "true")
 
 
 def wake_due(backend: Backend, after: str, *, within: float) -> Batch:
