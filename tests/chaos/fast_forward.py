@@ -48,7 +48,6 @@ WITH moved AS (
     RETURNING 'cron:' || cron_id || ':' || extract(epoch FROM far)::bigint AS was,
         'cron:' || cron_id || ':' || extract(epoch FROM soon)::bigint AS becomes, owner, soon AS due
 ){_MOVE_TIMER}"""
-# It gives up its name, which is its old time's, and which its successor may need.
 _LOOK_AHEAD = """
 UPDATE threadkeep.jobs SET not_before = now() WHERE job_id = (
     SELECT job_id FROM threadkeep.jobs

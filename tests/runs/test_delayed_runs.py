@@ -179,3 +179,13 @@ def test_an_idempotency_key_from_before_delays_still_finds_its_run(app, db):
     }  # fmt: skip
     then = Idempotency.of(Caller("alice"), "k", "create", None, whole)
     assert db.rows("SELECT fingerprint FROM threadkeep.runs") == [{"fingerprint": then.fingerprint}]
+
+
+def test_a_delayed_run_that_rolls_back_replaces_those_before_it(app, db):
+    alice = sdk(app)
+    for text in ("first", "second", "third"):
+        later(alice, text, multitask_strategy="rollback")
+    assert len(db.rows("SELECT FROM threadkeep.jobs")) == 1
+    skip(app, 600)
+    app.work()
+    assert heard(alice) == ["third"]

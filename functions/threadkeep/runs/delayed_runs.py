@@ -4,6 +4,7 @@ from threadkeep.jobs import kinds, queue
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.queue import Job
 from threadkeep.runs import lifecycle, transaction
+from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.storage.database import Statement
 
 MAX_SECONDS = 5 * 366 * 86400
@@ -31,13 +32,22 @@ def delaying(run_id: str, owner: str, seconds: float) -> list[Statement]:
     ]
 
 
+def replacing(thread_key: str, mode: CancelMode) -> list[Statement]:
+    """Cancels the thread's delayed runs, for a client that puts one task off again and again."""
+    timers = f"SELECT job_id FROM threadkeep.jobs WHERE thread_key = %(key)s AND kind = '{kinds.DELAYED_RUN}'"
+    return [
+        lifecycle.cancel(thread_key, None, mode, delayed=True),
+        Statement(queue.dropping(timers), {"key": thread_key}),
+    ]
+
+
 def dropping(run_id: str) -> Statement:
     """Deletes the run's timer, if it has one."""
     return Statement(queue.dropping(_JOB_ID), {"run_id": run_id})
 
 
 def start(backend: Backend, job: Job) -> None:
-    """A strategy that cancels the thread's other runs does so now. No strategy cancels an approval."""
+    """A strategy that cancels the runs in the thread's queue does so now. No strategy cancels an approval."""
     key, run_id, strategy = str(job.thread_key), job.payload["id"], job.payload["strategy"]
     cancels = [lifecycle.cancel(key, None, strategy)] if strategy in ("interrupt", "rollback") else []
     transaction.commit(

@@ -75,7 +75,7 @@ UPDATE threadkeep.runs
 SET cancel = greatest(cancel, %(mode)s), updated_at = now(),
     status = CASE WHEN status = 'queued' AND run_id = turn_id THEN 'cancelled' ELSE status END
 WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running')
-  AND (%(turn_id)s::uuid IS NULL AND NOT delayed OR turn_id = %(turn_id)s)
+  AND (%(turn_id)s::uuid IS NULL AND delayed = %(delayed)s OR turn_id = %(turn_id)s)
 """
 
 _REMEMBER = """memories_used = memories_used || ARRAY(
@@ -129,9 +129,11 @@ def claim(fence: Fence, seconds: float) -> Statement:
     return Statement(_CLAIM, {**vars(fence), "seconds": seconds}, "claim")
 
 
-def cancel(thread_key: str, turn_id: str | None, mode: CancelMode) -> Statement:
-    """With no turn, it cancels every run on the thread, except those that are delayed."""
-    return Statement(_CANCEL, {"thread_key": thread_key, "turn_id": turn_id, "mode": mode})
+def cancel(thread_key: str, turn_id: str | None, mode: CancelMode, *, delayed: bool = False) -> Statement:
+    """With no turn, it cancels the thread's runs that are in its queue; or else those that are `delayed`."""
+    return Statement(
+        _CANCEL, {"thread_key": thread_key, "turn_id": turn_id, "mode": mode, "delayed": delayed}
+    )
 
 
 def hand_over(run_id: str, memories: Sequence[str]) -> Statement:

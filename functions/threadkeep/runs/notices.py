@@ -12,7 +12,10 @@ from threadkeep.storage.database import Statement
 # The turn's own runs, and the queued ones that a new run may have cancelled; never a long thread's whole past.
 _RECENT_RUNS = """
 SELECT run_id FROM threadkeep.runs WHERE turn_id = %(turn_id)s
-UNION (SELECT run_id FROM threadkeep.runs WHERE thread_key = %(thread_key)s ORDER BY seq DESC LIMIT 50)
+UNION (
+    SELECT run_id FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND NOT (delayed AND status = 'queued')
+    ORDER BY seq DESC LIMIT 50
+)
 """
 
 # One that has just been made, or closed, is not overdue.

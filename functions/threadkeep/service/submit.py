@@ -68,7 +68,7 @@ class Submission:
     @property
     def cancels_runs(self) -> CancelMode | None:
         if self.strategy == "interrupt" or self.strategy == "rollback":
-            return None if self.after_seconds else self.strategy
+            return self.strategy
         return None
 
 
@@ -183,7 +183,9 @@ def _changes(engine: Engine, key: str, asked: Submission, run_id: str) -> Iterat
     if asked.assistant:
         yield threads.labelling(key, {"assistant_id": asked.assistant.assistant_id})
     if mode := asked.cancels_runs:
-        yield lifecycle.cancel(key, None, mode)
+        yield from (
+            delayed_runs.replacing(key, mode) if asked.after_seconds else [lifecycle.cancel(key, None, mode)]
+        )
     if asked.thread_id is None and not asked.keep_thread:
         yield stateless.marking(key)
     if asked.cancels_approvals:

@@ -74,9 +74,9 @@ Schedule = Annotated[str, Field(max_length=1000, description="Five fields, as in
 
 
 def _storable(time: datetime) -> datetime:
-    # Python could not read back one that falls outside its years 1 to 9999 in another time zone.
-    if not 1970 <= time.year < 9999:
-        raise ValueError("must be between the years 1970 and 9998")
+    # A bare year is read as seconds since 1970. Python cannot read back a time that another zone puts past 9999.
+    if not 2000 <= time.year < 9999:
+        raise ValueError("must be between the years 2000 and 9998")
     return time
 
 
