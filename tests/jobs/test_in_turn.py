@@ -73,3 +73,16 @@ def test_without_a_cap_mails_do_not_wait_for_each_other(flooded):
     _, post, finish = flooded(cap=0)
     assert len(post.sent) == 4
     finish()
+
+
+def test_spare_wake_ups_send_each_waiting_mail_one_wake_up_at_most(flooded):
+    app, post, finish = flooded(cap=2)
+    finish()
+    [woken] = app.wakes.take_due()
+    for _ in range(20):
+        dispatch.handle(app.engine, {**woken, "job": "mail:gone"})
+    others = app.wakes.take_due()
+    assert len(others) == 3
+    for wake in (woken, *others):
+        dispatch.handle(app.engine, wake)
+    assert (len(post.sent), app.wakes.take_due()) == (5, [])

@@ -83,7 +83,10 @@ def test_a_slot_passes_over_a_thread_that_does_not_take_it(host, db, steps, star
         # The watch on the first run's lease.
         skip(app, 31)
     app.work()
-    assert steps.seen == ([1, 2, 3] if fate == "wake-up lost" else [1, 3])
+    assert steps.seen == [1, 3]
+    sweep(app.engine.backend)
+    app.work()
+    assert steps.seen == ([1, 3, 2] if fate == "wake-up lost" else [1, 3])
 
 
 def test_a_dead_workers_slot_is_free_once_its_lease_has_run_out(host, db, steps, start):
@@ -209,3 +212,24 @@ def test_a_slot_is_passed_on_again_if_its_wake_up_could_not_be_sent(host, steps,
     dispatch.handle(app.engine, wake)
     app.work()
     assert steps.seen == [1, 2]
+
+
+def test_spare_wake_ups_die_out_while_runs_wait_in_line(host, db, start):
+    app = host(active_runs_per_user=1)
+    alice = sdk(app)
+    _, first = start(alice, 1)
+    [spare] = app.wakes.take_due()
+    working = in_background(dispatch.handle, app.engine, spare)
+    first.wait_until_reached()
+    for _ in range(10):
+        alice.runs.create(None, "counter", input={})
+    app.work()
+    first.release()
+    working.result()
+    handled, due = 0, [spare] * 50 + app.wakes.take_due()
+    while due:
+        for wake in due:
+            dispatch.handle(app.engine, wake)
+        handled, due = handled + len(due), app.wakes.take_due()
+    assert handled == 50 + 10
+    assert db.rows("SELECT DISTINCT status FROM threadkeep.runs") == [{"status": "success"}]

@@ -12,11 +12,20 @@ from threadkeep.jobs.wakeups import Wake
 _TURN_SECONDS = 10
 
 _MAILS = f"FROM threadkeep.jobs WHERE owner = %(owner)s AND kind = '{kinds.MAIL}'"
-_DUE = f"SELECT job_id {_MAILS} AND not_before <= now()"
 _UNDER_WAY = f"""EXISTS (
     SELECT {_MAILS} AND claim_token IS NOT NULL
         AND not_before > now() + interval '{queue.CLAIM_SECONDS - _TURN_SECONDS} s'
 )"""
+_WAIT = f"""
+UPDATE threadkeep.jobs SET waits = true WHERE job_id = %(id)s AND not_before <= now() AND {_UNDER_WAY} RETURNING 1
+"""
+# Only one whose wake-up was dropped. Or else every spare wake-up would send another, and none would die out.
+_NEXT = f"""
+SELECT job_id, xmin::text AS version {_MAILS} AND waits AND not_before <= now() AND NOT {_UNDER_WAY}
+ORDER BY created_at LIMIT 1
+"""
+# After the send, which may fail. By then the new wake-up may have been dropped too.
+_MARK = "UPDATE threadkeep.jobs SET waits = false WHERE job_id = %(job_id)s AND xmin::text = %(version)s"
 
 
 def applies(backend: Backend, wake: Wake) -> bool:
@@ -24,7 +33,7 @@ def applies(backend: Backend, wake: Wake) -> bool:
 
 
 def must_wait(backend: Backend, owner: str, job_id: str) -> bool:
-    return bool(backend.db.rows(f"{_DUE} AND job_id = %(id)s AND {_UNDER_WAY}", owner=owner, id=job_id))
+    return bool(backend.db.rows(_WAIT, owner=owner, id=job_id))
 
 
 def watch(backend: Backend, job: Job) -> None:
@@ -33,5 +42,6 @@ def watch(backend: Backend, job: Job) -> None:
 
 
 def wake_next(backend: Backend, owner: str) -> None:
-    for row in backend.db.rows(f"{_DUE} AND NOT {_UNDER_WAY} ORDER BY created_at LIMIT 1", owner=owner):
+    for row in backend.db.rows(_NEXT, owner=owner):
         wakeups.send_or_raise(backend.waker, kinds.wake_up(kinds.MAIL, row["job_id"], owner))
+        backend.db.rows(_MARK, **row)

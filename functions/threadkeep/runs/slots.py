@@ -51,11 +51,16 @@ SELECT thread_key, owner, resumes, due FROM threadkeep.threads, ({NEXT_RUN}) nex
 WHERE thread_key = %(thread_key)s AND due <= now() AND coalesce(lease_until <= now(), true)
 ON CONFLICT DO NOTHING
 """
-# One at most, so that wake-ups cannot multiply. If two callers wake the same thread, the spare one passes on again.
+# One at most, and each only once. Or else every spare wake-up in a backlog would send another, and none would die out.
 _FIRST_IN_LINE = f"""
-SELECT thread_key FROM threadkeep.slots WHERE owner = %(owner)s AND lease_token IS NULL AND ({_HELD}) < %(cap)s
+SELECT thread_key, xmin::text AS version FROM threadkeep.slots
+WHERE owner = %(owner)s AND lease_token IS NULL AND NOT woken AND ({_HELD}) < %(cap)s
 ORDER BY resumes DESC, since LIMIT 1
 """
+# After the send, which may fail. By then the thread may have come, found no slot, and be waiting anew.
+_MARK = (
+    "UPDATE threadkeep.slots SET woken = true WHERE thread_key = %(thread_key)s AND xmin::text = %(version)s"
+)
 # The token is compared once the row is locked, so a slot that has been taken again meanwhile stays.
 _CLEAR = f"""
 WITH unused AS MATERIALIZED (
@@ -83,6 +88,7 @@ def pass_on(backend: Backend, owner: str, thread_key: str) -> None:
     )
     for row in first:
         wakeups.send_or_raise(backend.waker, wakeups.for_thread(row["thread_key"], owner))
+        backend.db.rows(_MARK, **row)
 
 
 def clear_unused(backend: Backend, limit: int) -> int:

@@ -1,5 +1,6 @@
 ALTER TABLE threadkeep.jobs
     ADD woken_for timestamptz,                      -- the `not_before` that a wake-up has been sent for
+    ADD waits boolean NOT NULL DEFAULT false,       -- its wake-up came while it was not its turn
     ADD deaths integer NOT NULL DEFAULT 0;          -- claims in a row that ran out
 
 ALTER TABLE threadkeep.runs
@@ -12,7 +13,8 @@ CREATE TABLE threadkeep.slots (
     owner text NOT NULL,
     lease_token uuid,                               -- holds the place while this is the thread's lease; NULL waits
     resumes boolean NOT NULL DEFAULT false,         -- waits to act on a decision
-    since timestamptz NOT NULL DEFAULT now()
+    since timestamptz NOT NULL DEFAULT now(),
+    woken boolean NOT NULL DEFAULT false
 );
 CREATE INDEX slots_held ON threadkeep.slots (owner) WHERE lease_token IS NOT NULL;
 CREATE INDEX slots_in_line ON threadkeep.slots (owner, resumes DESC, since);
