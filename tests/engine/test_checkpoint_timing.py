@@ -1,14 +1,18 @@
 """A run's last checkpoint waits for the batch that settles it. No other step's may wait."""
 
 import operator
+import threading
 from typing import Annotated, TypedDict
 
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send
 
+from tests.support.sdk import sdk
+from tests.support.shops import paying
 from threadkeep.engine import settling, supervisor
 from threadkeep.runs import lifecycle
 from threadkeep.storage.database import Statement
+from threadkeep.storage.saver import ThreadSaver
 
 RUN = {"assistant_id": "g", "input": {}, "if_not_exists": "create"}
 
@@ -75,3 +79,29 @@ def test_a_refusal_of_the_settling_batch_is_not_taken_for_a_cancel(serve, model,
     assert app.client().ask("Hi")["answer"] == "Hello."
     # The attempt gave up and was rescued. Taking it for a cancel would have sent the batch again.
     assert app.db.row("SELECT status, attempt FROM threadkeep.runs") == {"status": "success", "attempt": 2}
+
+
+def test_a_pause_that_overtakes_the_checkpoint_of_its_replay_is_still_its_own(serve, monkeypatch):
+    """LangGraph starts a replay's first step without waiting for that checkpoint to be stored."""
+    paused, put, put_writes = threading.Event(), ThreadSaver.put, ThreadSaver.put_writes
+
+    def late_put(saver, config, checkpoint, metadata, versions):
+        if metadata["source"] == "fork":
+            assert paused.wait(30)
+        return put(saver, config, checkpoint, metadata, versions)
+
+    def noting_a_pause(saver, config, writes, *task):
+        put_writes(saver, config, writes, *task)
+        if any(channel == "__interrupt__" for channel, _ in writes):
+            paused.set()
+
+    app = serve(paying())
+    root = sdk(app, operator=True)
+    root.runs.wait("t", "shop", input={"messages": ["Pay"]}, if_not_exists="create")
+    before = root.threads.get_state("t")["checkpoint"]
+    root.runs.wait("t", "shop", command={"resume": {"type": "reject"}})
+    monkeypatch.setattr(ThreadSaver, "put", late_put)
+    monkeypatch.setattr(ThreadSaver, "put_writes", noting_a_pause)
+    root.runs.wait("t", "shop", checkpoint=before)
+    [approval] = app.client().get("/approvals?status=pending").json()["approvals"]
+    assert (approval["kind"], approval["action"]) == ("tool", {"name": "pay", "args": {"amount": 500}})

@@ -211,7 +211,7 @@ class ThreadSaver(PostgresSaver):
             "checkpoint": to_json({**checkpoint, "channel_values": inline}),
             "metadata": to_json({**labels, **self._stamp}),
         }
-        self.buffer.release_step(ns)
+        self.buffer.release_step(ns, checkpoint["id"])
         statements = [*insert_rows(_BLOBS, blobs), Statement(_CHECKPOINT, params, "save_checkpoint")]
         if self._can_wait(config, checkpoint, metadata):
             self.buffer.add_checkpoint(statements)

@@ -81,7 +81,7 @@ class WriteBuffer:
         self._checkpoints: list[Statement] = []
         self._ready_since = 0.0
         self._held: list[Write] = []
-        self._interrupts: dict[str, tuple[str, Interrupt[Any]]] = {}
+        self._interrupts: dict[str, tuple[Write, Interrupt[Any]]] = {}
         self._lists = threading.Lock()
         # Held while sending, so that no checkpoint commits before the writes that it was built from.
         self._sending = threading.Lock()
@@ -96,7 +96,7 @@ class WriteBuffer:
                 self._held.extend(rows)
                 if rows and not rows[0].ns:
                     raised = (each for channel, value in values if channel == INTERRUPT for each in value)
-                    self._interrupts.update((each.id, (rows[0].task_path, each)) for each in raised)
+                    self._interrupts.update((each.id, (rows[0], each)) for each in raised)
             else:
                 self._make_ready(rows)
 
@@ -107,12 +107,17 @@ class WriteBuffer:
 
     def interrupts(self) -> list[Interrupt[Any]]:
         """What the graph's current step is waiting for, those of its subgraphs included, in the tasks' order."""
-        return [each for _, each in sorted(self._interrupts.values(), key=lambda pair: pair[0])]
+        return [each for _, each in sorted(self._interrupts.values(), key=lambda pair: pair[0].task_path)]
 
-    def release_step(self, ns: str) -> None:
-        self._release(lambda row: row.ns == ns)
+    def release_step(self, ns: str, checkpoint_id: str) -> None:
+        """The step before this checkpoint has ended. The one after it may have paused already, in a replay."""
+        self._release(lambda row: row.ns == ns and row.checkpoint_id != checkpoint_id)
         if not ns:
-            self._interrupts.clear()
+            with self._lists:
+                raised = self._interrupts.items()
+                self._interrupts = {
+                    key: pair for key, pair in raised if pair[0].checkpoint_id == checkpoint_id
+                }
 
     def release_errors(self) -> None:
         self._release(lambda row: row.channel == ERROR)
