@@ -76,7 +76,10 @@ def of_timers(records):
         "delayed runs started": len(started),
         "far delayed runs started": sum(errand.far for errand in started),
         "delayed runs cancelled while waiting": sum(errand.cancelled for errand in unreleased),
-        "delayed runs deleted while waiting": sum(not errand.cancelled for errand in unreleased),
+        "delayed runs deleted while waiting": sum(
+            not errand.cancelled and errand.run_id not in records.replaced for errand in unreleased
+        ),
+        "delayed runs replaced": len(records.replaced),
         "other messages": sum(bool(errand.run_id) and not errand.due for errand in timetable.errands),
         "deadlines brought forward": len(timetable.deadlines),
         "approvals expired by the worker": expired_by("worker"),

@@ -36,6 +36,12 @@ CREATE TRIGGER audit_stored AFTER INSERT ON threadkeep.runs
 CREATE TRIGGER audit_joined AFTER UPDATE ON threadkeep.runs
     FOR EACH ROW WHEN (NEW.seq <> OLD.seq OR OLD.delayed AND (NOT NEW.delayed OR NEW.status = 'running'))
     EXECUTE FUNCTION audit.on_event('run released', 'run_id');
+CREATE TRIGGER audit_delayed AFTER UPDATE ON threadkeep.runs
+    FOR EACH ROW WHEN (NEW.delayed AND NOT OLD.delayed)
+    EXECUTE FUNCTION audit.on_event('run delayed', 'run_id');
+CREATE TRIGGER audit_dropped AFTER UPDATE ON threadkeep.runs
+    FOR EACH ROW WHEN (NEW.delayed AND OLD.cancel IS NULL AND NEW.cancel IS NOT NULL)
+    EXECUTE FUNCTION audit.on_event('delayed run cancelled', 'run_id');
 CREATE TRIGGER audit_closed AFTER UPDATE ON threadkeep.approvals
     FOR EACH ROW WHEN (
         (OLD.status, OLD.decision, OLD.resumed_run_id) IS DISTINCT FROM (NEW.status, NEW.decision, NEW.resumed_run_id)

@@ -50,8 +50,8 @@ def each_message_is_entered_once(records):
 
 
 def only_senders_cancel(records):
-    """Or a run with the strategy `interrupt`, which spares the runs that are still delayed."""
-    asked = {errand.run_id for errand in records.timetable.errands if errand.cancelled}
+    """Or a run with the strategy `interrupt`, which spares the runs that are still delayed unless it is one."""
+    asked = {errand.run_id for errand in records.timetable.errands if errand.cancelled} | records.replaced
     last_ousting = {
         run["thread_key"]: run["seq"]
         for run in records.runs.values()
@@ -153,7 +153,10 @@ def delayed_runs_start_once_and_in_time(records):
         if not (errand.due and errand.run_id):
             continue
         times = [event["at"] for event in records.releases[errand.run_id]]
-        if len(times) > 1 or not (times or errand.cancelled or errand.thread.deleted):
+        replaced = errand.run_id in records.replaced
+        if len(times) > (0 if replaced else 1) or not (
+            times or replaced or errand.cancelled or errand.thread.deleted
+        ):
             yield f"{errand} joined its thread's queue {len(times)} times"
         elif times and times[0] < errand.due:
             yield f"{errand} was {errand.due - times[0]:.3f} s early"

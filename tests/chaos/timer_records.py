@@ -47,6 +47,7 @@ class TimerRecords:
         self.cards_of_turn = grouped(self.approvals.values(), lambda card: card["turn_id"])
         self.entries = Counter(each["run_id"] for each in audit.checkpoints(db) if each["source"] == "input")
         self.releases = grouped(self.events["run released"], lambda event: event["new"]["run_id"])
+        self.replaced = set(self._replaced())
         # By the id of the approval that each names.
         self.calls, self.refused, self.paid = (
             grouped(
@@ -61,6 +62,21 @@ class TimerRecords:
             {**move, "runs": [event["new"]["run_id"] for event in stored[move["transaction"]]]}
             for move in self.by("worker", "cron moved")
         ]
+
+    def _replaced(self):
+        """Delayed runs that were cancelled in the transaction that delayed another with the strategy `interrupt`."""
+        delayed = {
+            event["transaction"]: self.runs[event["new"]["run_id"]] for event in self.events["run delayed"]
+        }
+        for event in self.events["delayed run cancelled"]:
+            old, new = self.runs[event["new"]["run_id"]], delayed.get(event["transaction"])
+            if (
+                new
+                and new is not old
+                and new["thread_key"] == old["thread_key"]
+                and new["request"]["multitask_strategy"] == "interrupt"
+            ):
+                yield old["run_id"]
 
     def by(self, function, name):
         return [event for event in self.events[name] if self.functions.get(event["process"]) == function]
