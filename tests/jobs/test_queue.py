@@ -1,5 +1,3 @@
-from datetime import UTC, datetime, timedelta
-
 from threadkeep.jobs import queue
 from threadkeep.storage.database import Statement
 
@@ -14,7 +12,9 @@ def test_enqueueing_twice_adds_each_job_once(db):
 
 
 def test_a_job_cannot_be_claimed_before_its_time(db):
-    db.batch(queue.enqueue("greet", TWO, run_at=datetime.now(UTC) + timedelta(hours=1)))
+    db.batch(
+        queue.enqueue_timers("greet", Statement(f"SELECT *, now() + interval '1 hour' FROM ({TWO.sql}) two"))
+    )
     assert queue.claim(db, "greet:ana") is None
     assert 3000 < queue.due_in(db, "greet:ana") <= 3600
 

@@ -1,4 +1,3 @@
-from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
@@ -64,9 +63,10 @@ def test_a_change_is_announced_in_its_own_batch(backend, wire):
 
 
 def test_a_job_is_not_woken_again_by_each_change_to_its_thread(backend):
-    def job(name, run_at):
-        return queue.enqueue("greet", Statement(f"SELECT '{name}', 'ana', '{KEY}', '{{}}'::jsonb"), run_at)
+    def job(name, days):
+        row = f"SELECT '{name}', 'ana', '{KEY}', '{{}}'::jsonb, now() + interval '{days} days'"
+        return queue.enqueue_timers("greet", Statement(row))
 
-    transaction.commit(backend, KEY, job("now", None), job("later", datetime.now(UTC) + timedelta(days=2)))
+    transaction.commit(backend, KEY, job("now", 0), job("later", 2))
     transaction.commit(backend, KEY)
     assert [wake["job"].partition(":")[0] for _, wake in backend.waker.waiting] == ["now", "look_ahead"]

@@ -1,7 +1,6 @@
 """The one way to schedule work: a row in the jobs table, and a wake-up that points to it."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
@@ -69,14 +68,13 @@ class Job:
         return Statement(f"UPDATE threadkeep.jobs SET {unclaimed} WHERE {MINE}", vars(self))
 
 
-def enqueue(kind: str, jobs: Statement, run_at: datetime | None = None) -> Statement:
+def enqueue(kind: str, jobs: Statement) -> Statement:
     """Adds a job for each row of `jobs`: its id, owner, thread key and payload. Returns the ids that are new.
 
     It belongs in the batch that causes the work. Make each id from that cause, so that a repeat adds nothing.
     `transaction.commit` arms a thread's new jobs. Give any other to `timers.arm`.
     """
-    timers = f"SELECT *, coalesce(%(run_at)s::timestamptz, now()) FROM ({jobs.sql}) AS jobs"
-    return enqueue_timers(kind, Statement(timers, {**jobs.params, "run_at": run_at}))
+    return enqueue_timers(kind, Statement(f"SELECT *, now() FROM ({jobs.sql}) AS jobs", jobs.params))
 
 
 def enqueue_timers(kind: str, timers: Statement) -> Statement:
