@@ -1,6 +1,7 @@
 """A cron's tick. Its run is stored in the transaction that moves the cron on, so a tick cannot run twice."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 
 from threadkeep.aws.telemetry import emit_metrics, logger
@@ -25,30 +26,38 @@ FROM threadkeep.runs WHERE run_id = %(id)s
 
 def tick(engine: Engine, job: Job) -> None:
     """The next tick is the first after now, so this one stands for all that an outage has made us miss."""
-    while cron := _load(engine, job):
-        last = engine.db.row(_LAST_RUN, id=cron.last_run_id) or {}
-        rejects = cron.request["multitask_strategy"] == "reject"
-        # Refused: a client has changed the cron since we read it.
-        with contextlib.suppress(Refused):
-            if not _is_due(cron):
-                # An earlier attempt may have died before it sent its wake-ups.
-                PendingWork.read(engine.backend, last.get("thread_key", "")).wake_run(engine.waker)
-            elif last.get("waits") or (rejects and last.get("unfinished")):
-                _skip(engine, cron, "last_tick_unfinished")
-            else:
-                _start(engine, cron)
-            crons.arm(engine.backend, cron.cron_id)
-            return
+    _advance(engine, job, _start_or_skip)
 
 
 def give_up(engine: Engine, job: Job) -> None:
     """On this tick, and not on the cron."""
+    _advance(engine, job, _skip_failed)
+
+
+def _advance(engine: Engine, job: Job, step: Callable[[Engine, Cron], None]) -> None:
     while cron := _load(engine, job):
+        # Refused: a client has changed the cron since we read it.
         with contextlib.suppress(Refused):
-            if _is_due(cron):
-                _skip(engine, cron, cron.last_error or "tick_failed")
+            step(engine, cron)
             crons.arm(engine.backend, cron.cron_id)
             return
+
+
+def _start_or_skip(engine: Engine, cron: Cron) -> None:
+    last = engine.db.row(_LAST_RUN, id=cron.last_run_id) or {}
+    rejects = cron.request["multitask_strategy"] == "reject"
+    if not _is_due(cron):
+        # An earlier attempt may have died before it sent its wake-ups.
+        PendingWork.read(engine.backend, last.get("thread_key", "")).wake_run(engine.waker)
+    elif last.get("waits") or (rejects and last.get("unfinished")):
+        _skip(engine, cron, "last_tick_unfinished")
+    else:
+        _start(engine, cron)
+
+
+def _skip_failed(engine: Engine, cron: Cron) -> None:
+    if _is_due(cron):
+        _skip(engine, cron, cron.last_error or "tick_failed")
 
 
 def _start(engine: Engine, cron: Cron) -> None:

@@ -82,18 +82,21 @@ def _work_thread(engine: Engine, wake: Wake) -> None:
         timers.arm(engine.backend, pending.jobs)
     # Refused: the user has no free slot.
     with contextlib.suppress(Refused):
-        supervisor = (
-            engine.start_next(key, unattended=True, slot_of=capped_user) if pending.claimable else None
-        )
-        if supervisor:
-            supervisor.wait()
-        else:
-            pending = PendingWork.read(engine.backend, key) if pending.claimable else pending
-            # A watch ends once another holds the lease, since each holder arms its own.
-            if watched is None or pending.lease_token in (watched, None):
-                pending.wake_run(engine.waker)
+        _run_or_wake_later(engine, wake, pending, capped_user)
     if capped_user:
         slots.pass_on(engine.backend, capped_user, key)
+
+
+def _run_or_wake_later(engine: Engine, wake: Wake, pending: PendingWork, capped_user: str | None) -> None:
+    key, watched = wake["thread"], wake.get("watch")
+    if pending.claimable:
+        if supervisor := engine.start_next(key, unattended=True, slot_of=capped_user):
+            supervisor.wait()
+            return
+        pending = PendingWork.read(engine.backend, key)
+    # A watch ends once another holds the lease, since each holder arms its own.
+    if watched is None or pending.lease_token in (watched, None):
+        pending.wake_run(engine.waker)
 
 
 def _work_job(engine: Engine, wake: Wake) -> None:
