@@ -4,22 +4,12 @@ import pytest
 
 from tests.http.protocol import graphs
 from tests.support.light_queue import LightQueue
-from tests.support.loopback import Hold, LoopbackServer, Response
+from tests.support.loopback import Hanging, Hold
 from tests.support.sdk import sdk
 from tests.support.waiting import eventually
 from threadkeep.jobs import queue
 
 HOOKS = {"webhook_secret": "whsec_c2VjcmV0"}
-
-
-class Hanging(LoopbackServer):
-    def __init__(self):
-        super().__init__()
-        self.held = Hold()
-
-    def handle(self, request):
-        self.park(self.held)
-        return Response(204)
 
 
 @pytest.fixture

@@ -2,30 +2,17 @@
 
 import pytest
 
-from tests.support.loopback import Hold, LoopbackServer, Response
+from tests.support.loopback import Hanging
 from tests.support.trial import PROBES
 from tests.support.waiting import eventually, in_background
 from threadkeep.thread_pool import QUEUE_THREADS
-
-
-class Branches(LoopbackServer):
-    """Holds every branch of the fan-out."""
-
-    def __init__(self):
-        super().__init__()
-        self.held, self.answered = Hold(), []
-
-    def handle(self, request):
-        self.park(self.held)
-        self.answered.append(request)
-        return Response.json({})
 
 
 @pytest.mark.parametrize("ending", ["cancel", "lost lease"])
 def test_the_next_run_starts_while_the_nodes_of_a_stopped_fan_out_still_run(deploy, db, ending):
     stack = deploy(config=PROBES / "langgraph.json", forked=True, max_sandboxes=1)
     alice, bob = stack.client("alice"), stack.client("bob")
-    with Branches() as branches:
+    with Hanging() as branches:
         asking = in_background(alice.ask, branches.url, graph="fan_out")
         branches.held.wait_until_reached(QUEUE_THREADS)
         # The only sandbox is busy, so this does what a cancel in another would.

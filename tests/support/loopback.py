@@ -169,6 +169,19 @@ class LoopbackServer(LoopbackListener):
             return Response.json({"message": f"The stand-in failed: {error!r}"}, 500)
 
 
+class Hanging(LoopbackServer):
+    """Answers no request until `held` is released."""
+
+    def __init__(self):
+        super().__init__()
+        self.held, self.answered = Hold(), []
+
+    def handle(self, request):
+        self.park(self.held)
+        self.answered.append(request)
+        return Response.json({})
+
+
 class _Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     wbufsize = -1  # Headers and body leave in one packet.
