@@ -25,6 +25,20 @@ def start(steps):
     return start
 
 
+@pytest.fixture
+def occupy(start):
+    """Has the worker execute run 1 up to its held step. Returns the hold, the worker's future and the wake-up."""
+
+    def occupy(app, client):
+        _, held = start(client, 1)
+        [wake] = app.wakes.take_due()
+        working = in_background(dispatch.handle, app.engine, wake)
+        held.wait_until_reached()
+        return held, working, wake
+
+    return occupy
+
+
 def in_line(db):
     return len(db.rows("SELECT FROM threadkeep.slots WHERE lease_token IS NULL"))
 
@@ -62,12 +76,10 @@ def test_joining_a_waiting_run_does_not_pass_the_cap(host, db, steps, start):
 
 
 @pytest.mark.parametrize("fate", ["cancelled", "deleted", "wake-up lost"])
-def test_a_slot_passes_over_a_thread_that_does_not_take_it(host, db, steps, start, fate):
+def test_a_slot_passes_over_a_thread_that_does_not_take_it(host, db, steps, start, occupy, fate):
     app = host(active_runs_per_user=1)
     alice = sdk(app)
-    _, first = start(alice, 1)
-    working = in_background(dispatch.handle, app.engine, *app.wakes.take_due())
-    first.wait_until_reached()
+    first, working, _ = occupy(app, alice)
     waiting = [start(alice, number) for number in (2, 3)]
     for _, held in waiting:
         held.release()
@@ -89,12 +101,10 @@ def test_a_slot_passes_over_a_thread_that_does_not_take_it(host, db, steps, star
     assert steps.seen == ([1, 3, 2] if fate == "wake-up lost" else [1, 3])
 
 
-def test_a_dead_workers_slot_is_free_once_its_lease_has_run_out(host, db, steps, start):
+def test_a_dead_workers_slot_is_free_once_its_lease_has_run_out(host, db, steps, start, occupy):
     app = host(active_runs_per_user=1)
     alice = sdk(app)
-    _, first = start(alice, 1)
-    working = in_background(dispatch.handle, app.engine, *app.wakes.take_due())
-    first.wait_until_reached()
+    first, working, _ = occupy(app, alice)
     db.rows("UPDATE threadkeep.threads SET lease_token = gen_random_uuid(), lease_until = now()")
     start(alice, 2)[1].release()
     app.work()
@@ -134,12 +144,10 @@ def test_a_stalled_worker_cannot_go_on_once_its_slot_is_taken(host, db, steps, s
     assert alice.runs.get("1", stalled["run_id"])["status"] == "success"
 
 
-def test_the_sweep_clears_the_slots_that_nobody_came_back_for(host, db, steps, start):
+def test_the_sweep_clears_the_slots_that_nobody_came_back_for(host, db, steps, start, occupy):
     app = host(active_runs_per_user=1)
     alice = sdk(app)
-    _, first = start(alice, 1)
-    working = in_background(dispatch.handle, app.engine, *app.wakes.take_due())
-    first.wait_until_reached()
+    first, working, _ = occupy(app, alice)
     waiting, _ = start(alice, 2)
     app.work()
     sweep(app.engine.backend)
@@ -159,13 +167,11 @@ def test_the_sweep_clears_the_slots_that_nobody_came_back_for(host, db, steps, s
     assert db.rows("SELECT FROM threadkeep.slots") == []
 
 
-def test_a_decision_goes_ahead_of_the_users_other_waiting_runs(host, db, steps, start):
+def test_a_decision_goes_ahead_of_the_users_other_waiting_runs(host, db, steps, start, occupy):
     app = host(active_runs_per_user=1)
     alice = sdk(app)
     run(alice, "review", {})
-    _, first = start(alice, 1)
-    working = in_background(dispatch.handle, app.engine, *app.wakes.take_due())
-    first.wait_until_reached()
+    first, working, _ = occupy(app, alice)
     start(alice, 2)[1].release()
     resumed = alice.runs.create("t", "review", command={"resume": "yes"})
     app.work()
@@ -196,13 +202,10 @@ def test_a_run_that_has_waited_long_for_a_slot_is_executed_by_whoever_joins_it(h
     parent.release()
 
 
-def test_a_slot_is_passed_on_again_if_its_wake_up_could_not_be_sent(host, steps, start, monkeypatch):
+def test_a_slot_is_passed_on_again_if_its_wake_up_could_not_be_sent(host, steps, start, occupy, monkeypatch):
     app = host(active_runs_per_user=1)
     alice = sdk(app)
-    _, first = start(alice, 1)
-    [wake] = app.wakes.take_due()
-    working = in_background(dispatch.handle, app.engine, wake)
-    first.wait_until_reached()
+    first, working, wake = occupy(app, alice)
     start(alice, 2)[1].release()
     app.work()
     with monkeypatch.context() as down, pytest.raises(Unavailable):
@@ -214,13 +217,10 @@ def test_a_slot_is_passed_on_again_if_its_wake_up_could_not_be_sent(host, steps,
     assert steps.seen == [1, 2]
 
 
-def test_spare_wake_ups_die_out_while_runs_wait_in_line(host, db, start):
+def test_spare_wake_ups_die_out_while_runs_wait_in_line(host, db, occupy):
     app = host(active_runs_per_user=1)
     alice = sdk(app)
-    _, first = start(alice, 1)
-    [spare] = app.wakes.take_due()
-    working = in_background(dispatch.handle, app.engine, spare)
-    first.wait_until_reached()
+    first, working, spare = occupy(app, alice)
     for _ in range(10):
         alice.runs.create(None, "counter", input={})
     app.work()
