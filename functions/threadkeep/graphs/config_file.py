@@ -3,12 +3,15 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from threadkeep.env_file import decode, read_env_file
 from threadkeep.errors import Misconfigured
 
 CONFIG = "langgraph.json"
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 def named_path(folder: Path, name: str) -> Path:
@@ -51,6 +54,25 @@ class ConfigFile:
         if not isinstance(keys, dict):
             raise Misconfigured(f"{path} must hold a JSON object with `graphs`.")
         return cls(path, keys, garbled or (f"{path}: `{repeated[0]}` is given twice." if repeated else None))
+
+    def section(self, key: str) -> dict[str, Any]:
+        """The object at a key such as `store.index`. Empty if it is absent or null."""
+        parent, _, name = key.rpartition(".")
+        found = (self.section(parent) if parent else self.keys).get(name)
+        if not isinstance(found, dict | None):
+            raise Misconfigured(f"{self.path}: `{key}` must be an object.")
+        return found or {}
+
+    def parse(self, key: str, shape: type[Shape]) -> Shape:
+        """That object, checked by the model of the feature that it sets up."""
+        try:
+            return shape.model_validate(self.section(key))
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join([key, *map(str, first["loc"])])
+            raise Misconfigured(
+                f"{self.path}: `{where}`: {first['msg'].removeprefix('Value error, ')}."
+            ) from None
 
     @property
     def graphs(self) -> dict[str, dict[str, Any]]:

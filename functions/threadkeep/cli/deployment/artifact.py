@@ -24,8 +24,11 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 _STREAM_SCRIPT = '#!/bin/sh\ncd "$LAMBDA_TASK_ROOT" && exec python3 -m threadkeep.handlers.stream\n'
 
 
-def build_artifact(project: Project, out: Path, arch: str, python: Path) -> int:
-    """Returns its size in bytes. A build that fails leaves the previous artifact as it was."""
+def build_artifact(project: Project, out: Path, arch: str, python: Path, *, zipped: bool = True) -> int:
+    """Returns its size in bytes. A build that fails leaves the previous artifact as it was.
+
+    `zipped`: it must fit Lambda's limit for a zip.
+    """
     out = out.resolve()
     if out.exists() and not (out.is_dir() and ((out / MANIFEST).is_file() or not any(out.iterdir()))):
         raise Misconfigured(f"{out} holds something other than an earlier build. Choose another --out.")
@@ -42,7 +45,7 @@ def build_artifact(project: Project, out: Path, arch: str, python: Path) -> int:
         (root / MANIFEST).write_text(json.dumps({"architecture": arch}))
         _compile(root, root, python, strict=False)
         size = _open_to_all(root)
-        if size > LAMBDA_LIMIT_BYTES:
+        if zipped and size > LAMBDA_LIMIT_BYTES:
             raise Misconfigured(
                 f"The artifact would take {size / 1e6:.0f} MB, and Lambda allows {LAMBDA_LIMIT_BYTES / 1e6:.0f}. "
                 f"The largest parts are {_largest(root)}."
