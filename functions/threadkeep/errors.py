@@ -1,5 +1,6 @@
 """Errors that Threadkeep raises on purpose. `http.problems` maps each class to a status."""
 
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -36,6 +37,14 @@ class Unauthenticated(ThreadkeepError):
 
 class Forbidden(ThreadkeepError):
     code = "forbidden"
+
+
+class Denied(ThreadkeepError):
+    """By a project's own auth handler, which chooses the HTTP status."""
+
+    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(detail, code={401: "unauthenticated", 403: "forbidden"}.get(status, "denied"))
+        self.status, self.headers = status, dict(headers or {})
 
 
 class NotFound(ThreadkeepError):

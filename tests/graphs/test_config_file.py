@@ -92,17 +92,30 @@ def test_env_is_loaded_before_the_graphs_and_overrides_nothing(project, env):
     assert load(project({**ONE, "env": env}, files)) == {"小助手": "你好outside"}
 
 
-def test_keys_that_are_not_honoured_are_named(project, monkeypatch):
-    warnings = []
-    monkeypatch.setattr(logger, "warning", warnings.append)
-    load(project({**ONE, "$schema": "x", "store": {}, "http": {}, "env": ".env"}, {"agent.py": named("one")}))
-    assert warnings[0].endswith("does not honour these keys: store, http") and ".env" in warnings[1]
+@pytest.fixture
+def warnings(monkeypatch):
+    logged = []
+    monkeypatch.setattr(logger, "warning", logged.append)
+    return logged
+
+
+def test_keys_that_are_not_honoured_are_named(project, warnings):
+    ignored = {"encryption": {"path": "./e.py:e"}, "ui": {"a": "./ui.tsx"}, "graph": "typo", "env": ".env"}
+    load(project({**ONE, **ignored}, {"agent.py": named("one")}))
+    assert [key in each for key, each in zip(ignored, warnings, strict=True)] == [True] * 4
+    assert "stored as it is" in warnings[0]
+
+
+def test_keys_for_the_build_and_empty_keys_cause_no_warning(project, warnings):
+    built = {"python_version": "3.12", "image_distro": "wolfi", "pip_config_file": "pip.conf", "$schema": "x"}
+    empty = {"dockerfile_lines": [], "ui": {}, "encryption": None, "store": {}, "http": None, "auth": None}
+    load(project({**ONE, **built, **empty}, {"agent.py": named("one")}))
+    assert warnings == []
 
 
 @pytest.mark.parametrize(
     ("config", "code", "cause"),
     [
-        ({**ONE, "auth": {"path": "./auth.py:auth"}}, named("one"), "`auth` is not supported"),
         (ONE, "import nothing_of_the_kind", "'小助手'.*No module named 'nothing_of_the_kind'"),
         (ONE, "def broken(:", "'小助手'.*SyntaxError"),
         (ONE, "raise SystemExit(1)", "'小助手'.*SystemExit"),

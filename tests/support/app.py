@@ -93,9 +93,9 @@ class ServedApp:
         listener = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        self._server = uvicorn.Server(
-            uvicorn.Config(create_app(self.engine), log_level="error", lifespan="off")
-        )
+        self.api = create_app(self.engine)
+        self._stack.callback(self.api.close)
+        self._server = uvicorn.Server(uvicorn.Config(self.api, log_level="error", lifespan="off"))
         self._serving = in_background(self._server.run, [listener])
         eventually(lambda: self._server.started, interval=0.005)
         if worker:

@@ -118,8 +118,7 @@ class RunContext:
     def scope(self) -> CallScope:
         if (tool := TOOL_CALL.get()) and tool[0] == task_path():
             return tool[1]
-        info = get_runtime().execution_info
-        return self._nodes.setdefault((task_path(), info.node_attempt if info else 1), CallScope())
+        return self._nodes.setdefault((task_path(), node_attempt()), CallScope())
 
     def fail(self, fault: Exception) -> NoReturn:
         """Ends the run from inside a node. One that could catch the fault might take it for a failed payment."""
@@ -158,6 +157,12 @@ EFFECT: ContextVar[tuple[str, str, CallScope] | None] = ContextVar("threadkeep_e
 def task_path() -> str:
     """Names the running task. A replay or fork gives the same node another path."""
     return str(get_config()["configurable"].get("checkpoint_ns", ""))
+
+
+def node_attempt() -> int:
+    """More than 1 when the node's own retry policy has started it again."""
+    info = get_runtime().execution_info
+    return info.node_attempt if info else 1
 
 
 def current_run() -> RunContext:

@@ -6,6 +6,7 @@ from typing import Any, cast
 from langgraph._internal import _config, _constants, _pydantic, _typing
 from langgraph.cache.base import BaseCache
 from langgraph.pregel import _loop, _messages
+from langgraph.runtime import Runtime
 
 # What `from_checkpoint` takes to make an empty channel.
 MISSING = _typing.MISSING
@@ -34,6 +35,11 @@ def server_runtime(config: Any, store: Any, access: Any, context: Any) -> Any:
     if access == "threads.create_run":
         return _ExecutionRuntime(access_context=access, user=user, store=store, context=context)
     return _ReadRuntime(access_context=access, user=user, store=store)
+
+
+def config_with_store(store: Any) -> Any:
+    """The least config in which `get_store()` works."""
+    return {"configurable": {_constants.CONFIG_KEY_RUNTIME: Runtime(store=store)}}
 
 
 def allowlist(graph: Any) -> set[Any]:

@@ -20,6 +20,7 @@ from threadkeep.authoring import recall_cache
 from threadkeep.authoring.context import RUN, RunContext
 from threadkeep.authoring.tool_arguments import arguments_schema
 from threadkeep.authoring.tool_callback import ToolCallback
+from threadkeep.compat import sdk_client
 from threadkeep.engine import (
     breakpoints,
     open_tool_calls,
@@ -29,6 +30,7 @@ from threadkeep.engine import (
     streaming,
 )
 from threadkeep.engine.outcomes import Outcome, failure
+from threadkeep.engine.profile import PROFILE, profile_of
 from threadkeep.engine.run_config import as_command, config_for, context_for
 from threadkeep.engine.stragglers import NoNewNodes
 from threadkeep.errors import CodeMissing, NotFound
@@ -49,6 +51,8 @@ class Attempt:
         self._run, self._claim = run, run.claim
         self._graphs, self._saver, self._store, self._control = graphs, saver, store, control
         claim = run.claim
+        # Here, and not on the graphs' loop, we are still in the request that has started the attempt.
+        self._profile = profile_of(claim.caller, claim.request.get("profile", {}))
         self._head = config_for(claim.caller, claim.thread_id, claim.graph_id, claim.request, claim.run_id)
 
     async def outcome(self) -> Outcome:
@@ -68,6 +72,8 @@ class Attempt:
     async def _outcome(self) -> Outcome:
         run, claim = self._run, self._claim
         RUN.set(run)
+        sdk_client.SERVER.set(self._graphs.loopback)
+        PROFILE.set(self._profile)
         answers = await asyncio.to_thread(resume_plan.plan, run.db, claim) if claim.resumes else ResumePlan()
         if answers.course != "resume":
             return Outcome("interrupted" if answers.course == "wait" else "cancelled")

@@ -1,11 +1,13 @@
 """The config, context and command that a graph is given: the caller's, under the keys that only we may set."""
 
+import copy
 import dataclasses
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Send
 
+from threadkeep.engine.profile import Profile, profile_of
 from threadkeep.identity import Caller
 from threadkeep.runs.requests import RunRequest
 
@@ -15,19 +17,47 @@ _OF_CHECKPOINTS = ("source", "step", "parents", "counters_since_delta_snapshot")
 class User(dict[str, Any]):
     """The caller, as `langgraph_auth_user` and `runtime.server_info.user`: by key or by attribute.
 
+    A secret is found by whoever asks for it by name, and by nothing that goes through the items to store or show them.
     Checkpoints name this class by its module, so it cannot move.
     """
 
-    def __init__(self, caller: Caller) -> None:
-        super().__init__(
-            identity=caller.user,
-            display_name=caller.user,
-            is_authenticated=True,
-            permissions=list(caller.groups),
-            tenant=caller.tenant,
-            email=caller.email,
+    __slots__ = ("__dict__", "_profile")
+
+    def __init__(self, caller: Caller, profile: Profile | None = None) -> None:
+        defaults = {"display_name": caller.user, "tenant": caller.tenant, "email": caller.email}
+        super().__init__(identity=caller.user, is_authenticated=True, permissions=list(caller.groups))
+        self.update(defaults | (profile.fields if profile else {}))
+        vars(self).update({name: value for name, value in self.items() if not hasattr(dict, name)})
+        self._profile = profile
+
+    def __missing__(self, name: str) -> Any:
+        return (self._profile.whole if self._profile else {})[name]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or bool(self._profile and name in self._profile.whole)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_profile":
+            return None  # It was rebuilt from a checkpoint.
+        if name in self:
+            return self[name]
+        if self._profile and not name.startswith("_") and hasattr(self._profile.returned, name):
+            return getattr(self._profile.returned, name)
+        raise AttributeError(
+            f"The user has no `{name}`. A secret is not kept beyond the request that brought it."
         )
-        vars(self).update(self)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "User":
+        twin = copy.copy(self)
+        twin.update(copy.deepcopy(dict(self), memo))
+        twin._profile = self._profile
+        return twin
 
 
 def config_for(
@@ -42,7 +72,7 @@ def config_for(
     }
     identity = {
         "user_id": caller.user,
-        "langgraph_auth_user": User(caller),
+        "langgraph_auth_user": User(caller, profile_of(caller, request.get("profile"))),
         "langgraph_auth_user_id": caller.user,
         "langgraph_auth_permissions": list(caller.groups),
     }

@@ -33,6 +33,11 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
             loop.run_forever()
 
 
+async def await_on_loop(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> T:
+    """From any event loop. By default `work` runs on the graphs'."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop or graph_loop()))
+
+
 def run_on_loop(work: Coroutine[Any, Any, T]) -> T:
     """Waits for `work`. Call it from any thread but the loop's own."""
     return asyncio.run_coroutine_threadsafe(work, graph_loop()).result()

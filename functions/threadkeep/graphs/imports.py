@@ -26,7 +26,7 @@ def find_object(folder: Path, target: Any) -> Any:
         raise Misconfigured("write it as ./file.py:name or package.module:name.")
     importlib.invalidate_caches()
     if location.endswith((".js", ".mjs", ".ts", ".mts")):
-        raise Misconfigured("only Python graphs can be served.")
+        raise Misconfigured("only Python can be served.")
     is_file = location.endswith(".py") or "/" in location
     module = _import_file(folder, folder / location) if is_file else importlib.import_module(location)
     try:

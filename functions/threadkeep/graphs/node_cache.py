@@ -23,7 +23,7 @@ class _CallersCache(BaseCache[Any]):
 
     def __init__(self, shared: BaseCache[Any], run: RunContext) -> None:
         self._shared, self._run = shared, run
-        self._caller = digest(vars(run.caller))
+        self._caller = digest(vars(run.caller), run.claim.request.get("profile"))
 
     def get(self, keys: Sequence[FullKey]) -> dict[FullKey, Any]:
         return self._found(keys, self._shared.get([*map(self._own, keys)]))

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 from threadkeep.aws.telemetry import logger
@@ -13,40 +12,49 @@ from threadkeep.graphs import state_classes
 from threadkeep.graphs.config_file import ConfigFile, named_path
 from threadkeep.graphs.imports import find_object
 
-_HONOURED = ("graphs", "dependencies", "env", "$schema")
+_SERVED = ("graphs", "dependencies", "env", "auth", "http", "store", "checkpointer", "webhooks", "source")
+_FOR_BUILDS = (
+    *("$schema", "python_version", "node_version", "api_version", "base_image", "image_distro"),
+    *("dockerfile_lines", "pip_config_file", "pip_installer", "keep_pkg_tools", "_INTERNAL_docker_tag"),
+)
+_NOT_SERVED = {
+    "encryption": "its handlers do not run, so data is stored as it is. Use the database's own encryption",
+    "priority": "runs start in the order of their arrival. THREADKEEP_ACTIVE_RUNS_PER_USER keeps users fair",
+    "ui": "components are not bundled or served. Give them to your front end",
+    "ui_config": "components are not bundled or served",
+}
 
 
-def read_graphs(given: Path) -> tuple[dict[str, Any], dict[str, str], set[type]]:
+def read_graphs(config: ConfigFile) -> tuple[dict[str, Any], dict[str, str], set[type]]:
     """What each entry names, the descriptions of those that have one, and the project's data classes."""
-    config = ConfigFile.read(given)
     _check_servable(config)
-    entries, folder = config.graphs, config.path.resolve().parent
+    entries = config.graphs
     _load_env(config)
     _add_dependencies(config)
     sources, descriptions = {}, {}
     for graph_id, entry in entries.items():
         if isinstance(entry.get("description"), str):
             descriptions[graph_id] = entry["description"]
-        try:
-            sources[graph_id] = find_object(folder, target := entry.get("path"))
-        except (Exception, SystemExit) as error:
-            cause = error if isinstance(error, Misconfigured) else f"{type(error).__name__}: {error}"
-            raise Misconfigured(
-                f"{config.path}: the graph {graph_id!r} ({target}) did not load: {cause}"
-            ) from error
-    return sources, descriptions, state_classes.defined_below(folder)
+        sources[graph_id] = load(config, f"the graph {graph_id!r}", entry.get("path"))
+    return sources, descriptions, state_classes.defined_below(config.path.resolve().parent)
+
+
+def load(config: ConfigFile, what: str, target: Any) -> Any:
+    """The object that the file names as `./file.py:name` or `package.module:name`."""
+    try:
+        return find_object(config.path.resolve().parent, target)
+    except (Exception, SystemExit) as error:
+        cause = error if isinstance(error, Misconfigured) else f"{type(error).__name__}: {error}"
+        raise Misconfigured(f"{config.path}: {what} ({target}) did not load: {cause}") from error
 
 
 def _check_servable(config: ConfigFile) -> None:
     if config.ambiguity:
         raise Misconfigured(config.ambiguity)
-    if config.keys.get("auth") is not None:
-        raise Misconfigured(
-            f"{config.path}: `auth` is not supported, and serving without it could expose what it guards. Threadkeep "
-            "verifies tokens and keeps users apart itself: set its JWT settings, then remove `auth`."
-        )
-    if ignored := [key for key in config.keys if key not in _HONOURED]:
-        logger.warning(f"{config.path}: Threadkeep does not honour these keys: {', '.join(ignored)}")
+    for key, value in config.keys.items():
+        if value and key not in (*_SERVED, *_FOR_BUILDS):
+            why = _NOT_SERVED.get(key, "it is not a key that Threadkeep knows")
+            logger.warning(f"{config.path}: `{key}` is ignored: {why}")
 
 
 def _load_env(config: ConfigFile) -> None:

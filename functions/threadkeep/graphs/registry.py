@@ -3,7 +3,7 @@
 import copy
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -11,7 +11,7 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
 from threadkeep.aws.secrets import export_for_graphs
-from threadkeep.compat import pregel, sync_middleware
+from threadkeep.compat import pregel, sdk_client, sync_middleware
 from threadkeep.errors import Misconfigured, NotFound
 from threadkeep.graphs import lenient_schemas, node_cache
 from threadkeep.graphs.factories import Access, Factory, Graph, compiled, not_built
@@ -19,9 +19,13 @@ from threadkeep.graphs.messages import takes_messages
 from threadkeep.settings import Settings
 from threadkeep.storage.serialization.classes import Declared
 
+if TYPE_CHECKING:
+    from threadkeep.graphs.config_file import ConfigFile
+
 SHIPPED = "agent"
 
 sync_middleware.allow()
+sdk_client.route_clients_without_url()
 pregel.allow_unsaved_subgraphs()
 pregel.wrap_caches(node_cache.for_caller)
 
@@ -41,6 +45,10 @@ class Graphs:
         # False where no other process can be serving a newer version of them.
         self.may_be_outdated = True
         self.descriptions = descriptions or {}
+        # The file that named them, if one did.
+        self.config: ConfigFile | None = None
+        # Answers a node's `get_client()`. Whoever serves the graphs sets it.
+        self.loopback: sdk_client.Server | None = None
         self._graphs: dict[str, Graph | Factory] = {}
         for graph_id, source in sources.items():
             try:
@@ -53,10 +61,14 @@ class Graphs:
     @classmethod
     def load(cls, settings: Settings) -> "Graphs":
         if settings.config is not None:
+            from threadkeep.graphs.config_file import ConfigFile
             from threadkeep.graphs.project import read_graphs
 
             export_for_graphs(settings)
-            return cls(*read_graphs(settings.config))
+            config = ConfigFile.read(settings.config)
+            graphs = cls(*read_graphs(config))
+            graphs.config = config
+            return graphs
         from threadkeep.agent.graph import build
 
         return cls({SHIPPED: build(settings)})

@@ -13,11 +13,13 @@ with initialising():
     from threadkeep.aws.telemetry import log_failure, logger
     from threadkeep.engine.engine import Engine
     from threadkeep.errors import Unavailable
+    from threadkeep.http import graph_client
     from threadkeep.jobs.wakeups import Wake, early_by, finish_sending, send_or_raise
     from threadkeep.settings import get_settings
     from threadkeep.worker import dispatch
 
     engine = Engine(get_settings())
+    graph_client.connect_worker(engine)
     _processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
 
 # SQS hides a failed message for longer than this function's timeout. A short outage should not cost that.
@@ -48,5 +50,7 @@ def handler(event: dict[str, Any], context: LambdaContext) -> Any:
     engine.begin_invocation(context.get_remaining_time_in_millis() / 1000)
     logger.append_keys(request_id=context.aws_request_id)
     failures = process_partial_response(event, _handle, _processor, context)
+    # A node may have left a run of its own under way.
+    engine.finish_steps()
     finish_sending()
     return failures

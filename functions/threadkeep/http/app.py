@@ -1,16 +1,22 @@
 """Puts the API together."""
 
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Request
+from starlette.routing import BaseRoute
 from starlette.types import Receive, Scope, Send
 
 from threadkeep.engine.engine import Engine
-from threadkeep.http import approvals, chat, problems
+from threadkeep.engine.profile import Profile
+from threadkeep.errors import Unauthenticated
+from threadkeep.http import approvals, chat, graph_client, problems
 from threadkeep.http.auth import Verifier
 from threadkeep.http.reply_guard import ReplyGuard
 from threadkeep.http.request_guard import RequestGuard
+
+if TYPE_CHECKING:
+    from threadkeep.http.project.front import Front
 
 public = APIRouter(tags=["service"])
 
@@ -27,6 +33,8 @@ _READY_AT_START = ("/chat/", "/approvals", "/ok")
 
 class App(FastAPI):
     _is_complete = False
+    # What the project's `langgraph.json` puts in front of these routes, if anything.
+    front: "Front | None" = None
 
     def include_private(self, *routers: APIRouter) -> None:
         for router in routers:
@@ -44,9 +52,23 @@ class App(FastAPI):
         self._is_complete = True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and not scope["path"].startswith(_READY_AT_START):
-            self._complete()
+        await (self.front if self.front and scope["type"] == "http" else self.serve)(scope, receive, send)
+
+    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """By our own routes."""
+        if scope["type"] == "http":
+            self.routes_for(scope["path"])
         await super().__call__(scope, receive, send)
+
+    def routes_for(self, path: str) -> list[BaseRoute]:
+        if not path.startswith(_READY_AT_START):
+            self._complete()
+        return self.routes
+
+    def close(self) -> None:
+        """Ends the lifespan of the project's `http.app`."""
+        if self.front:
+            self.front.close()
 
     def openapi(self) -> dict[str, Any]:
         self._complete()
@@ -56,11 +78,11 @@ class App(FastAPI):
         )
         problem.pop("$defs", None)
         document["components"]["schemas"]["Problem"] = problem
-        return document
+        return self.front.describe(document) if self.front else document
 
 
-def create_app(engine: Engine) -> FastAPI:
-    """Raises `Misconfigured` if the settings give no way to verify tokens."""
+def create_app(engine: Engine, *, for_graphs_only: bool = False) -> App:
+    """Raises `Misconfigured` if there is no way to verify tokens, unless no one but the graphs will call it."""
     app = App(
         title="Threadkeep",
         version=version("threadkeep"),
@@ -69,10 +91,25 @@ def create_app(engine: Engine) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.engine = engine
+    app.state.engine, app.state.handlers, app.state.configurable_headers = engine, None, None
     app.include_router(public)
     app.include_private(chat.router, approvals.router)
     problems.install(app)
-    app.add_middleware(RequestGuard, verifier=Verifier(engine.settings))
+    config, identify = engine.graphs.config, None
+    if config and config.section("auth").get("path") is not None:
+        from threadkeep.http.project.auth import load_auth
+
+        identify, app.state.handlers = load_auth(config, engine.settings)
+    identify = identify or (_nobody if for_graphs_only else Verifier(engine.settings).identify)
+    app.add_middleware(RequestGuard, identify=identify)
     app.add_middleware(ReplyGuard)
+    if config and (config.section("http") or config.section("auth").get("openapi")):
+        from threadkeep.http.project.front import Front
+
+        app.front = Front(app, config, identify)
+    graph_client.connect(engine, lambda: app)
     return app
+
+
+async def _nobody(request: Request) -> Profile:
+    raise Unauthenticated("Only a graph can call the API in this process.")

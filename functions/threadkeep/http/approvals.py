@@ -14,6 +14,7 @@ from threadkeep.http.parameters import (
     Began,
     FreeText,
     IdempotencyKey,
+    TheAccess,
     TheCaller,
     TheEngine,
     ThreadInQuery,
@@ -51,6 +52,7 @@ class DecisionBody(BaseModel):
 def list_approvals(
     engine: TheEngine,
     caller: TheCaller,
+    access: TheAccess,
     thread_id: ThreadInQuery,
     status: Status | None = None,
     role: Literal["owner", "approver"] = "owner",
@@ -62,8 +64,18 @@ def list_approvals(
     A page of large approvals holds fewer than `limit`.
     """
     before = read_cursor(cursor, int)[0] if cursor else None
+    allowed = access.ask(
+        "threads", "search", {"metadata": {}, "status": "interrupted", "limit": limit, "offset": 0}
+    )
     found, more = approval_list.page(
-        engine.backend, caller, role=role, status=status, thread_id=thread_id, before=before, limit=limit
+        engine.backend,
+        caller,
+        role=role,
+        status=status,
+        thread_id=thread_id,
+        before=before,
+        limit=limit,
+        allowed=allowed,
     )
     shown = approval_pages.fitting([view(each, caller) for each in found])
     following = make_cursor(found[len(shown) - 1].seq) if more or found[len(shown) :] else None
@@ -71,8 +83,9 @@ def list_approvals(
 
 
 @router.get("/{approval_id}", responses=documented(404))
-def get_approval(approval_id: str, engine: TheEngine, caller: TheCaller) -> ApprovalView:
+def get_approval(approval_id: str, engine: TheEngine, caller: TheCaller, access: TheAccess) -> ApprovalView:
     approval = approvers.visible(engine.db, caller, known_id(approval_id, "approval"))
+    access.to_approval("read", approval)
     follow.nudge(engine, approval.thread_key)
     return view(approval, caller)
 
@@ -87,6 +100,7 @@ def decide(
     body: DecisionBody,
     engine: TheEngine,
     caller: TheCaller,
+    access: TheAccess,
     began: Began,
     idempotency_key: IdempotencyKey = None,
 ) -> Response | ApprovalView:
@@ -97,6 +111,7 @@ def decide(
         **{name: getattr(body, name) for name in body.model_fields_set - {"decision"}},
     }
     own = approval.belongs_to(caller)
+    access.to_decide(approval, given)
     run_id = decisions.decide(
         engine.backend,
         [(approval, given)],
@@ -112,7 +127,8 @@ def decide(
 
 
 @router.post("/{approval_id}/cancel", responses=documented(403, 404, 409, 410))
-def withdraw(approval_id: str, engine: TheEngine, caller: TheCaller) -> ApprovalView:
+def withdraw(approval_id: str, engine: TheEngine, caller: TheCaller, access: TheAccess) -> ApprovalView:
     """The owner takes the request back. The call does not run, and the thread goes on."""
     approval = approvers.visible(engine.db, caller, known_id(approval_id, "approval"))
+    access.to_approval("update", approval)
     return view(decisions.withdraw(engine.backend, approval, caller), caller)

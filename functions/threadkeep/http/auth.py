@@ -6,8 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import jwt
+from anyio import to_thread
+from starlette.requests import Request
 
 from threadkeep.aws.secrets import reveal
+from threadkeep.engine.profile import Profile
 from threadkeep.errors import Misconfigured, Unauthenticated, Unavailable
 from threadkeep.identity import Caller
 from threadkeep.settings import PREFIX, Settings
@@ -27,10 +30,12 @@ class Verifier:
             )
         self._settings = settings
 
-    @property
-    def may_block(self) -> bool:
-        """Whether verifying can involve the network."""
-        return not self._settings.jwt_secret or self._settings.jwt_secret.startswith("arn:")
+    async def identify(self, request: Request) -> Profile:
+        authorization, secret = request.headers.get("authorization", ""), self._settings.jwt_secret
+        if secret and not secret.startswith("arn:"):
+            return Profile(self.caller(authorization))
+        # It may have to fetch a key.
+        return Profile(await to_thread.run_sync(self.caller, authorization))
 
     def caller(self, authorization: str) -> Caller:
         scheme, _, token = authorization.partition(" ")

@@ -15,6 +15,7 @@ from threadkeep.http.parameters import (
     Began,
     FreeText,
     IdempotencyKey,
+    TheAccess,
     TheCaller,
     TheEngine,
     ThreadId,
@@ -91,6 +92,7 @@ def ask(
     body: Ask,
     engine: TheEngine,
     caller: TheCaller,
+    access: TheAccess,
     began: Began,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
@@ -108,7 +110,7 @@ def ask(
             caller, idempotency_key, "ask", body.question, body.thread_id, body.graph, if_pending
         ),
     )
-    run = submit(engine, submission)
+    run = submit(engine, access.to_run(submission))
     return started(turns.wait_for(engine, caller, run, follow.wait_until(engine, began)), caller)
 
 
@@ -118,6 +120,7 @@ def ask_in_query(
     thread_id: ThreadInQuery,
     engine: TheEngine,
     caller: TheCaller,
+    access: TheAccess,
     began: Began,
     graph: str | None = None,
     if_pending: IfPending | None = None,
@@ -125,7 +128,7 @@ def ask_in_query(
 ) -> Response:
     """The same as the POST. Prefer that: proxies log a query string."""
     body = Ask(question=question, thread_id=thread_id, graph=graph, if_pending=if_pending)
-    return ask(body, engine, caller, began, idempotency_key)
+    return ask(body, engine, caller, access, began, idempotency_key)
 
 
 @router.get("/runs/{run_id}", responses=documented(404))
@@ -133,6 +136,7 @@ def get_turn(
     run_id: str,
     engine: TheEngine,
     caller: TheCaller,
+    access: TheAccess,
     began: Began,
     wait: Annotated[
         float, Query(ge=0, allow_inf_nan=False, description="Seconds, up to `WAIT_SECONDS`.")
@@ -140,25 +144,34 @@ def get_turn(
 ) -> TurnView:
     """The turn that this run belongs to, as it stands after any approvals."""
     until = follow.wait_until(engine, began, wait)
+    if access.handlers:
+        access.to_thread("read", turns.read(engine.db, caller, known_id(run_id, "run")).thread_id)
     return turn_view(turns.poll(engine, caller, known_id(run_id, "run"), until), caller)
 
 
 @router.post("/runs/{run_id}/cancel", response_model=TurnView, responses={**STILL_RUNNING, **documented(404)})
-def cancel(run_id: str, engine: TheEngine, caller: TheCaller, began: Began) -> Response:
+def cancel(run_id: str, engine: TheEngine, caller: TheCaller, access: TheAccess, began: Began) -> Response:
     """Stops the turn and cancels its approvals. A turn that has ended is left as it is."""
     turn = turns.read(engine.db, caller, known_id(run_id, "run"))
+    access.to_thread("update", turn.thread_id, action="interrupt", metadata={})
     cancel_turn(engine.backend, turn.thread_key, turn.turn_id)
     return started(turns.poll(engine, caller, turn.run_id, follow.wait_until(engine, began)), caller)
 
 
 @router.get("/history", responses=documented(404))
 def history(
-    thread_id: ThreadInQuery, engine: TheEngine, caller: TheCaller, limit: Limit = 50, cursor: Cursor = None
+    thread_id: ThreadInQuery,
+    engine: TheEngine,
+    caller: TheCaller,
+    access: TheAccess,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> History:
     """The newest messages of the thread, oldest first. A page of long messages holds fewer than `limit`."""
     if thread_id is None:
         raise Invalid("thread_id: say which thread, as /chat/history?thread_id=...")
     before = Position(*read_cursor(cursor, str, int)) if cursor else None
+    access.to_thread("read", thread_id)
     thread = threads.find(engine.db, caller, thread_id)
     follow.nudge(engine, thread.key)
     closing = [] if before else transcript.closing_messages(engine, thread)

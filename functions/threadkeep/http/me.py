@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
-from threadkeep.http.parameters import TheCaller, TheEngine
+from threadkeep.http.parameters import TheAccess, TheCaller, TheEngine
 from threadkeep.http.problems import documented
 from threadkeep.memory.facts import Memory
 from threadkeep.runs import users
@@ -36,9 +36,16 @@ class Export(BaseModel):
 
 @router.get("/export")
 def export_my_data(
-    engine: TheEngine, caller: TheCaller, response: Response, limit: Limit = 50, cursor: Cursor = None
+    engine: TheEngine,
+    caller: TheCaller,
+    access: TheAccess,
+    response: Response,
+    limit: Limit = 50,
+    cursor: Cursor = None,
 ) -> Export:
     """A page holds up to `limit` records in all. Follow `next`, and join the lists of the same name."""
+    access.to_every_thread("read")
+    access.to_own_items("search")
     start = user_export.ExportPosition(*(read_cursor(cursor, str, str, str, int) if cursor else ()))
     records, following = user_export.page(engine, caller, limit, start)
     response.headers["Cache-Control"] = "no-store"
@@ -48,6 +55,8 @@ def export_my_data(
 
 
 @router.delete("", status_code=204, responses=documented(409))
-def erase_my_data(engine: TheEngine, caller: TheCaller) -> None:
+def erase_my_data(engine: TheEngine, caller: TheCaller, access: TheAccess) -> None:
     """Stops the caller's runs and deletes their data. `KEEP_AUDIT` keeps decided approvals and the ledger."""
+    access.to_every_thread("delete")
+    access.to_own_items("delete")
     erase(engine.backend, caller.owner)

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Self
 
-from fastapi import APIRouter, Depends, Query, Response
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
-from threadkeep.http.parameters import FreeText, TheCaller, TheEngine
+from threadkeep.http.parameters import FreeText, TheAccess, TheEngine
 from threadkeep.http.problems import documented
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import MAX_CONTENT, MAX_SCOPE, Kind, Memory
@@ -15,8 +16,12 @@ from threadkeep.memory.search import find
 router = APIRouter(prefix="/memories", tags=["memories"])
 
 
-async def _mine(engine: TheEngine, caller: TheCaller) -> Memories:
-    return Memories(engine.db, engine.settings, caller.owner)
+async def _mine(request: Request, engine: TheEngine, access: TheAccess) -> Memories:
+    if access.handlers:
+        key = request.path_params.get("memory_id")
+        action = {"GET": "get" if key else "search", "DELETE": "delete"}.get(request.method, "put")
+        await to_thread.run_sync(lambda: access.to_own_items(action, "memories", key=key, value={}))
+    return Memories(engine.db, engine.settings, access.caller.owner)
 
 
 Mine = Annotated[Memories, Depends(_mine)]

@@ -1,5 +1,6 @@
 """The parameters and dependencies that routes share."""
 
+from functools import partial
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -9,6 +10,8 @@ from pydantic import BeforeValidator
 
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound
+from threadkeep.http.access import Access
+from threadkeep.http.sign_in import SIGNED_IN
 from threadkeep.identity import Caller, needs_operator
 from threadkeep.text import normal_thread_id, scrub
 
@@ -22,8 +25,13 @@ async def _engine(request: Request) -> Engine:
 
 
 async def _caller(request: Request, _: Annotated[Any, Depends(_BEARER)]) -> Caller:
-    caller: Caller = request.state.caller
+    caller: Caller = request.scope[SIGNED_IN].caller
     return caller
+
+
+async def _access(request: Request, caller: Annotated[Caller, Depends(_caller)]) -> Access:
+    state = request.app.state
+    return Access(state.engine, caller, state.handlers and partial(state.handlers, request.scope[SIGNED_IN]))
 
 
 async def _began(request: Request) -> float:
@@ -36,6 +44,7 @@ def _thread_id(given: Any) -> Any:
 
 TheEngine = Annotated[Engine, Depends(_engine)]
 TheCaller = Annotated[Caller, Depends(_caller)]
+TheAccess = Annotated[Access, Depends(_access)]
 Began = Annotated[float, Depends(_began)]
 FreeText = Annotated[str, BeforeValidator(scrub)]
 ThreadId = Annotated[str, BeforeValidator(_thread_id)]

@@ -63,6 +63,8 @@ def _document(status: int, code: str, detail: str, headers: Any = None, **extra:
 
 
 def response_for(error: BaseException) -> JSONResponse:
+    if isinstance(error, errors.Denied):
+        return _document(error.status, error.code, error.detail, error.headers)
     status = next((_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS), 500)
     if status >= 500:
         log_failure("The request failed", error)

@@ -3,20 +3,21 @@
 import json
 import math
 import time
-from typing import Any
 
-from anyio import to_thread
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from threadkeep.aws.telemetry import log_failure
+from threadkeep.engine.profile import PROFILE
 from threadkeep.errors import Invalid, TooLarge
 from threadkeep.http import problems
-from threadkeep.http.auth import Verifier
+from threadkeep.http.sign_in import PARENT_RUN, SIGNED_IN, Identify, is_preflight, sign_in
 from threadkeep.http.user_emails import UserEmails
+from threadkeep.service import child_runs
 
 PUBLIC_PATHS = frozenset({"/ok", "/info", "/openapi.json", "/docs"})
+_GRAPHS_MAY_WRITE = ("/assistants", "/threads", "/runs", "/store/", "/memories")
 MAX_BODY_BYTES = 1024 * 1024
 MAX_DEPTH = 64
 
@@ -24,15 +25,15 @@ MAX_DEPTH = 64
 class RequestGuard:
     """A route is closed unless it is listed as public, so a new one cannot be left open by mistake."""
 
-    def __init__(self, app: ASGIApp, verifier: Verifier) -> None:
-        self._app, self._verifier = app, verifier
+    def __init__(self, app: ASGIApp, identify: Identify) -> None:
+        self._app, self._identify = app, identify
         self._emails = UserEmails()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        if scope["method"] == "OPTIONS" and "access-control-request-method" in Headers(scope=scope):
-            # A preflight has no token, and a browser needs a 2xx. Only the gateway adds CORS headers.
+        if is_preflight(scope):
+            # A browser needs a 2xx. It is for the gateway, or the project's `http.cors`, to add CORS headers.
             return await Response(status_code=204)(scope, receive, send)
         answered = False
 
@@ -46,11 +47,15 @@ class RequestGuard:
         try:
             scope["state"] = {**scope.get("state", {}), "began": time.monotonic()}
             if scope["path"] not in PUBLIC_PATHS:
-                scope["state"]["caller"] = await self._authenticate(
-                    Headers(scope=scope).get("authorization", "")
-                )
-                receive = await _checked_body(scope, receive)
-                await self._emails.note(scope["app"].state.engine.db, scope["state"]["caller"], scope["path"])
+                receive = await _checked_body(scope, await sign_in(self._identify, scope, receive))
+                if PARENT_RUN in scope:
+                    _refuse_unless_for_graphs(scope)
+                else:
+                    await self._emails.note(
+                        scope["app"].state.engine.db, scope[SIGNED_IN].caller, scope["path"]
+                    )
+            # Also for a public path: a server may give a request the context of the one before it.
+            PROFILE.set(scope.get(SIGNED_IN))
             await self._app(scope, receive, reply)
         except Exception as error:
             if answered:
@@ -59,10 +64,12 @@ class RequestGuard:
                 raise RuntimeError("The response broke off.") from None
             await problems.response_for(error)(scope, receive, reply)
 
-    async def _authenticate(self, authorization: str) -> Any:
-        if self._verifier.may_block:
-            return await to_thread.run_sync(self._verifier.caller, authorization)
-        return self._verifier.caller(authorization)
+
+def _refuse_unless_for_graphs(scope: Scope) -> None:
+    """Elsewhere a write may decide an approval, or cancel one. `GET /chat/ask` is a write."""
+    path = scope["path"]
+    if not (path.startswith(_GRAPHS_MAY_WRITE) or (scope["method"] == "GET" and path != "/chat/ask")):
+        raise child_runs.cannot_decide()
 
 
 async def _checked_body(scope: Scope, receive: Receive) -> Receive:

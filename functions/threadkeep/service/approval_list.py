@@ -6,7 +6,9 @@ from threadkeep.approvals import approvers, decisions, records
 from threadkeep.approvals.records import Approval, Status
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
+from threadkeep.service import thread_search
 from threadkeep.storage.database import Statement
+from threadkeep.storage.metadata_filter import MetadataFilter
 
 _PAGE = f"""
 (%(status)s::text IS NULL OR {records.STATUS} = %(status)s)
@@ -24,9 +26,16 @@ def page(
     thread_id: str | None,
     before: int | None,
     limit: int,
+    allowed: MetadataFilter | None = None,
 ) -> tuple[list[Approval], bool]:
-    """Newest first, and whether more follow. An approver's inbox holds what others have asked of them."""
+    """Newest first, and whether more follow. An approver's inbox holds what others have asked of them.
+
+    `allowed` is a filter on the caller's own threads.
+    """
     own = Statement("owner = %(owner)s", {"owner": caller.owner})
+    if allowed:
+        hidden = thread_search.hidden(caller, allowed)
+        own = Statement(f"{own.sql} AND thread_key NOT IN ({hidden.sql})", hidden.params)
     whose = own if role == "owner" else approvers.inbox_of(caller)
     wanted = {"status": status, "thread_id": thread_id, "before": before, "limit": limit + 1}
     found, cut = records.page(backend.db, f"{whose.sql} AND {_PAGE}", **wanted, **whose.params)

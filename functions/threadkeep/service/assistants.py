@@ -12,8 +12,9 @@ from threadkeep.identity import Caller
 from threadkeep.runs import crons
 from threadkeep.runs.requests import RunRequest
 from threadkeep.service import metadata_limit
-from threadkeep.storage import page_bytes
+from threadkeep.storage import metadata_filter, page_bytes
 from threadkeep.storage.database import Database, Statement, to_json
+from threadkeep.storage.metadata_filter import MetadataFilter
 
 SortBy = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
 
@@ -107,14 +108,17 @@ class Assistants:
     def get(self, name: str) -> Assistant:
         return self._own(name) or self._stored(name)
 
-    def create(self, assistant_id: str | None, fields: Fields, *, may_exist: bool) -> Assistant:
-        assistant_id = assistant_id or str(uuid4())
+    def create(
+        self, assistant_id: str, fields: Fields, *, may_exist: bool, allowed: MetadataFilter | None = None
+    ) -> Assistant:
+        """`allowed` is a filter on the one that may exist."""
         made = not self._own(assistant_id) and self._write(_CREATE, assistant_id, fields)[0]["made"]
-        if not (made or may_exist):
+        assistant = self.get(assistant_id)
+        if not (made or (may_exist and metadata_filter.admits(self._db, allowed, assistant.metadata))):
             raise Conflict(
                 'An assistant has this id. Send "if_exists": "do_nothing" to get it.', code="assistant_exists"
             )
-        return self.get(assistant_id)
+        return assistant
 
     def update(self, name: str, fields: Fields) -> Assistant:
         params = self._params(self._changeable(name), fields)
@@ -137,21 +141,36 @@ class Assistants:
         limit: int,
         offset: int,
         select: Sequence[str] | None = None,
+        allowed: MetadataFilter | None = None,
     ) -> tuple[list[Assistant], int]:
         """A page, and the number of all that match. `name` matches any part of a name, in either case.
 
         With `select`, the long fields that it does not name are not loaded.
         """
         built_in = [{**vars(each), "created_at": "epoch", "updated_at": "epoch"} for each in self._built_in]
-        params = {**wanted.params(), "tenant": self._tenant, "built_in": to_json(built_in)}
+        condition = metadata_filter.condition(allowed)
+        matching = f"{_MATCHING} AND {condition.sql}"
+        params = {
+            **wanted.params(),
+            **condition.params,
+            "tenant": self._tenant,
+            "built_in": to_json(built_in),
+        }
         order = f"{sort_by} {'DESC' if descending else 'ASC'}, assistant_id"
         columns = [*_ALWAYS_READ, *(name for name in _LONG if not select or name in select)]
-        page = f"SELECT {', '.join(columns)} {_MATCHING} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}"
+        page = f"SELECT {', '.join(columns)} {matching} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}"
         rows, [total] = self._db.batch(
             Statement(page_bytes.limited(page), params),
-            Statement(f"SELECT count(*) {_MATCHING}", params),
+            Statement(f"SELECT count(*) {matching}", params),
         )
         return [Assistant(**row) for row in page_bytes.whole(rows)], total["count"]
+
+    def missing(self, name: str) -> NotFound:
+        graphs = ", ".join(each.graph_id for each in self._built_in)
+        return NotFound(
+            f"There is no assistant or graph {name[:200]!r}. This deployment serves: {graphs}.",
+            code="assistant_not_found",
+        )
 
     def _own(self, name: str) -> Assistant | None:
         return next((each for each in self._built_in if name in (each.graph_id, each.assistant_id)), None)
@@ -164,11 +183,7 @@ class Assistants:
         else:
             row = self._db.row(_GET, tenant=self._tenant, id=assistant_id)
         if row is None:
-            graphs = ", ".join(each.graph_id for each in self._built_in)
-            raise NotFound(
-                f"There is no assistant or graph {name[:200]!r}. This deployment serves: {graphs}.",
-                code="assistant_not_found",
-            )
+            raise self.missing(name)
         return Assistant(**row)
 
     def _changeable(self, name: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from threadkeep.engine.engine import Engine
+from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Invalid, NotFound, TooLarge, TooMany, Unavailable
 from threadkeep.identity import Caller
 from threadkeep.runs import crons, threads, users
@@ -16,7 +17,9 @@ from threadkeep.runs.requests import RunRequest
 from threadkeep.service import cron_schedule, submit
 from threadkeep.service.assistants import assistants_of
 from threadkeep.service.submit import Submission
+from threadkeep.storage import metadata_filter
 from threadkeep.storage.database import Database, Refused, Statement, to_json
+from threadkeep.storage.metadata_filter import MetadataFilter
 from threadkeep.storage.scoping import thread_key
 from threadkeep.text import digest
 
@@ -49,10 +52,22 @@ class Filter:
     thread_id: str | None = None
     enabled: bool | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    allowed: MetadataFilter | None = None
 
-    def params(self, caller: Caller) -> dict[str, Any]:
-        key = self.thread_id and thread_key(caller, self.thread_id)
-        return {**vars(self), "owner": caller.owner, "key": key, "metadata": to_json(self.metadata)}
+    def where(self, caller: Caller) -> Statement:
+        key, condition = (
+            self.thread_id and thread_key(caller, self.thread_id),
+            metadata_filter.condition(self.allowed),
+        )
+        params = {
+            "assistant_id": self.assistant_id,
+            "enabled": self.enabled,
+            "metadata": to_json(self.metadata),
+        }
+        return Statement(
+            f"{_MATCHING} AND {condition.sql}",
+            {**params, **condition.params, "owner": caller.owner, "key": key},
+        )
 
 
 def create(
@@ -69,7 +84,7 @@ def create(
     cron_id = str(UUID(digest("cron", caller.owner, idempotency_key)[:32]) if idempotency_key else uuid4())
     now = db.rows("SELECT now()")[0]["now"]
     blank = Cron(cron_id, caller, key, thread_id, assistant_id, now, now, now)
-    cron = _checked(engine, blank, edit(blank))
+    cron = _checked(engine, blank, _on_behalf_of(caller, edit(blank)))
     room = {"owner": caller.owner, "id": cron_id, "key": key, "most": MAX_PER_USER}
     try:
         db.batch(users.noting(caller), Statement(_MAY_ADD, room), *crons.inserting(cron))
@@ -92,7 +107,9 @@ def update(engine: Engine, caller: Caller, cron_id: str, edit: Edit) -> Cron:
     while True:
         stored = get(engine.db, caller, cron_id)
         if caller.operator:
-            cron = _checked(engine, stored, replace(edit(stored), caller=caller, updated_at=stored.now))
+            cron = _checked(
+                engine, stored, _on_behalf_of(caller, replace(edit(stored), updated_at=stored.now))
+            )
         else:
             cron = replace(stored, enabled=False, next_run_date=None, updated_at=stored.now)
         with contextlib.suppress(Refused):
@@ -104,7 +121,11 @@ def update(engine: Engine, caller: Caller, cron_id: str, edit: Edit) -> Cron:
 def get(db: Database, caller: Caller, cron_id: str) -> Cron:
     for cron in crons.select(db, _MINE, owner=caller.owner, id=cron_id):
         return cron
-    raise NotFound("You have no cron with this id.", code="cron_not_found")
+    raise missing()
+
+
+def missing() -> NotFound:
+    return NotFound("You have no cron with this id.", code="cron_not_found")
 
 
 def delete(db: Database, caller: Caller, cron_id: str) -> None:
@@ -124,16 +145,14 @@ def search(
     offset: int,
 ) -> list[Cron]:
     order = f"crons.{sort_by} {'DESC' if descending else 'ASC'} NULLS LAST, crons.cron_id"
-    return crons.select(
-        db, f"{_MATCHING} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", **wanted.params(caller)
-    )
+    where = wanted.where(caller)
+    return crons.select(db, f"{where.sql} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", **where.params)
 
 
 def count(db: Database, caller: Caller, wanted: Filter) -> int:
+    where = wanted.where(caller)
     return int(
-        db.rows(f"SELECT count(*) FROM threadkeep.crons WHERE {_MATCHING}", **wanted.params(caller))[0][
-            "count"
-        ]
+        db.rows(f"SELECT count(*) FROM threadkeep.crons WHERE {where.sql}", **where.params)[0]["count"]
     )
 
 
@@ -162,6 +181,13 @@ def submission(engine: Engine, cron: Cron) -> Submission:
 
 def tick_after_now(cron: Cron) -> datetime | None:
     return _unless_over(cron, cron_schedule.next_tick(cron.schedule, cron.timezone, cron.now))
+
+
+def _on_behalf_of(caller: Caller, cron: Cron) -> Cron:
+    profile = profile_of(caller).fields
+    return replace(
+        cron, caller=caller, request={**cron.request, "profile": profile} if profile else cron.request
+    )
 
 
 def _unless_over(cron: Cron, tick: datetime) -> datetime | None:

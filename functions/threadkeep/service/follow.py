@@ -50,6 +50,8 @@ class Follower(ABC, Generic[T]):
     streams = False
     # Errors after which the next look simply tries again.
     outlasts: tuple[type[Exception], ...] = ()
+    # A node that waits lends its own run's slot, which may be the user's last.
+    has_slot = False
 
     def __init__(self, engine: Engine, caller: Caller, run: Accepted, until: float) -> None:
         self.engine, self.caller, self.run, self.until = engine, caller, run, until
@@ -120,7 +122,7 @@ class Follower(ABC, Generic[T]):
         capped = (
             pending.background and self.engine.settings.active_runs_per_user and self.engine.waker.delivers
         )
-        return bool(capped) and (pending.run_due_in or 0) > -_SLOT_WAIT_SECONDS
+        return bool(capped) and not self.has_slot and (pending.run_due_in or 0) > -_SLOT_WAIT_SECONDS
 
     def _move_on(self) -> bool:
         """Whether it changed anything."""

@@ -10,6 +10,7 @@ from uuid import uuid4
 from threadkeep.approvals import decisions, pauses
 from threadkeep.approvals.decisions import Answer
 from threadkeep.engine.engine import Engine
+from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.identity import Caller, needs_operator
 from threadkeep.runs import delayed_runs, lifecycle, stateless, threads, transaction
@@ -45,6 +46,8 @@ class Submission:
     if_pending: IfPending = "supersede"
     create_thread: bool = False
     keep_thread: bool = False
+    # Metadata for a thread that this run creates.
+    labels: dict[str, Any] | None = None
     idempotency: Idempotency | None = None
     # Whether the caller stays, and so executes the run.
     attended: bool = True
@@ -170,6 +173,8 @@ def _changes(engine: Engine, key: str, asked: Submission, run_id: str) -> Iterat
     request = asked.whole_request
     if asked.cancels_approvals:
         request = {**request, "if_pending": asked.if_pending}
+    if profile := profile_of(asked.caller).fields:
+        request = {**request, "profile": profile}
     run = NewRun(run_id, request, asked.idempotency, background=not asked.attended)
     per_minute, only_if_idle = (
         0 if asked.tick else engine.settings.runs_per_minute,
@@ -180,6 +185,8 @@ def _changes(engine: Engine, key: str, asked: Submission, run_id: str) -> Iterat
     )
     if asked.tick:
         yield from asked.tick(run_id, key)
+    if asked.labels:
+        yield threads.labelling(key, asked.labels)
     if asked.assistant:
         yield threads.labelling(key, {"assistant_id": asked.assistant.assistant_id})
     if mode := asked.cancels_runs:

@@ -1,7 +1,5 @@
 """Copies a thread's checkpoints to a new thread. Its runs, approvals and ledger rows stay with the original."""
 
-from uuid import uuid4
-
 from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
@@ -54,9 +52,8 @@ _WHY_NOT = {
 }
 
 
-def copy_thread(backend: Backend, caller: Caller, thread_id: str) -> str:
-    """Returns the copy's id."""
-    copy_id, old = str(uuid4()), thread_key(caller, thread_id)
+def copy_thread(backend: Backend, caller: Caller, thread_id: str, copy_id: str) -> None:
+    old = thread_key(caller, thread_id)
     params = {"old": old, "new": thread_key(caller, copy_id), "thread_id": copy_id}
     steps = (_CHECK, _THREAD, _COPIED, _CHECKPOINTS, _BLOBS, _WRITES)
     done = Statement(_COPY, params)
@@ -68,4 +65,3 @@ def copy_thread(backend: Backend, caller: Caller, thread_id: str) -> str:
         if refusal.reason not in _WHY_NOT:
             raise threads.missing(thread_id) from None
         raise Conflict(_WHY_NOT[refusal.reason], code=refusal.reason) from None
-    return copy_id

@@ -7,8 +7,9 @@ from threadkeep.identity import Caller
 from threadkeep.runs import threads
 from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.service import metadata_limit
-from threadkeep.storage import page_bytes
+from threadkeep.storage import metadata_filter, page_bytes
 from threadkeep.storage.database import Database, Row, Statement, to_json
+from threadkeep.storage.metadata_filter import MetadataFilter
 from threadkeep.storage.scoping import thread_key
 
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
@@ -30,7 +31,8 @@ END"""
 _NARROWED = {"busy": f"EXISTS ({_OPEN})", "interrupted": _PAUSED}
 
 _BRIEF = f"thread_key, thread_id, graph_id, created_at, updated_at, {_STATUS} AS status"
-_COLUMNS = f"{_BRIEF}, metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id)) AS metadata"
+_METADATA = "metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id))"
+_COLUMNS = f"{_BRIEF}, {_METADATA} AS metadata"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Filter:
     metadata: dict[str, Any] = field(default_factory=dict)
     status: ThreadStatus | None = None
     ids: list[str] | None = None
+    allowed: MetadataFilter | None = None
 
     def where(self, caller: Caller) -> Statement:
         labels = dict(self.metadata)
@@ -52,6 +55,10 @@ class Filter:
         if self.ids is not None:
             params["keys"] = [thread_key(caller, each) for each in self.ids]
             tests.append("thread_key = ANY(%(keys)s)")
+        if self.allowed:
+            condition = metadata_filter.condition(self.allowed, _METADATA)
+            params |= condition.params
+            tests.append(condition.sql)
         if self.status:
             tests += [_NARROWED.get(self.status, "true"), f"{_STATUS} = %(status)s"]
         return Statement(" AND ".join(tests), params)
@@ -97,3 +104,18 @@ def count(db: Database, caller: Caller, wanted: Filter) -> int:
     return int(
         db.rows(f"SELECT count(*) FROM threadkeep.threads t WHERE {where.sql}", **where.params)[0]["count"]
     )
+
+
+def hidden(caller: Caller, allowed: MetadataFilter) -> Statement:
+    """A query for the keys of the caller's threads that a filter does not let them reach. It ends in its WHERE."""
+    condition = metadata_filter.condition(allowed, _METADATA)
+    sql = f"SELECT thread_key FROM threadkeep.threads WHERE owner = %(owner)s AND NOT {condition.sql}"
+    return Statement(sql, {"owner": caller.owner, **condition.params})
+
+
+def is_hidden(db: Database, caller: Caller, allowed: MetadataFilter, thread_id: str | None) -> bool:
+    """With no `thread_id`, whether any of the caller's threads is."""
+    found = hidden(caller, allowed)
+    which = "NOT temporary" if thread_id is None else "thread_key = %(key)s"
+    key = thread_id and thread_key(caller, thread_id)
+    return bool(db.rows(f"{found.sql} AND {which} LIMIT 1", **found.params, key=key))

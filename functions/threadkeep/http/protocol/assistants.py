@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal, cast
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import Field
@@ -13,14 +13,16 @@ from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.graphs import describe
 from threadkeep.graphs.factories import Graph
-from threadkeep.http.parameters import TheCaller, TheEngine, require_operator
+from threadkeep.http.access import Access, tags_in
+from threadkeep.http.parameters import TheAccess, TheCaller, TheEngine, require_operator
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Body, Config, Json, Offset, PageSize, selected, unsupported
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
 from threadkeep.service.assistants import Assistant, Assistants, Fields, SortBy, assistants_of
-from threadkeep.service.config_policy import admitted, refuse_secrets
+from threadkeep.service.config_policy import admitted
 from threadkeep.service.state_read import ThreadState
+from threadkeep.storage.metadata_filter import MetadataFilter
 from threadkeep.text import scrub
 
 router = APIRouter(prefix="/assistants", tags=["assistants"], responses=documented(404))
@@ -67,13 +69,17 @@ class AssistantChange(Body):
     context: Json | None = None
     metadata: Json = Field({}, description="Merged into the assistant's.")
 
-    def checked(self, engine: Engine) -> Fields:
+    def for_handlers(self) -> Json:
+        return self.model_dump(
+            include={"graph_id", "name", "config", "context", "metadata"}, exclude_none=True
+        )
+
+    def checked(self, engine: Engine, metadata: Json) -> Fields:
         if self.graph_id is not None:
             engine.graphs.require(self.graph_id)
-        refuse_secrets(self.metadata, "metadata")
         config = self.config.stored() if self.config else None
         context = self.context and admitted(self.context, "context")
-        return Fields(self.graph_id, self.name, self.description, config, context, self.metadata)
+        return Fields(self.graph_id, self.name, self.description, config, context, metadata)
 
 
 class NewAssistant(AssistantChange):
@@ -103,11 +109,25 @@ def _assistants(engine: TheEngine, caller: TheCaller) -> Assistants:
 TheAssistants = Annotated[Assistants, Depends(_assistants)]
 
 
-def _assistant(assistant_id: str, assistants: TheAssistants) -> Assistant:
+def _named(assistant_id: str, assistants: TheAssistants) -> Assistant:
     return assistants.get(scrub(assistant_id))
 
 
-TheAssistant = Annotated[Assistant, Depends(_assistant)]
+Named = Annotated[Assistant, Depends(_named)]
+
+
+def _readable(assistant: Named, access: TheAccess) -> Assistant:
+    access.to_assistant("read", assistant)
+    return assistant
+
+
+TheAssistant = Annotated[Assistant, Depends(_readable)]
+
+
+def _allowed(access: Access, body: AssistantCount, limit: int = 0, offset: int = 0) -> MetadataFilter | None:
+    """A handler may add to the metadata that is searched for."""
+    value = {"graph_id": body.graph_id, "metadata": body.metadata, "limit": limit, "offset": offset}
+    return access.ask("assistants", "search", value)
 
 
 def _view(assistant: Assistant) -> AssistantView:
@@ -116,19 +136,22 @@ def _view(assistant: Assistant) -> AssistantView:
 
 @router.post("", responses=_WRITES)
 def create_assistant(
-    body: NewAssistant, assistants: TheAssistants, engine: TheEngine, caller: TheCaller
+    body: NewAssistant, assistants: TheAssistants, engine: TheEngine, access: TheAccess
 ) -> AssistantView:
-    require_operator(engine, caller, "Creating an assistant")
-    assistant_id = str(body.assistant_id) if body.assistant_id else None
-    return _view(
-        assistants.create(assistant_id, body.checked(engine), may_exist=body.if_exists == "do_nothing")
-    )
+    require_operator(engine, access.caller, "Creating an assistant")
+    assistant_id = body.assistant_id or uuid4()
+    value = {**body.for_handlers(), "assistant_id": assistant_id, "if_exists": body.if_exists}
+    allowed = access.ask("assistants", "create", value)
+    fields = body.checked(engine, tags_in(value))
+    may_exist = body.if_exists == "do_nothing"
+    return _view(assistants.create(str(assistant_id), fields, may_exist=may_exist, allowed=allowed))
 
 
 @router.post("/search")
 def search_assistants(
-    body: AssistantSearch, assistants: TheAssistants, response: Response
+    body: AssistantSearch, assistants: TheAssistants, access: TheAccess, response: Response
 ) -> list[AssistantView]:
+    allowed = _allowed(access, body, body.limit, body.offset)
     found, total = assistants.search(
         Fields(body.graph_id, body.name, metadata=body.metadata),
         sort_by=body.sort_by,
@@ -136,6 +159,7 @@ def search_assistants(
         limit=body.limit,
         offset=body.offset,
         select=body.select,
+        allowed=allowed,
     )
     response.headers["X-Pagination-Total"] = str(total)
     if body.offset + body.limit < total:
@@ -144,9 +168,10 @@ def search_assistants(
 
 
 @router.post("/count")
-def count_assistants(body: AssistantCount, assistants: TheAssistants) -> int:
+def count_assistants(body: AssistantCount, assistants: TheAssistants, access: TheAccess) -> int:
+    allowed = _allowed(access, body)
     wanted = Fields(body.graph_id, body.name, metadata=body.metadata)
-    return assistants.search(wanted, sort_by="name", descending=False, limit=0, offset=0)[1]
+    return assistants.search(wanted, sort_by="name", descending=False, limit=0, offset=0, allowed=allowed)[1]
 
 
 @router.get("/{assistant_id}")
@@ -156,25 +181,27 @@ def get_assistant(assistant: TheAssistant) -> AssistantView:
 
 @router.patch("/{assistant_id}", responses=_WRITES)
 def update_assistant(
-    assistant: TheAssistant,
+    assistant: Named,
     body: AssistantChange,
     assistants: TheAssistants,
     engine: TheEngine,
-    caller: TheCaller,
+    access: TheAccess,
 ) -> AssistantView:
-    require_operator(engine, caller, "Changing an assistant")
-    return _view(assistants.update(assistant.assistant_id, body.checked(engine)))
+    require_operator(engine, access.caller, "Changing an assistant")
+    metadata = tags_in(access.to_assistant("update", assistant, **body.for_handlers()))
+    return _view(assistants.update(assistant.assistant_id, body.checked(engine, metadata)))
 
 
 @router.delete("/{assistant_id}", status_code=204, responses=_WRITES)
 def delete_assistant(
-    assistant: TheAssistant,
+    assistant: Named,
     assistants: TheAssistants,
     engine: TheEngine,
-    caller: TheCaller,
+    access: TheAccess,
     delete_threads: Annotated[bool, Query(include_in_schema=False)] = False,
 ) -> None:
-    require_operator(engine, caller, "Deleting an assistant")
+    require_operator(engine, access.caller, "Deleting an assistant")
+    access.to_assistant("delete", assistant)
     if delete_threads:
         raise unsupported("`delete_threads`", "Threads belong to their users.")
     assistants.delete(assistant.assistant_id)

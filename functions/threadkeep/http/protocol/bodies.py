@@ -7,7 +7,7 @@ from fastapi import Depends, Path, Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from threadkeep.errors import Invalid
-from threadkeep.http.parameters import TheCaller, TheEngine
+from threadkeep.http.parameters import TheAccess
 from threadkeep.runs import threads
 from threadkeep.service.config_policy import admitted
 from threadkeep.service.state_read import CheckpointAddress, ThreadState
@@ -81,11 +81,19 @@ async def _thread_id(thread_id: Annotated[str, Path(examples=["用户-小张"])]
 ThreadInPath = Annotated[str, Depends(_thread_id)]
 
 
-def _state(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller) -> ThreadState:
-    return ThreadState(engine, threads.find(engine.db, caller, thread_id), caller)
+def thread_state(action: str) -> Any:
+    """The thread in the path, if the caller may do this to it."""
+
+    def find(thread_id: ThreadInPath, access: TheAccess) -> ThreadState:
+        access.to_thread(action, thread_id, metadata={})
+        return ThreadState(
+            access.engine, threads.find(access.engine.db, access.caller, thread_id), access.caller
+        )
+
+    return Depends(find)
 
 
-TheState = Annotated[ThreadState, Depends(_state)]
+TheState = Annotated[ThreadState, thread_state("read")]
 
 
 def selected(record: Mapping[str, Any], names: Iterable[str] | None) -> Any:

@@ -9,10 +9,11 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
 from threadkeep import reply_size
-from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound
+from threadkeep.http.access import Access, as_uuid, tags_in
 from threadkeep.http.parameters import (
     IdempotencyKey,
+    TheAccess,
     TheCaller,
     TheEngine,
     ThreadId,
@@ -31,7 +32,6 @@ from threadkeep.http.protocol.bodies import (
     unsupported,
 )
 from threadkeep.http.protocol.run_request import Nodes, RunBody, StreamMode
-from threadkeep.identity import Caller
 from threadkeep.runs.crons import Cron
 from threadkeep.service import crons
 from threadkeep.service.assistants import assistants_of
@@ -112,6 +112,15 @@ class CronChanges(Body):
             body.model_fields_set.add("end_time")
         return body
 
+    def for_handlers(self) -> Json:
+        payload = self.model_dump(mode="json", exclude_unset=True, exclude=_OWN)
+        return {
+            "payload": payload,
+            "schedule": self.schedule,
+            "end_time": self.end_time,
+            "metadata": {**self.metadata},
+        }
+
     def applied_to(self, cron: Cron) -> Cron:
         if cron.thread_id and self.on_run_completed == "delete":
             raise unsupported("`on_run_completed` on a thread", "Create a cron with no thread.")
@@ -148,14 +157,19 @@ class CronCount(Body):
     enabled: bool | None = None
     metadata: Json = {}
 
-    def wanted(self, engine: Engine, caller: Caller) -> Filter:
+    def wanted(self, access: Access, limit: int = 0, offset: int = 0) -> Filter:
+        engine, caller = access.engine, access.caller
         try:
             assistant_id = (
                 self.assistant_id and assistants_of(engine, caller).get(self.assistant_id).assistant_id
             )
         except NotFound:
             assistant_id = _NO_ASSISTANT
-        return Filter(assistant_id or None, self.thread_id, self.enabled, self.metadata)
+        ids = {"assistant_id": as_uuid(assistant_id), "thread_id": as_uuid(self.thread_id)}
+        allowed = access.ask(
+            "crons", "search", {**ids, "metadata": self.metadata, "limit": limit, "offset": offset}
+        )
+        return Filter(assistant_id or None, self.thread_id, self.enabled, self.metadata, allowed)
 
 
 class CronSearch(CronCount):
@@ -179,38 +193,50 @@ async def _cron_id(cron_id: str) -> str:
 CronInPath = Annotated[str, Depends(_cron_id)]
 
 
-def _create(
-    engine: Engine, caller: Caller, thread_id: str | None, body: NewCron, key: str | None
-) -> CronView:
+def _reached(access: Access, action: str, cron_id: str, **more: Any) -> Json:
+    """The value, as the project's handlers have left it."""
+    value = {"cron_id": as_uuid(cron_id), **more}
+    if not access.handlers:
+        return value
+    stored = crons.get(access.engine.db, access.caller, cron_id)
+    return access.to_record("crons", action, value, stored.metadata, crons.missing())
+
+
+def _create(access: Access, thread_id: str | None, body: NewCron, key: str | None) -> CronView:
+    engine, caller = access.engine, access.caller
     require_operator(engine, caller, "Creating a cron")
+    value = {**body.for_handlers(), "cron_id": None, "thread_id": as_uuid(thread_id), "user_id": caller.user}
+    access.ask("crons", "create", value)
+    body.metadata = tags_in(value)
+    if access.handlers:
+        access.to_use(assistants_of(engine, caller).get(body.assistant_id))
+    if thread_id:
+        access.to_thread("read", thread_id)
     return _view(crons.create(engine, caller, thread_id, body.assistant_id, body.applied_to, key))
 
 
 @router.post("/runs/crons", responses=documented(403, 429))
-def create_cron(
-    body: NewCron, engine: TheEngine, caller: TheCaller, idempotency_key: IdempotencyKey = None
-) -> CronView:
+def create_cron(body: NewCron, access: TheAccess, idempotency_key: IdempotencyKey = None) -> CronView:
     """Each tick runs on a new thread."""
-    return _create(engine, caller, None, body, idempotency_key)
+    return _create(access, None, body, idempotency_key)
 
 
 @router.post("/threads/{thread_id}/runs/crons", responses=documented(403, 429))
 def create_cron_for_thread(
     thread_id: ThreadInPath,
     body: NewCron,
-    engine: TheEngine,
-    caller: TheCaller,
+    access: TheAccess,
     idempotency_key: IdempotencyKey = None,
 ) -> CronView:
-    return _create(engine, caller, thread_id, body, idempotency_key)
+    return _create(access, thread_id, body, idempotency_key)
 
 
 @router.post("/runs/crons/search")
-def search_crons(body: CronSearch, engine: TheEngine, caller: TheCaller) -> list[CronView]:
+def search_crons(body: CronSearch, engine: TheEngine, caller: TheCaller, access: TheAccess) -> list[CronView]:
     page = crons.search(
         engine.db,
         caller,
-        body.wanted(engine, caller),
+        body.wanted(access, body.limit, body.offset),
         sort_by=body.sort_by,
         descending=body.sort_order == "desc",
         limit=body.limit,
@@ -220,23 +246,28 @@ def search_crons(body: CronSearch, engine: TheEngine, caller: TheCaller) -> list
 
 
 @router.post("/runs/crons/count")
-def count_crons(body: CronCount, engine: TheEngine, caller: TheCaller) -> int:
-    return crons.count(engine.db, caller, body.wanted(engine, caller))
+def count_crons(body: CronCount, engine: TheEngine, caller: TheCaller, access: TheAccess) -> int:
+    return crons.count(engine.db, caller, body.wanted(access))
 
 
 @router.get("/runs/crons/{cron_id}")
-def get_cron(cron_id: CronInPath, engine: TheEngine, caller: TheCaller) -> CronView:
+def get_cron(cron_id: CronInPath, engine: TheEngine, caller: TheCaller, access: TheAccess) -> CronView:
+    _reached(access, "read", cron_id)
     return _view(crons.get(engine.db, caller, cron_id))
 
 
 @router.patch("/runs/crons/{cron_id}", responses=documented(403))
-def update_cron(cron_id: CronInPath, body: CronChanges, engine: TheEngine, caller: TheCaller) -> CronView:
+def update_cron(
+    cron_id: CronInPath, body: CronChanges, engine: TheEngine, caller: TheCaller, access: TheAccess
+) -> CronView:
     """Its owner can always disable it. Any other change needs an operator."""
     if body.enabled or body.model_fields_set != {"enabled"}:
         require_operator(engine, caller, "Changing a cron")
+    body.metadata = tags_in(_reached(access, "update", cron_id, **body.for_handlers()))
     return _view(crons.update(engine, caller, cron_id, body.applied_to))
 
 
 @router.delete("/runs/crons/{cron_id}", status_code=204, response_class=Response)
-def delete_cron(cron_id: CronInPath, engine: TheEngine, caller: TheCaller) -> None:
+def delete_cron(cron_id: CronInPath, engine: TheEngine, caller: TheCaller, access: TheAccess) -> None:
+    _reached(access, "delete", cron_id)
     crons.delete(engine.db, caller, cron_id)

@@ -14,11 +14,13 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from threadkeep import reply_size
+from threadkeep.authoring.context import RunContext
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound, Unavailable
 from threadkeep.graphs.client_json import as_text
+from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.identity import Caller
-from threadkeep.runs import stateless
+from threadkeep.runs import stateless, waits
 from threadkeep.runs.events import MAX_BYTES, Event
 from threadkeep.service import follow, run_output, run_read
 from threadkeep.service.cancel import cancel_turn
@@ -67,6 +69,11 @@ class Responder:
         self._until = self.engine.deadline - _LAST_WORD_SECONDS
         if self._buffered:
             self._until = follow.wait_until(self.engine, self._began)
+        self._parent: RunContext | None = self.request.scope.get(PARENT_RUN)
+        self._wait_id: str | None = None
+        if self._parent:
+            # If its function runs out of time first, the node runs again, and comes back to this run.
+            self._until = math.inf
         self.complete = False
         segment = quote(self.run.thread_id, safe="")
         segment = segment if segment.strip(".") else segment.replace(".", "%2E")
@@ -74,7 +81,7 @@ class Responder:
 
     async def result(self, *, wanted: bool = True) -> Response:
         """The run's values, or a redirect to where the waiting goes on. Unless `wanted`, 204 for the values."""
-        self._follower = RunFollower(self.engine, self.caller, self.run, self._until)
+        await self._follow(None)
         gone = False
         try:
             async for _ in _looks(self._follower):
@@ -100,7 +107,7 @@ class Responder:
 
     async def stream(self, after: int | None, modes: Collection[str] = (), query: str = "") -> Response:
         """The events after an id, or from the start; only those of `modes`, if any are given."""
-        self._follower = RunFollower(self.engine, self.caller, self.run, self._until, after or 0)
+        await self._follow(after or 0)
         metadata = Event("metadata", as_text({"run_id": self.run.run_id, "attempt": 1}), 0)
         opening = [metadata] if after is None else []
         location = f"{self.path}/stream{query}"
@@ -114,6 +121,15 @@ class Responder:
             await self.leave(disconnected=False)
         location = location if self.complete else UNREAD + location
         return Response(body, media_type=EVENT_STREAM, headers=self._headers(location))
+
+    async def _follow(self, after: int | None) -> None:
+        if self._parent:
+            awaited = self.run.run_id, self.run.thread_key
+            self._wait_id = await to_thread.run_sync(
+                waits.begin, self.engine.db, self._parent.fence, *awaited
+            )
+        self._follower = RunFollower(self.engine, self.caller, self.run, self._until, after)
+        self._follower.has_slot = self._parent is not None
 
     async def _live(self, opening: list[Event], modes: Collection[str]) -> AsyncIterator[bytes]:
         yield _framed(opening, modes)
@@ -148,6 +164,8 @@ class Responder:
     async def leave(self, *, disconnected: bool) -> None:
         def leave() -> None:
             with contextlib.suppress(Unavailable, NotFound):
+                if self._wait_id:
+                    waits.end(self.engine.db, self._wait_id)
                 if disconnected and self.cancel_on_disconnect:
                     run = run_read.read(self.engine.db, self.caller, self.run.run_id)
                     if not run.ended:

@@ -1,7 +1,7 @@
 """/runs and /threads/{thread_id}/runs: start, follow, list and cancel."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
@@ -14,18 +14,21 @@ from typing_extensions import TypedDict
 from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid, NotFound
-from threadkeep.http.parameters import IdempotencyKey, TheCaller, TheEngine, known_id
+from threadkeep.http.access import as_uuid
+from threadkeep.http.parameters import IdempotencyKey, TheAccess, TheCaller, TheEngine, known_id
 from threadkeep.http.problems import documented
-from threadkeep.http.protocol.bodies import Json, PageLimit, TheState, ThreadInPath, selected, unsupported
+from threadkeep.http.protocol.bodies import Json, PageLimit, ThreadInPath, selected, thread_state, unsupported
 from threadkeep.http.protocol.run_request import RunBody, StreamMode, stream_modes
 from threadkeep.http.protocol.run_responses import EVENT_STREAM, UNREAD, Responder, received_at
+from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.identity import Caller
 from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.runs.requests import Idempotency
-from threadkeep.service import assistants, follow, run_read
+from threadkeep.service import assistants, child_runs, follow, run_read
 from threadkeep.service.assistants import assistants_of
 from threadkeep.service.cancel import cancel_turn
 from threadkeep.service.run_read import Run, RunStatus
+from threadkeep.service.state_read import ThreadState
 from threadkeep.service.submit import Accepted, Submission, submit
 
 router = APIRouter(tags=["runs"], responses=documented(404))
@@ -104,6 +107,7 @@ class Starter:
     request: Request
     engine: TheEngine
     caller: TheCaller
+    access: TheAccess
     idempotency_key: IdempotencyKey = None
 
     def create(self, thread_id: str | None, response: Response) -> RunView:
@@ -138,6 +142,13 @@ class Starter:
             after_seconds=body.after_seconds,
             received_at=received_at(self.request),
         )
+        if headers := self.request.app.state.configurable_headers:
+            submission = replace(
+                submission, request=headers.added_to(submission.request, self.request.headers)
+            )
+        submission = self.access.to_run(submission)
+        if parent := self.request.scope.get(PARENT_RUN):
+            submission = child_runs.limited(parent, submission)
         return Responder(
             engine,
             caller,
@@ -182,8 +193,14 @@ async def stream_stateless_run(starter: Starting) -> Response:
     return await starter.stream(None)
 
 
-def _any_run(run_id: str, engine: TheEngine, caller: TheCaller) -> Run:
-    return run_read.read(engine.db, caller, known_id(run_id, "run"))
+def _any_run(run_id: str, request: Request, access: TheAccess) -> Run:
+    run = run_read.read(access.engine.db, access.caller, known_id(run_id, "run"))
+    if request.method == "GET":
+        access.to_thread("read", run.thread_id, run_id=as_uuid(run.run_id))
+    else:
+        action = request.query_params.get("action", "interrupt")
+        access.to_thread("update", run.thread_id, action=action, metadata={"run_ids": [as_uuid(run.run_id)]})
+    return run
 
 
 AnyRun = Annotated[Run, Depends(_any_run)]
@@ -205,7 +222,7 @@ def _responder(engine: Engine, caller: Caller, request: Request, run: Run, cance
 
 @router.get(RUNS)
 def list_runs(
-    stored: TheState,
+    stored: Annotated[ThreadState, thread_state("search")],
     caller: TheCaller,
     limit: PageLimit = 10,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, cast
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from langgraph.types import StateUpdate
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
@@ -11,9 +11,19 @@ from typing_extensions import TypedDict
 from threadkeep.errors import Invalid
 from threadkeep.http.parameters import Began, FreeText, TheCaller, require_operator
 from threadkeep.http.problems import documented
-from threadkeep.http.protocol.bodies import Body, CheckpointRef, Json, PageLimit, PageSize, TheState, place_of
-from threadkeep.service import follow, state_update
-from threadkeep.service.state_read import HEAD, State
+from threadkeep.http.protocol.bodies import (
+    Body,
+    CheckpointRef,
+    Json,
+    PageLimit,
+    PageSize,
+    TheState,
+    place_of,
+    thread_state,
+)
+from threadkeep.http.sign_in import PARENT_RUN
+from threadkeep.service import child_runs, follow, state_update
+from threadkeep.service.state_read import HEAD, State, ThreadState
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["state"], responses=documented(404))
 
@@ -127,9 +137,16 @@ def get_state_at(
 
 
 @router.post("/state", responses=documented(403, 409))
-def update_state(stored: TheState, body: StateChange, caller: TheCaller) -> Changed:
+def update_state(
+    stored: Annotated[ThreadState, thread_state("update")],
+    body: StateChange,
+    caller: TheCaller,
+    request: Request,
+) -> Changed:
     """Writes a new checkpoint, which becomes the head. Run with no input to go on from it."""
     require_operator(stored.engine, caller, "Updating a thread's state")
+    if parent := request.scope.get(PARENT_RUN):
+        child_runs.refuse_if_paused(parent, stored.thread.key)
     place = place_of(body.checkpoint, body.checkpoint_id)
     written = state_update.update(stored, place, [[StateUpdate(body.values, body.as_node)]])
     checkpoint = cast(Checkpoint, written)

@@ -1,14 +1,16 @@
 """/store: the caller's own Store items. Memories and the tenant's `shared` namespace are out of its reach."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from threadkeep import reply_size
-from threadkeep.http.parameters import FreeText, TheCaller, TheEngine, require_operator
+from threadkeep.http.access import Access
+from threadkeep.http.parameters import FreeText, TheAccess, TheCaller, TheEngine, require_operator
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Body, Json, Offset, PageSize
 from threadkeep.storage.store import ScopedStore
@@ -73,36 +75,55 @@ async def _store(engine: TheEngine, caller: TheCaller) -> ScopedStore:
 TheStore = Annotated[ScopedStore, Depends(_store)]
 
 
+def _asked(access: Access, action: str, namespace: Sequence[str], **more: Any) -> Json:
+    """The request, as the project's handlers have left it. They often put the user's id in front of the namespace."""
+    value = {"namespace": tuple(namespace), **more}
+    allowed = access.ask("store", action, value)
+    # As on LangGraph's server, a filter applies to a search alone, and tests the items' values.
+    if allowed and action == "search":
+        value["filter"] = {**(value["filter"] or {}), **allowed}
+    return {**value, "namespace": tuple(value["namespace"] or ())}
+
+
 @router.put("/items", status_code=204, responses=documented(403))
-def put_item(body: NewItem, store: TheStore, engine: TheEngine, caller: TheCaller) -> None:
-    require_operator(engine, caller, "Writing to the Store")
-    store.put(tuple(body.namespace), body.key, body.value, body.index, ttl=body.ttl)
+def put_item(body: NewItem, store: TheStore, access: TheAccess) -> None:
+    require_operator(access.engine, access.caller, "Writing to the Store")
+    asked = _asked(access, "put", **body.model_dump())
+    store.put(asked["namespace"], asked["key"], asked["value"], asked["index"], ttl=asked["ttl"])
 
 
 @router.get("/items")
 def get_item(
     key: FreeText,
     store: TheStore,
+    access: TheAccess,
     namespace: Annotated[FreeText, Query(description="Its labels, joined by dots.")] = "",
     refresh_ttl: bool = True,
 ) -> ItemView | None:
     """Null if there is none, as the SDKs expect."""
-    item = store.get(tuple(namespace.split(".")) if namespace else (), key, refresh_ttl=refresh_ttl)
+    asked = _asked(access, "get", namespace.split(".") if namespace else (), key=key)
+    item = store.get(asked["namespace"], asked["key"], refresh_ttl=refresh_ttl)
     return cast(ItemView, item.dict()) if item else None
 
 
 @router.delete("/items", status_code=204, responses=documented(403))
-def delete_item(body: ItemName, store: TheStore, engine: TheEngine, caller: TheCaller) -> None:
-    require_operator(engine, caller, "Deleting from the Store")
-    store.delete(tuple(body.namespace), body.key)
+def delete_item(body: ItemName, store: TheStore, access: TheAccess) -> None:
+    require_operator(access.engine, access.caller, "Deleting from the Store")
+    asked = _asked(access, "delete", **body.model_dump())
+    store.delete(asked["namespace"], asked["key"])
 
 
 @router.post("/items/search")
-def search_items(body: ItemSearch, store: TheStore) -> Items:
-    found = store.search(tuple(body.namespace_prefix), **body.model_dump(exclude={"namespace_prefix"}))
+def search_items(body: ItemSearch, store: TheStore, access: TheAccess) -> Items:
+    options = body.model_dump(exclude={"namespace_prefix"})
+    asked = _asked(access, "search", body.namespace_prefix, **options)
+    found = store.search(asked["namespace"], **{name: asked[name] for name in options})
     return {"items": reply_size.whole_page((each.dict() for each in found), len(found))}
 
 
 @router.post("/namespaces")
-def list_namespaces(body: NamespaceSearch, store: TheStore) -> Namespaces:
-    return {"namespaces": [list(each) for each in store.list_namespaces(**body.model_dump())]}
+def list_namespaces(body: NamespaceSearch, store: TheStore, access: TheAccess) -> Namespaces:
+    options = body.model_dump(exclude={"prefix"})
+    asked = _asked(access, "list_namespaces", body.prefix, **options)
+    found = store.list_namespaces(prefix=asked["namespace"], **{name: asked[name] for name in options})
+    return {"namespaces": [list(each) for each in found]}

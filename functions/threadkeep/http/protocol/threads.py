@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from fastapi import APIRouter, Header, Query, Response
 from langgraph.types import StateUpdate
@@ -14,16 +14,25 @@ from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.run_config import as_command
 from threadkeep.errors import Invalid
-from threadkeep.http.parameters import TheCaller, TheEngine, ThreadId, require_operator
+from threadkeep.graphs.client_json import as_json
+from threadkeep.http.access import Access, tags_in
+from threadkeep.http.parameters import (
+    IdempotencyKey,
+    TheAccess,
+    TheCaller,
+    TheEngine,
+    ThreadId,
+    require_operator,
+)
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import (
     Body,
     Json,
     Offset,
     PageSize,
-    TheState,
     ThreadInPath,
     selected,
+    thread_state,
     unsupported,
 )
 from threadkeep.http.protocol.run_request import Command
@@ -31,12 +40,12 @@ from threadkeep.identity import Caller
 from threadkeep.runs import threads
 from threadkeep.runs.threads import Thread
 from threadkeep.service import follow, state_update, thread_create, thread_search
-from threadkeep.service.config_policy import refuse_secrets
 from threadkeep.service.state_read import HEAD, ThreadState
 from threadkeep.service.thread_copy import copy_thread
 from threadkeep.service.thread_search import Filter, SortBy, ThreadStatus
 from threadkeep.storage.database import Row
 from threadkeep.storage.scoping import thread_key
+from threadkeep.text import digest
 
 router = APIRouter(prefix="/threads", tags=["threads"], responses=documented(404))
 
@@ -124,20 +133,46 @@ def _view(engine: Engine, caller: Caller, row: Row, select: Sequence[str] | None
 
 
 @router.post("", responses=documented(403, 409))
-def create_thread(engine: TheEngine, caller: TheCaller, body: NewThread = NewThread()) -> ThreadView:  # noqa: B008
-    refuse_secrets(body.metadata, "metadata")
+def create_thread(
+    engine: TheEngine,
+    caller: TheCaller,
+    access: TheAccess,
+    body: NewThread = NewThread(),  # noqa: B008
+    idempotency_key: IdempotencyKey = None,
+) -> ThreadView:
+    made_id = uuid4()
+    if idempotency_key and not body.supersteps:
+        made_id = UUID(digest("thread", caller.owner, idempotency_key))
+    thread_id = body.thread_id or str(made_id)
+    metadata = tags_in(
+        access.to_thread("create", thread_id, metadata={**body.metadata}, if_exists=body.if_exists)
+    )
     if body.supersteps:
         require_operator(engine, caller, "Creating a thread with a state")
         if body.if_exists == "do_nothing":
             raise unsupported("`supersteps` together with `if_exists`")
-    thread_id, named = body.thread_id or str(uuid4()), body.metadata.get("graph_id")
+    named = metadata.get("graph_id")
     thread = Thread(thread_key(caller, thread_id), thread_id, named if named in engine.graphs.ids else None)
     may_exist = body.if_exists == "do_nothing" or body.thread_id is None
-    row = thread_create.create(engine.db, caller, thread, body.metadata, may_exist=may_exist)
+    row = thread_create.create(engine.db, caller, thread, metadata, may_exist=may_exist)
     if body.supersteps:
         _fill(ThreadState(engine, thread, caller), body.supersteps)
         row = thread_search.get(engine.db, caller, thread_id)
     return _view(engine, caller, row)
+
+
+def _wanted(
+    access: Access, body: ThreadCount, ids: list[str] | None = None, limit: int = 0, offset: int = 0
+) -> Filter:
+    value = {
+        "metadata": {**body.metadata},
+        "values": {},
+        "status": body.status,
+        "limit": limit,
+        "offset": offset,
+    }
+    allowed = access.ask("threads", "search", value)
+    return Filter(as_json(value["metadata"]), body.status, ids, allowed)
 
 
 def _fill(stored: ThreadState, supersteps: list[Superstep]) -> None:
@@ -150,12 +185,14 @@ def _fill(stored: ThreadState, supersteps: list[Superstep]) -> None:
 
 
 @router.post("/search")
-def search_threads(body: ThreadSearch, engine: TheEngine, caller: TheCaller) -> list[ThreadView]:
+def search_threads(
+    body: ThreadSearch, engine: TheEngine, caller: TheCaller, access: TheAccess
+) -> list[ThreadView]:
     """Leave `values` and `interrupts` out of `select` for a page that loads no state."""
     rows = thread_search.search(
         engine.db,
         caller,
-        Filter(body.metadata, body.status, body.ids),
+        _wanted(access, body, body.ids, body.limit, body.offset),
         sort_by=body.sort_by,
         descending=body.sort_order == "desc",
         limit=body.limit,
@@ -166,8 +203,8 @@ def search_threads(body: ThreadSearch, engine: TheEngine, caller: TheCaller) -> 
 
 
 @router.post("/count")
-def count_threads(body: ThreadCount, engine: TheEngine, caller: TheCaller) -> int:
-    return thread_search.count(engine.db, caller, Filter(body.metadata, body.status))
+def count_threads(body: ThreadCount, engine: TheEngine, caller: TheCaller, access: TheAccess) -> int:
+    return thread_search.count(engine.db, caller, _wanted(access, body))
 
 
 @router.get("/{thread_id}")
@@ -175,10 +212,12 @@ def get_thread(
     thread_id: ThreadInPath,
     engine: TheEngine,
     caller: TheCaller,
+    access: TheAccess,
     include: Annotated[str | None, Query(include_in_schema=False)] = None,
 ) -> ThreadView:
     if include:
         raise unsupported("`include`")
+    access.to_thread("read", thread_id)
     row = thread_search.get(engine.db, caller, thread_id)
     if row["status"] in ("busy", "interrupted"):
         follow.nudge(engine, row["thread_key"])
@@ -195,22 +234,25 @@ def update_thread(
     body: ThreadChange,
     engine: TheEngine,
     caller: TheCaller,
+    access: TheAccess,
     prefer: Annotated[str, Header()] = "",
 ) -> Any:
-    refuse_secrets(body.metadata, "metadata")
-    row = thread_search.get(engine.db, caller, thread_id, label=body.metadata)
+    metadata = tags_in(access.to_thread("update", thread_id, metadata={**body.metadata}))
+    row = thread_search.get(engine.db, caller, thread_id, label=metadata)
     return Response(status_code=204) if "return=minimal" in prefer else _view(engine, caller, row)
 
 
 @router.post("/{thread_id}/copy", responses=documented(409))
-def copy(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller) -> ThreadView:
+def copy(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller, access: TheAccess) -> ThreadView:
     """A new thread with the same checkpoints. No approval is copied."""
-    return _view(
-        engine, caller, thread_search.get(engine.db, caller, copy_thread(engine.backend, caller, thread_id))
-    )
+    access.to_thread("read", thread_id)
+    copy_id = str(uuid4())
+    tags = tags_in(access.to_thread("create", copy_id, metadata={}))
+    copy_thread(engine.backend, caller, thread_id, copy_id)
+    return _view(engine, caller, thread_search.get(engine.db, caller, copy_id, label=tags))
 
 
 @router.delete("/{thread_id}", status_code=204)
-def delete_thread(stored: TheState) -> None:
+def delete_thread(stored: Annotated[ThreadState, thread_state("delete")]) -> None:
     """With its runs, approvals and checkpoints. A run under way stops, and writes nothing more."""
     threads.delete(stored.engine.backend, [stored.thread.key])
