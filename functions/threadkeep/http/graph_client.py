@@ -16,7 +16,7 @@ def connect(engine: Engine, app: Callable[[], "ASGIApp"]) -> None:
     async def answer(request: httpx.Request) -> httpx.Response:
         from threadkeep.http import loopback
 
-        return await loopback.from_node(app(), request)
+        return await loopback.from_node(engine, app(), request)
 
     engine.graphs.loopback = answer
 

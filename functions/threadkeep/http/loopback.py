@@ -2,14 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextvars import Context
 from typing import Any
 
 import httpx
+from langgraph.errors import GraphDrained
 from starlette.types import ASGIApp, Message, Scope
 
 from threadkeep.authoring.context import RunContext, current_run, node_attempt, task_path
+from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
 from threadkeep.http.sign_in import PARENT_RUN, SIGNED_IN
 from threadkeep.text import digest
@@ -17,15 +20,22 @@ from threadkeep.text import digest
 _CREATES = re.compile(r"/threads|(/threads/[^/]+)?/runs(/wait|/stream|/crons)?")
 # Of a request to a route, these say nothing about who sent it.
 _NOT_PASSED_ON = re.compile(rb"content-|accept|transfer-|idempotency-key|last-event-id|prefer|origin")
+_HAND_OVER_SECONDS, _LOOK_SECONDS = 4.0, 0.25
 _serving: set[asyncio.Task[Any]] = set()
 
 
-async def from_node(app: ASGIApp, request: httpx.Request) -> httpx.Response:
+async def from_node(engine: Engine, app: ASGIApp, request: httpx.Request) -> httpx.Response:
     run = current_run()
     if request.method == "POST" and _CREATES.fullmatch(request.url.path):
         await request.aread()
         request.headers.setdefault("idempotency-key", _repeatable_key(run, request))
-    return await _call(app, request, {SIGNED_IN: profile_of(run.caller), PARENT_RUN: run})
+
+    def hand_over_in_time() -> None:
+        """As a subgraph does. The node runs again in the worker, and comes back to the run that it waits for."""
+        if time.monotonic() > engine.deadline - _HAND_OVER_SECONDS and not run.calls_in_flight:
+            raise GraphDrained("hand-over")
+
+    return await _call(app, request, {SIGNED_IN: profile_of(run.caller), PARENT_RUN: run}, hand_over_in_time)
 
 
 async def from_route(app: ASGIApp, outer: Scope, request: httpx.Request) -> httpx.Response:
@@ -49,7 +59,9 @@ def _repeatable_key(run: RunContext, request: httpx.Request) -> str:
     )
 
 
-async def _call(app: ASGIApp, request: httpx.Request, known: Scope) -> httpx.Response:
+async def _call(
+    app: ASGIApp, request: httpx.Request, known: Scope, while_waiting: Callable[[], None] = lambda: None
+) -> httpx.Response:
     """httpx's own ASGI transport would hold a stream back until its end."""
     scope = {
         "type": "http",
@@ -64,18 +76,18 @@ async def _call(app: ASGIApp, request: httpx.Request, known: Scope) -> httpx.Res
         "client": ("127.0.0.1", 0),
         "server": (request.url.host, 80),
     }
-    reply = _Reply(app, {**scope, **known}, await request.aread())
+    reply = _Reply(app, {**scope, **known}, await request.aread(), while_waiting)
     try:
         start = await reply.next()
-    except asyncio.CancelledError:
+    except BaseException:
         reply.gone.set()
         raise
     return httpx.Response(start["status"], headers=start.get("headers"), stream=reply)
 
 
 class _Reply(httpx.AsyncByteStream):
-    def __init__(self, app: ASGIApp, scope: Scope, body: bytes) -> None:
-        self.gone = asyncio.Event()
+    def __init__(self, app: ASGIApp, scope: Scope, body: bytes, while_waiting: Callable[[], None]) -> None:
+        self.gone, self._while_waiting = asyncio.Event(), while_waiting
         self._unread: list[Message] = [{"type": "http.request", "body": body}]
         self._sent = asyncio.Queue[Message]()
         # In a context of its own, or a thread's state would be read through the calling node's config.
@@ -99,7 +111,13 @@ class _Reply(httpx.AsyncByteStream):
         return {"type": "http.disconnect"}
 
     async def next(self) -> Message:
-        message = await self._sent.get()
+        message = None
+        while message is None:
+            try:
+                async with asyncio.timeout(_LOOK_SECONDS):
+                    message = await self._sent.get()
+            except TimeoutError:
+                self._while_waiting()
         if message["type"] == "ended":
             raise httpx.ReadError("The reply broke off.") from message["cause"]
         return message

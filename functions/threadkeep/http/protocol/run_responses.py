@@ -72,7 +72,7 @@ class Responder:
         self._parent: RunContext | None = self.request.scope.get(PARENT_RUN)
         self._wait_id: str | None = None
         if self._parent:
-            # If its function runs out of time first, the node runs again, and comes back to this run.
+            # `http.loopback` ends the wait, if the function runs out of time.
             self._until = math.inf
         self.complete = False
         segment = quote(self.run.thread_id, safe="")
