@@ -50,7 +50,16 @@ def test_the_readmes_graph_pays_once_and_only_after_an_approval(reader):
 
 @pytest.mark.parametrize(
     ("page", "outputs"),
-    [("own-graph", 1), ("approvals", 2), ("api", 3), ("values", 1), ("time-travel", 1)],
+    [
+        ("own-graph", 1),
+        ("approvals", 2),
+        ("api", 3),
+        ("values", 1),
+        ("time-travel", 1),
+        ("auth", 1),
+        ("own-routes", 1),
+        ("child-runs", 1),
+    ],
 )
 def test_a_pages_example_prints_what_the_page_shows(reader, page, outputs):
     assert reader.follow(f"docs/{page}.md") == outputs

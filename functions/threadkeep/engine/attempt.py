@@ -140,7 +140,9 @@ class Attempt:
             update = await open_tool_calls.closed_in_update(graph, config, update, by_command=True)
             given = as_command({**command, "update": update})
             removed_nodes.require_nodes(graph, removed_nodes.goto_targets(command.get("goto", [])))
-        elif not claim.caller.operator and "assistant_id" in claim.request:
+        elif "assistant_id" in claim.request and not (
+            claim.caller.operator or "parent_thread" in claim.request
+        ):
             # Checked when it was accepted, too. The runs ahead of it have added messages since.
             await check_ids(run.settings.operator_role, graph, config, given)
         if checkpoint or given is None or command:

@@ -52,6 +52,7 @@ WITH joined AS (
 SELECT threadkeep.require(EXISTS (TABLE joined), 'not_delayed')
 """
 
+# A run that a node starts on its own thread, say to write memories, leaves the thread with the conversation's graph.
 _CLAIM = f"""
 WITH thread AS (
     SELECT lease_token IS DISTINCT FROM %(token)s AS new, coalesce(lease_token <> %(token)s, false) AS rescued
@@ -63,7 +64,8 @@ WITH thread AS (
     FROM thread, ({NEXT_RUN}) next WHERE runs.run_id = next.run_id AND due <= clock_timestamp()
     RETURNING runs.*, rescued
 )
-UPDATE threadkeep.threads SET lease_token = %(token)s, {EXTEND}, graph_id = run.graph_id
+UPDATE threadkeep.threads SET lease_token = %(token)s, {EXTEND},
+    graph_id = CASE WHEN request ->> 'parent_thread' = run.thread_key THEN threads.graph_id ELSE run.graph_id END
 FROM run WHERE threads.thread_key = %(thread_key)s
 RETURNING run_id::text, turn_id::text, thread_id, run.graph_id, caller, request, request_texts, attempt, failures,
     deaths, cancel, rescued, loose_ends AS open_calls, coalesce(rewound_at, copied_at) IS NOT NULL AS rewound

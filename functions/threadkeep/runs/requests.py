@@ -23,6 +23,7 @@ class RunRequest(TypedDict, total=False):
     interrupt_after: Any
     multitask_strategy: str
     if_pending: str  # Only if it cancels approvals, which it does for as long as it is queued.
+    parent_thread: str  # The key of the thread whose node started this run.
     profile: dict[str, Any]  # What the project's `@auth.authenticate` said of the caller, less any secret.
     stream: dict[str, Any]  # `modes` and `subgraphs`. Without it, no events are stored.
 

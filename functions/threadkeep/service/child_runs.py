@@ -6,6 +6,7 @@ from threadkeep.approvals import records
 from threadkeep.authoring.context import RunContext
 from threadkeep.errors import Forbidden
 from threadkeep.runs import waits
+from threadkeep.runs.requests import RunRequest
 from threadkeep.service.submit import Submission
 from threadkeep.storage.scoping import thread_key
 
@@ -24,7 +25,8 @@ def limited(parent: RunContext, asked: Submission) -> Submission:
         raise cannot_decide()
     if asked.attended and asked.thread_id:
         waits.refuse_cycle(parent.db, parent.fence, thread_key(asked.caller, asked.thread_id))
-    return replace(asked, if_pending="reject" if asked.attended else "queue")
+    request: RunRequest = {**asked.request, "parent_thread": parent.fence.thread_key}
+    return replace(asked, request=request, if_pending="reject" if asked.attended else "queue")
 
 
 def refuse_if_paused(parent: RunContext, key: str) -> None:

@@ -35,8 +35,9 @@ _TOOL_BLOCKS = ("tool_result", "tool_use", "tool_call", "function_call", "functi
 async def check(
     role: str, graph: Graph, config: RunnableConfig, request: RunRequest, *, operator: bool
 ) -> None:
-    """`role` is the one that makes an operator."""
-    _check_breakpoints(role, graph, request, operator=operator)
+    """`role` is the one that makes an operator. A node may send any message, and may skip no breakpoint."""
+    from_node = "parent_thread" in request
+    _check_breakpoints(role, graph, request, operator=operator and not from_node)
     command, given = request.get("command", {}), request.get("input")
     if unknown := sorted(goto_targets(command.get("goto", [])) - {*graph.nodes, "__end__"}):
         raise Invalid(f"`goto`: the graph has no node {unknown[0][:100]!r}.", code="unknown_node")
@@ -45,9 +46,9 @@ async def check(
         return
     if hasattr(graph, "builder") and "__root__" not in graph.channels and not isinstance(given, dict):
         raise Invalid("`input` must be an object with keys of the graph's state.", code="invalid_input")
-    _check_messages(role, graph, given, operator=operator)
+    _check_messages(role, graph, given, operator=operator or from_node)
     await _check_values(graph, config, given)
-    if not operator:
+    if not (operator or from_node):
         await check_ids(role, graph, config, given)
 
 

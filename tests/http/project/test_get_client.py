@@ -30,7 +30,16 @@ def test_it_reaches_this_deployment_as_the_same_caller(team):
     assert result(team, "wait", graph="sync_lead", thread="sync") == "alice"
     assert result(team, "remote") == "alice"
     item = {"namespace": ["a"], "key": "b", "value": {}}
-    assert result(team, "send", "PUT", "/store/items", item) == "operator_required"
+    assert result(team, "send", "POST", "/assistants", {"graph_id": "helper"}) == "operator_required"
+    assert result(team, "keep", *item.values()) == {}
+
+
+def test_a_node_may_hand_the_conversation_to_another_graph_on_its_own_thread(team):
+    alice = team.client()
+    for turn in (1, 2):
+        assert alice.ask("Hello", graph="chat" if turn == 1 else None)["answer"] == "Hi"
+        team.work()
+        assert sdk(team).store.get_item(["notes"], "t")["value"] == {"messages": 2 * turn}
 
 
 def test_a_stream_is_live(team):
@@ -81,6 +90,8 @@ def test_it_never_decides_an_approval(team):
         ("DELETE", "/me"),
     ]:
         assert result(team, "send", *request, operator=True) == "graph_cannot_decide", request
+    skipping = {"assistant_id": "halting", "input": {}, "interrupt_before": ["__start__"]}
+    assert result(team, "send", "POST", "/runs/wait", skipping, operator=True) == "operator_required"
     assert result(team, "wait", "paying") == "approval_pending"
     result(team, "start", "paying")
     team.work()

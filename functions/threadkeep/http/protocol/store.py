@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal, cast
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -13,6 +13,7 @@ from threadkeep.http.access import Access
 from threadkeep.http.parameters import FreeText, TheAccess, TheCaller, TheEngine, require_operator
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Body, Json, Offset, PageSize
+from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.storage.store import ScopedStore
 
 router = APIRouter(prefix="/store", tags=["store"])
@@ -85,9 +86,15 @@ def _asked(access: Access, action: str, namespace: Sequence[str], **more: Any) -
     return {**value, "namespace": tuple(value["namespace"] or ())}
 
 
+def _require_writer(request: Request, access: Access, action: str) -> None:
+    """A node can write the same items through its `runtime.store`."""
+    if PARENT_RUN not in request.scope:
+        require_operator(access.engine, access.caller, action)
+
+
 @router.put("/items", status_code=204, responses=documented(403))
-def put_item(body: NewItem, store: TheStore, access: TheAccess) -> None:
-    require_operator(access.engine, access.caller, "Writing to the Store")
+def put_item(body: NewItem, store: TheStore, access: TheAccess, request: Request) -> None:
+    _require_writer(request, access, "Writing to the Store")
     asked = _asked(access, "put", **body.model_dump())
     store.put(asked["namespace"], asked["key"], asked["value"], asked["index"], ttl=asked["ttl"])
 
@@ -107,8 +114,8 @@ def get_item(
 
 
 @router.delete("/items", status_code=204, responses=documented(403))
-def delete_item(body: ItemName, store: TheStore, access: TheAccess) -> None:
-    require_operator(access.engine, access.caller, "Deleting from the Store")
+def delete_item(body: ItemName, store: TheStore, access: TheAccess, request: Request) -> None:
+    _require_writer(request, access, "Deleting from the Store")
     asked = _asked(access, "delete", **body.model_dump())
     store.delete(asked["namespace"], asked["key"])
 

@@ -4,8 +4,9 @@ import asyncio
 from typing import Any, TypedDict
 
 import httpx
+from langchain_core.messages import AIMessage
 from langgraph.config import get_stream_writer
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import interrupt
 from langgraph_sdk import get_client
@@ -66,6 +67,11 @@ async def delegate_and_report(pay_at, report_at):
     return paid
 
 
+async def keep(namespace, key, value):
+    await client.store.put_item(namespace, key, value)
+    return (await client.store.get_item(namespace, key))["value"]
+
+
 async def send(method, path, body=None):
     return (await client.http.client.request(method, path, json=body)).raise_for_status().json()
 
@@ -95,10 +101,22 @@ def ask_first(state):
     return {"result": gate("pay", {"amount": 5}).type}
 
 
-def of(node, **options):
-    return StateGraph(Errand).add_node("work", node).add_edge(START, "work").compile(**options)
+async def reply(state, config):
+    answer = AIMessage("Hi", id=str(len(state["messages"])))
+    conversation = {"messages": [*state["messages"], answer]}
+    await client.runs.create(config["configurable"]["thread_id"], "notes", input=conversation)
+    return {"messages": [answer]}
+
+
+def take_notes(state, runtime):
+    runtime.store.put(("notes",), "t", {"messages": len(state["messages"])})
+
+
+def of(node, state=Errand, **options):
+    return StateGraph(state).add_node("work", node).add_edge(START, "work").compile(**options)
 
 
 lead, helper, careful = of(run_errand), of(help_out), of(ask_first)
+chat, notes = of(reply, MessagesState), of(take_notes, MessagesState)
 sync_lead = of(lambda state: asyncio.run(run_errand(state)))
 halting = of(help_out, interrupt_before=["work"])
