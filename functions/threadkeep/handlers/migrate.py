@@ -35,8 +35,8 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
 
 def _migrate() -> list[str]:
     from threadkeep.aws.telemetry import logger
+    from threadkeep.graphs.storage_keys import migrate
     from threadkeep.settings import get_settings
-    from threadkeep.storage.schema import migrate
 
     applied = migrate(get_settings())
     logger.info("Migrated", applied=applied)

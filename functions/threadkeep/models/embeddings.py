@@ -25,8 +25,8 @@ _BATCH = 32
 
 
 class Embedder(Embeddings):
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, *, checks_dims: bool = True) -> None:
+        self._settings, self._checks_dims = settings, checks_dims
 
     @cached_property
     def _client(self) -> "OpenAI":
@@ -49,7 +49,8 @@ class Embedder(Embeddings):
         request = partial(
             self._client.embeddings.create,
             model=model,
-            input=[text.encode()[:_MOST_BYTES].decode(errors="ignore") for text in texts],
+            # An empty text is refused.
+            input=[text.encode()[:_MOST_BYTES].decode(errors="ignore") or " " for text in texts],
             # Models that cannot shorten their vectors refuse this option.
             extra_body={"dimensions": dims} if "text-embedding-3" in model else None,
             timeout=timeout,
@@ -60,7 +61,7 @@ class Embedder(Embeddings):
         if len(vectors) != len(texts) or not all(math.isfinite(sum(vector)) for vector in vectors):
             raise ValueError("The embeddings service did not give one finite vector for each text.")
         for vector in vectors:
-            if len(vector) != dims:
+            if self._checks_dims and len(vector) != dims:
                 problem = f"{model} gives {len(vector)} dimensions, but {PREFIX}EMBEDDING_DIMS is {dims}."
                 logger.error(problem)
                 raise Misconfigured(problem)

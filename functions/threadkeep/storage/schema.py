@@ -24,6 +24,13 @@ _DIMS = """
 SELECT atttypmod AS dims FROM pg_attribute
 WHERE attrelid = to_regclass('store_vectors') AND attname = 'embedding'
 """
+# A vector of zeros gives NaN, where LangGraph's server gives 0.
+_QUICK_COSINE = """
+CREATE OR REPLACE FUNCTION threadkeep.cosine(a real[], b real[]) RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(nullif(1 - (a::vector <=> b::vector), 'NaN'), 0)
+$$
+"""
+_NO_PGVECTOR = (errors.NotSupportedError, errors.UndefinedFile, errors.InsufficientPrivilege)
 
 
 def migration_files() -> dict[int, Traversable]:
@@ -41,14 +48,17 @@ def open_database(settings: Settings) -> Database:
     )
 
 
-def migrate(settings: Settings) -> list[str]:
-    """Returns the names of the files applied. Safe to run several times at once, and behind a pooler."""
+def migrate(settings: Settings, *, project_index: bool = False) -> list[str]:
+    """Returns the names of the files applied. Safe to run several times at once, and behind a pooler.
+
+    `graphs.storage_keys.migrate` reads `project_index` from the project's config.
+    """
     wait = max(settings.database_wait_seconds, 60)
     with closing(Database(settings.database_url, secret=settings.database_secret, wait_seconds=wait)) as db:
-        return db.using(lambda connection: _migrate(connection, settings), patience=15)
+        return db.using(lambda connection: _migrate(connection, settings, project_index), patience=15)
 
 
-def _migrate(connection: Connection, settings: Settings) -> list[str]:
+def _migrate(connection: Connection, settings: Settings, project_index: bool) -> list[str]:
     # One transaction under a transaction-level lock: all of it or none, and a pooler cannot split it.
     with connection.transaction():
         connection.execute(_LOCK)
@@ -64,6 +74,8 @@ def _migrate(connection: Connection, settings: Settings) -> list[str]:
             connection.execute("INSERT INTO threadkeep.migrations VALUES (%s, %s)", (version, file.name))
         if settings.embedding_model:
             _migrate_vectors(connection, settings)
+        if project_index:
+            _use_pgvector_for_project(connection)
         # A frozen sandbox cannot close its socket, and a database with a session open never pauses.
         _set_for_role(connection, "idle_session_timeout", f"{settings.idle_session_seconds}s")
     return [file.name for file in missing.values()]
@@ -96,6 +108,18 @@ def _migrate_langgraph(connection: Connection) -> None:
             connection.execute(sql.SQL("INSERT INTO {} VALUES (%s)").format(table), (version,))
 
 
+def _use_pgvector_for_project(connection: Connection) -> None:
+    try:
+        with connection.transaction():
+            connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+            connection.execute(_QUICK_COSINE)
+    except _NO_PGVECTOR as error:
+        logger.warning(
+            "`store.index` searches slowly without pgvector. Run CREATE EXTENSION vector, and migrate again",
+            cause=error.diag.message_primary,
+        )
+
+
 def _migrate_vectors(connection: Connection, settings: Settings) -> None:
     """No approximate index: one that is shared by all users finds few of any one user's rows."""
     from langgraph.store.postgres.base import VECTOR_MIGRATIONS
@@ -105,7 +129,7 @@ def _migrate_vectors(connection: Connection, settings: Settings) -> None:
     if existing is None:
         try:
             connection.execute(extension.sql.encode())
-        except (errors.NotSupportedError, errors.UndefinedFile, errors.InsufficientPrivilege) as error:
+        except _NO_PGVECTOR as error:
             raise Misconfigured(
                 f"{PREFIX}EMBEDDING_MODEL needs the pgvector extension ({error.diag.message_primary}). "
                 "Install it and run CREATE EXTENSION vector as an administrator, "
@@ -124,7 +148,9 @@ def _migrate_vectors(connection: Connection, settings: Settings) -> None:
     recorded = connection.execute("SELECT name FROM threadkeep.embedding_model").fetchone()
     if existing is None or recorded != {"name": settings.embedding_model}:
         # Vectors of two models cannot be compared.
-        connection.execute("UPDATE threadkeep.store_index SET unembedded_since = now() WHERE fields <> '{}'")
+        connection.execute(
+            "UPDATE threadkeep.store_index SET unembedded_since = now() WHERE fields <> '{}' AND embedded_by = ''"
+        )
         connection.execute("DELETE FROM threadkeep.embedding_model")
         connection.execute("INSERT INTO threadkeep.embedding_model VALUES (%s)", (settings.embedding_model,))
 

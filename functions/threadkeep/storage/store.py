@@ -20,6 +20,7 @@ from langgraph.store.base import (
     Result,
     SearchItem,
     SearchOp,
+    TTLConfig,
 )
 
 from threadkeep.errors import Invalid, TooLarge
@@ -28,7 +29,7 @@ from threadkeep.storage import page_bytes, scoping
 from threadkeep.storage.database import Database, Row, Statement, to_json
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.store_filters import Conditions
-from threadkeep.storage.store_items import LIVE, WHOLE_VALUE, Entry, embed, writing
+from threadkeep.storage.store_items import LIVE, Entry, StoreIndex, embed, writing
 from threadkeep.storage.store_ranking import NO_JIT, Query
 from threadkeep.text import scrub
 
@@ -49,6 +50,12 @@ _PAGE = "updated_at DESC, prefix, key LIMIT %(limit)s OFFSET %(offset)s"
 _BY_VECTOR = f"""
 SELECT {_COLUMNS}, similarity AS score FROM scored WHERE fields IS DISTINCT FROM '{{}}'
 ORDER BY similarity DESC NULLS LAST, keywords DESC, {_PAGE}
+"""
+# As LangGraph's server: ties go by the age of the namespace and then of the item, and those with no vector are last.
+_BY_PROJECT_INDEX = f"""
+SELECT {_COLUMNS}, similarity AS score FROM scored
+ORDER BY similarity DESC NULLS LAST, min(created_at) OVER (PARTITION BY prefix), prefix, created_at, key
+LIMIT %(limit)s OFFSET %(offset)s
 """
 _BY_KEYWORDS = f"""
 SELECT {_COLUMNS}, coalesce(keywords / nullif(max(keywords) OVER (), 0), 0) AS score
@@ -80,6 +87,7 @@ class ScopedStore(BaseStore):
     """With `shared`, namespaces that start with "shared" are the tenant's. A fence guards every write.
 
     With `for_replies`, a search that finds far more than one reply can hold is refused before it is loaded.
+    A project's `index` takes the place of `embedder`. `Engine.store` gives a Store with the project's keys.
     The single-item methods are overridden because the stock ones refuse labels such as emails.
     """
 
@@ -94,11 +102,14 @@ class ScopedStore(BaseStore):
         embedder: Embeddings | None = None,
         shared: bool = False,
         for_replies: bool = False,
+        index: StoreIndex | None = None,
+        ttl: TTLConfig | None = None,
     ) -> None:
         self._db = db
         self._caller = caller
         self._fence = fence
-        self._embedder = embedder
+        self._index = index or StoreIndex(embedder)
+        self.ttl_config = ttl
         self._shared = shared
         self._for_replies = for_replies
 
@@ -107,7 +118,7 @@ class ScopedStore(BaseStore):
         ops = list(ops)
         puts = {n: op for n, op in enumerate(ops) if isinstance(op, PutOp)}
         entries = {n: self._entry(op) for n, op in puts.items() if op.value is not None}
-        embed(self._embedder, list(entries.values()))
+        embed(self._index.embedder, list(entries.values()))
         statements, ends = self._guard() if puts else [], []
         for n, op in enumerate(ops):
             statements += writing(entries[n]) if n in entries else self._statements(op)
@@ -132,7 +143,7 @@ class ScopedStore(BaseStore):
         return await asyncio.to_thread(self.batch, list(ops))
 
     def get(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
-        return cast(Item | None, self.batch([GetOp(namespace, key, refresh_ttl is not False)])[0])
+        return cast(Item | None, self.batch([GetOp(namespace, key, self._refreshes(refresh_ttl))])[0])
 
     def put(
         self,
@@ -143,7 +154,8 @@ class ScopedStore(BaseStore):
         *,
         ttl: Ttl = NOT_PROVIDED,
     ) -> None:
-        self.batch([PutOp(namespace, key, value, index, None if isinstance(ttl, NotProvided) else ttl)])
+        minutes = (self.ttl_config or {}).get("default_ttl") if isinstance(ttl, NotProvided) else ttl
+        self.batch([PutOp(namespace, key, value, index, minutes)])
 
     def delete(self, namespace: Namespace, key: str) -> None:
         self.batch([PutOp(namespace, key, None)])
@@ -159,7 +171,7 @@ class ScopedStore(BaseStore):
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
-        op = SearchOp(namespace_prefix, filter, limit, offset, query, refresh_ttl is not False)
+        op = SearchOp(namespace_prefix, filter, limit, offset, query, self._refreshes(refresh_ttl))
         return cast(list[SearchItem], self.batch([op])[0])
 
     def list_namespaces(
@@ -190,6 +202,9 @@ class ScopedStore(BaseStore):
     async def alist_namespaces(self, **options: Any) -> list[Namespace]:
         return await asyncio.to_thread(self.list_namespaces, **options)
 
+    def _refreshes(self, asked: bool | None) -> bool:
+        return (self.ttl_config or {}).get("refresh_on_read", True) if asked is None else asked
+
     def _guard(self) -> list[Statement]:
         return [self._fence.check()] if self._fence else []
 
@@ -215,8 +230,8 @@ class ScopedStore(BaseStore):
             raise BadNamespace(f"A namespace and a key may take about {MAX_NAME_BYTES} bytes together.")
         if op.ttl is not None and not 0 <= op.ttl <= MAX_TTL_MINUTES:
             raise Invalid(f"ttl is in minutes, from 0 to {MAX_TTL_MINUTES}.", code="invalid_ttl")
-        fields = WHOLE_VALUE if op.index is None else op.index or ()
-        entry = Entry(prefix, key, cast(Mapping[str, Any], op.value), fields, op.ttl)
+        fields = self._index.fields if op.index is None else op.index or ()
+        entry = Entry(prefix, key, cast(Mapping[str, Any], op.value), fields, op.ttl, index=self._index.name)
         if len(to_json(entry.value).encode()) > MAX_VALUE_BYTES:
             raise TooLarge(
                 f"A Store value may take up to {MAX_VALUE_BYTES >> 20} MB.", code="value_too_large"
@@ -242,8 +257,9 @@ class ScopedStore(BaseStore):
         if not (op.query and op.query.strip()):
             newest = f"SELECT {_COLUMNS} FROM store s WHERE {where} AND {LIVE} ORDER BY {_PAGE}"
             return [Statement(newest, params)]
-        query = Query.of(op.query, self._embedder)
-        return [NO_JIT, query.ranking(where, _BY_VECTOR if query.vector else _BY_KEYWORDS, params)]
+        query = Query.of(op.query, self._index.embedder, self._index.name)
+        by_vector = _BY_PROJECT_INDEX if self._index.name else _BY_VECTOR
+        return [NO_JIT, query.ranking(where, by_vector if query.vector else _BY_KEYWORDS, params)]
 
     def _listing(self, op: ListNamespacesOp) -> Statement:
         conditions, tests = Conditions(), ["true"]

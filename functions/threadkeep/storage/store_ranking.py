@@ -1,6 +1,5 @@
 """Scores Store items against a query, by an exact scan of the rows in scope: no match is ever missed."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ from langchain_core.embeddings import Embeddings
 
 from threadkeep.aws.telemetry import logger
 from threadkeep.storage.database import Statement
-from threadkeep.storage.store_items import LIVE
+from threadkeep.storage.store_items import LIVE, BadEmbedder, vector_table, vector_text
 from threadkeep.storage.store_words import words
 from threadkeep.text import scrub
 
@@ -16,13 +15,16 @@ from threadkeep.text import scrub
 NO_JIT = Statement("SET LOCAL jit = off")
 _MOST_WORDS = 200
 
-# An item has the similarity of its best field. A vector of zeros gives NaN.
+# An item has the similarity of its best field.
 _SIMILARITY = """
-CASE WHEN i.unembedded_since IS NULL AND i.fields <> '{}' THEN (
-    SELECT max(nullif(1 - (v.embedding <=> %(vector)s), 'NaN')) FROM store_vectors v
+CASE WHEN i.unembedded_since IS NULL AND i.fields <> '{{}}' AND i.embedded_by = %(index)s THEN (
+    SELECT max({cosine}) FROM {table} v
     WHERE v.prefix = s.prefix AND v.key = s.key
 ) END
 """
+# A vector of zeros gives NaN.
+_COSINE = "nullif(1 - (v.embedding <=> %(vector)s), 'NaN')"
+_PROJECT_COSINE = "threadkeep.cosine(v.embedding, %(vector)s::real[])"
 # BM25 with its textbook constants (k1 = 1.2, b = 0.75). Rows meet only through keys and subqueries that run
 # once, so the plan stays linear whatever the planner believes about a young table. OFFSET 0 stops
 # it from merging a subquery, and so computing a score once for each mention.
@@ -59,24 +61,29 @@ WITH asked AS MATERIALIZED (
 class Query:
     words: list[str]
     vector: str | None
+    index: str = ""
 
     @classmethod
-    def of(cls, text: str, embedder: Embeddings | None) -> "Query":
-        """Has no vector if there is no embedder, or if it fails."""
+    def of(cls, text: str, embedder: Embeddings | None, index: str = "") -> "Query":
+        """Has no vector if there is no embedder, or if it fails. `index` names a project's."""
         vector = None
         if embedder is not None and text.strip():
             try:
-                vector = json.dumps(embedder.embed_query(scrub(text)))
+                vector = vector_text(embedder.embed_query(scrub(text)), index)
+            except BadEmbedder:
+                raise
             except Exception as error:
                 logger.warning("Could not embed a query; searching by keywords", cause=type(error).__name__)
         distinct = list(dict.fromkeys(words(text)))
         if len(distinct) > _MOST_WORDS:
             # What a long message asks for is at its start or its end.
             distinct = distinct[: _MOST_WORDS // 2] + distinct[-_MOST_WORDS // 2 :]
-        return cls(distinct, vector)
+        return cls(distinct, vector, index)
 
     def ranking(self, where: str, select: str, params: dict[str, Any]) -> Statement:
         """`where` picks rows of `store s`. `select` reads `scored`, with `keywords` and `similarity`."""
-        similarity = "NULL::float8" if self.vector is None else _SIMILARITY
+        cosine = _PROJECT_COSINE if self.index else _COSINE
+        by_vector = _SIMILARITY.format(table=vector_table(self.index), cosine=cosine)
+        similarity = "NULL::float8" if self.vector is None else by_vector
         scored = _SCORED.format(similarity=similarity, where=where, live=LIVE)
-        return Statement(scored + select, {**params, "words": self.words, "vector": self.vector})
+        return Statement(scored + select, {**params, **vars(self)})

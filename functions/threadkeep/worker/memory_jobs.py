@@ -19,7 +19,7 @@ from threadkeep.runs.threads import Thread
 from threadkeep.service import transcript
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Refused, Statement
-from threadkeep.storage.store_items import fill_vectors
+from threadkeep.storage.store_items import fill_project_vectors, fill_vectors
 
 PAGE = 200
 # The reader that a job waits for wakes it. This wake-up is for when that reader dies.
@@ -111,11 +111,17 @@ def rest_thread(engine: Engine, job: Job) -> None:
 def embed_missing(engine: Engine, job: Job) -> None:
     """Ends when there is nothing left that the service will embed. The next `memories` task tries the rest."""
     in_time = _time_limit(engine)
-    while engine.embedder and fill_vectors(engine.db, engine.embedder):
+    while _embed_some(engine):
         if not in_time():
             schedule.step_aside(engine.db, job)
             engine.waker.wake(job.wake_up)
             return
+
+
+def _embed_some(engine: Engine) -> int:
+    index, embedder = engine.keys.index, engine.embedder
+    done = fill_vectors(engine.db, embedder, only_memories=index is not None) if embedder else 0
+    return done or (fill_project_vectors(engine.db, index) if index else 0)
 
 
 def _time_limit(engine: Engine) -> Callable[[], bool]:
