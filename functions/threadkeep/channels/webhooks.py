@@ -34,17 +34,22 @@ def deliver(backend: Backend, job: Job) -> None:
     headers = _signed(reveal(settings.webhook_secret), f"msg_{digest(job.job_id)}", body)
     # Streamed, so that the reply's body is never read.
     with _client().stream("POST", settings.webhook_url, content=body, headers=headers) as reply:
-        if reply.is_success:
-            emit_metrics(WebhooksDelivered=1)
-        elif reply.status_code == httpx.codes.GONE:
-            logger.warning("The webhook endpoint answered 410, so the event is dropped", job_id=job.job_id)
-        else:
-            wait = reply.headers.get("retry-after", "")
-            raise Unavailable(
-                f"The webhook endpoint answered {reply.status_code}.",
-                code="webhook_refused",
-                retry_after=float(wait) if wait.isdecimal() else None,
-            )
+        check_reply(job, reply)
+
+
+def check_reply(job: Job, reply: httpx.Response) -> None:
+    """Raises if the event should be sent again."""
+    if reply.is_success:
+        emit_metrics(WebhooksDelivered=1)
+    elif reply.status_code == httpx.codes.GONE:
+        logger.warning("The webhook endpoint answered 410, so the event is dropped", job_id=job.job_id)
+    else:
+        wait = reply.headers.get("retry-after", "")
+        raise Unavailable(
+            f"The webhook endpoint answered {reply.status_code}.",
+            code="webhook_refused",
+            retry_after=float(wait) if wait.isdecimal() else None,
+        )
 
 
 @cache

@@ -16,6 +16,8 @@ class Backend:
     db: Database
     waker: Waker
     mailer: Mailer = mail.send
+    # Whether the project lets a run name a webhook. If not, no turn spends a statement on that.
+    run_webhooks: bool = False
 
     @classmethod
     def open(cls, settings: Settings, waker: Waker | None = None, mailer: Mailer | None = None) -> "Backend":

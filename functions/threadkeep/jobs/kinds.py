@@ -4,6 +4,7 @@ from threadkeep.jobs.wakeups import Lane, Wake
 
 MAIL = "mail"
 WEBHOOK = "webhook"
+RUN_WEBHOOK = "run_webhook"
 READING = "memories"
 EMBEDDING = "vectors"
 EXPIRY = "expiry"

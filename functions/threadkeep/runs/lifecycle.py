@@ -60,7 +60,8 @@ WITH thread AS (
     WHERE thread_key = %(thread_key)s
       AND {OURS_TO_TAKE}
 ), run AS (
-    UPDATE threadkeep.runs SET status = 'running', attempt = attempt + new::int, deaths = deaths + rescued::int
+    UPDATE threadkeep.runs SET status = 'running', attempt = attempt + new::int, deaths = deaths + rescued::int,
+        started_at = coalesce(started_at, now())
     FROM thread, ({NEXT_RUN}) next WHERE runs.run_id = next.run_id AND due <= clock_timestamp()
     RETURNING runs.*, rescued
 )

@@ -5,8 +5,8 @@ A webhook's job holds a copy of its row, so that every attempt reports the event
 """
 
 from threadkeep.jobs import kinds, queue
+from threadkeep.jobs.backend import Backend
 from threadkeep.runs import expiry_timers
-from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement
 
 # The turn's own runs, and the queued ones that a new run may have cancelled; never a long thread's whole past.
@@ -44,13 +44,17 @@ _WEBHOOKS = [
     _jobs("approval.decided", "decided_at = now()", _APPROVAL),
     _jobs("run.finished", _FINISHED, _RUN, "runs", "run_id"),
 ]
+_RUN_WEBHOOK = _jobs("run_webhook", f"{_FINISHED} AND request ->> 'webhook' <> ''", "", "runs", "run_id")
 
 
-def staged(settings: Settings, thread_key: str, turn_id: str, *, paused: bool = False) -> list[Statement]:
+def staged(backend: Backend, thread_key: str, turn_id: str, *, paused: bool = False) -> list[Statement]:
     """Goes after the statements that change approvals and runs."""
+    settings = backend.settings
     wanted = [(kinds.MAIL, _MAIL)] if paused and settings.mail_from else []
     if settings.webhook_url:
         wanted += [(kinds.WEBHOOK, sql) for sql in _WEBHOOKS]
+    if backend.run_webhooks:
+        wanted.append((kinds.RUN_WEBHOOK, _RUN_WEBHOOK))
     params = {"thread_key": thread_key, "turn_id": turn_id}
     jobs = [queue.enqueue(kind, Statement(sql, params)) for kind, sql in wanted]
     if paused:

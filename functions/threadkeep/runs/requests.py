@@ -26,6 +26,7 @@ class RunRequest(TypedDict, total=False):
     parent_thread: str  # The key of the thread whose node started this run.
     profile: dict[str, Any]  # What the project's `@auth.authenticate` said of the caller, less any secret.
     stream: dict[str, Any]  # `modes` and `subgraphs`. Without it, no events are stored.
+    webhook: str | None  # Called when the run ends.
 
 
 NOT_INHERITED = ["input", "command", "checkpoint", "stream", "if_pending"]

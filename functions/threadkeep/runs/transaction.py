@@ -44,7 +44,7 @@ def commit(
                  refused as anyone else's would. Leave it out only if that cannot happen, or the caller need not know.
     wake_after:  seconds until the worker is woken for the next run. None wakes nothing.
     """
-    staged = notices.staged(backend.settings, thread_key, announce, paused=paused) if announce else []
+    staged = notices.staged(backend, thread_key, announce, paused=paused) if announce else []
     last = [*read, *([] if wake_after is None else [PendingWork.query(thread_key)])]
     try:
         if saver:
@@ -64,4 +64,4 @@ def commit(
 
 def with_first_write(backend: Backend, *changes: Statement, saver: "ThreadSaver", announce: str) -> None:
     """For changes that must commit with the saver's first batch, which LangGraph may send before `commit` does."""
-    saver.buffer.with_next_batch += [*changes, *notices.staged(backend.settings, saver.thread_key, announce)]
+    saver.buffer.with_next_batch += [*changes, *notices.staged(backend, saver.thread_key, announce)]

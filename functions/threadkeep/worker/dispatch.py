@@ -37,14 +37,16 @@ def _no_graph(work: Callable[[Backend, Job], None]) -> Work:
     return lambda engine, job: work(engine.backend, job)
 
 
-def _of_crons(name: str) -> Work:
-    """Loaded on first use, which spares the cold start of a deployment that has no crons."""
-    return lambda engine, job: getattr(import_module("threadkeep.worker.crons"), name)(engine, job)
+def _lazy(module: str, name: str) -> Work:
+    """Loaded on first use, which spares the cold start of a deployment that has no such jobs."""
+    return lambda engine, job: getattr(import_module(f"threadkeep.worker.{module}"), name)(engine, job)
 
 
 JOB_KINDS: dict[str, JobKind] = {
     kinds.MAIL: JobKind(_no_graph(email.send), give_up=_no_graph(email.give_up)),
     kinds.WEBHOOK: JobKind(_no_graph(webhooks.deliver), webhooks.ATTEMPTS),
+    # About five hours, and not two days: an end user chooses the address.
+    kinds.RUN_WEBHOOK: JobKind(_lazy("run_webhooks", "deliver"), attempts=12),
     kinds.READING: JobKind(memory_jobs.read_thread, give_up=memory_jobs.rest_thread),
     kinds.EMBEDDING: JobKind(memory_jobs.embed_missing),
     kinds.EXPIRY: JobKind(_no_graph(expiry.expire)),
@@ -52,7 +54,7 @@ JOB_KINDS: dict[str, JobKind] = {
         _no_graph(delayed_runs.start),
         give_up=lambda engine, job: cancel_turn(engine.backend, str(job.thread_key), job.payload["id"]),
     ),
-    kinds.CRON: JobKind(_of_crons("tick"), attempts=5, give_up=_of_crons("give_up")),
+    kinds.CRON: JobKind(_lazy("crons", "tick"), attempts=5, give_up=_lazy("crons", "give_up")),
     kinds.LOOK_AHEAD: JobKind(_no_graph(timers.look_ahead)),
     kinds.CHORE: JobKind(_no_graph(sweep.carry_on)),
 }
