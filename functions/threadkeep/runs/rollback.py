@@ -3,6 +3,7 @@
 from threadkeep.runs import threads
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Statement
+from threadkeep.storage.pruning import UNUSED_BLOBS
 
 _ROLL_BACK = (
     "DELETE FROM checkpoints WHERE thread_id = %(thread_key)s AND metadata ->> 'run_id' = %(run_id)s",
@@ -17,13 +18,7 @@ _ROLL_BACK = (
     WHERE run_id = %(run_id)s AND thread_id = %(thread_key)s
         AND (checkpoint_ns, w.checkpoint_id, task_id, idx) = (key ->> 0, key ->> 1, key ->> 2, (key ->> 3)::int)
     """,
-    """
-    DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND (checkpoint_ns, channel, version) IN (
-        SELECT checkpoint_ns, channel, version FROM checkpoint_blobs WHERE thread_id = %(thread_key)s
-        EXCEPT SELECT checkpoint_ns, key, value FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
-        WHERE thread_id = %(thread_key)s
-    )
-    """,
+    UNUSED_BLOBS,
 )
 
 # A resume wrote what came of its answers on the checkpoint that had paused.

@@ -30,6 +30,10 @@ _NOTE_PLACE = f"UPDATE threadkeep.jobs SET payload = %(payload)s WHERE {queue.MI
 
 def _chores(interval: float) -> dict[str, Chore]:
     """A job stores its chore's name."""
+    # These read the project's config, which a worker's cold start can do without.
+    from threadkeep.worker import item_vectors
+    from threadkeep.worker.expired_threads import expire_threads
+
     return {
         "threads_woken": pending_work.wake_stalled,
         "slots_cleared": until_short(slots.clear_unused, 5000),
@@ -40,6 +44,8 @@ def _chores(interval: float) -> dict[str, Chore]:
         "events_expired": until_short(sweep_events, 20_000),
         "stateless_threads_deleted": sweep_stateless,
         "old_threads_deleted": delete_old_threads,
+        "threads_expired": expire_threads,
+        "item_vectors_outdated": until_short(item_vectors.stage, 5000),
     }
 
 

@@ -1,0 +1,83 @@
+"""Deletes the checkpoints of a thread that its latest state does not rest on."""
+
+from threadkeep.storage.database import Database, Statement
+from threadkeep.storage.serialization.serializer import Serializer
+
+_POINTERS = """
+SELECT type, blob FROM checkpoint_blobs
+WHERE thread_id = %(thread_key)s AND channel = 'earlier_messages' AND type = 'msgpack'
+UNION SELECT type, blob FROM checkpoint_writes
+WHERE thread_id = %(thread_key)s AND channel = 'earlier_messages' AND type = 'msgpack'
+"""
+
+# Kept are the newest checkpoint of the graph, of each subgraph with a state of its own (no task id in its name),
+# and of each call that is still under way; and those that `earlier_messages` points to.
+# Each brings its parent if
+# - a DeltaChannel has no whole value in it, and is rebuilt from the writes before;
+# - no step made it: `engine/call_results.py` looks back to the last step, to learn what that turn has paid;
+# - or it is a newest one in an old format, whose pending sends are stored with its parent.
+# So every checkpoint that stays can still be read, and forked from. OFFSET 0 keeps each step a lookup by key.
+_CHECKPOINTS = """
+WITH RECURSIVE heads AS MATERIALIZED (
+    SELECT DISTINCT ON (checkpoint_ns) checkpoint_ns AS ns, checkpoint_id AS id, metadata -> 'parents' AS parents,
+        CASE WHEN (checkpoint ->> 'v')::int < 4 THEN parent_checkpoint_id END AS sends
+    FROM checkpoints WHERE thread_id = %(thread_key)s ORDER BY checkpoint_ns, checkpoint_id DESC
+), deltas AS MATERIALIZED (
+    SELECT DISTINCT checkpoint_ns AS ns, jsonb_object_keys(metadata -> 'counters_since_delta_snapshot') AS channel
+    FROM checkpoints WHERE thread_id = %(thread_key)s
+), kept (ns, id) AS (
+    SELECT ns, unnest(ARRAY[id, sends]) FROM heads h WHERE strpos(ns, ':') = 0 OR EXISTS (
+        SELECT FROM jsonb_each_text(h.parents) WHERE key <> h.ns AND (key, value) IN (SELECT ns, id FROM heads)
+    )
+    UNION
+    SELECT checkpoint_ns, checkpoint_id FROM checkpoints
+    WHERE thread_id = %(thread_key)s AND checkpoint_id = ANY(%(pointed_to)s::text[])
+  UNION
+    SELECT kept.ns, c.parent_checkpoint_id FROM kept CROSS JOIN LATERAL (
+        SELECT * FROM checkpoints
+        WHERE thread_id = %(thread_key)s AND checkpoint_ns = kept.ns AND checkpoint_id = kept.id OFFSET 0
+    ) c
+    WHERE c.metadata ->> 'source' IS DISTINCT FROM 'loop' OR EXISTS (
+        SELECT FROM deltas d WHERE d.ns = kept.ns AND c.checkpoint -> 'channel_versions' ? d.channel
+            AND coalesce(c.checkpoint -> 'channel_values' -> d.channel, 'null') = 'null'
+            AND NOT EXISTS (
+                SELECT FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND checkpoint_ns = d.ns
+                    AND channel = d.channel AND version = c.checkpoint -> 'channel_versions' ->> d.channel
+                    AND type <> 'empty' OFFSET 0
+            )
+    )
+)
+DELETE FROM checkpoints WHERE thread_id = %(thread_key)s AND (checkpoint_ns, checkpoint_id) IN (
+    SELECT checkpoint_ns, checkpoint_id FROM checkpoints WHERE thread_id = %(thread_key)s EXCEPT TABLE kept
+)
+"""
+_LEFT = "SELECT checkpoint_ns, checkpoint_id FROM checkpoints WHERE thread_id = %(thread_key)s"
+_PARENTS = f"""
+UPDATE checkpoints SET parent_checkpoint_id = NULL
+WHERE thread_id = %(thread_key)s AND (checkpoint_ns, parent_checkpoint_id) IN (
+    SELECT checkpoint_ns, parent_checkpoint_id FROM checkpoints WHERE thread_id = %(thread_key)s EXCEPT {_LEFT}
+)
+"""
+_WRITES = f"""
+DELETE FROM checkpoint_writes WHERE thread_id = %(thread_key)s AND (checkpoint_ns, checkpoint_id) IN (
+    SELECT checkpoint_ns, checkpoint_id FROM checkpoint_writes WHERE thread_id = %(thread_key)s EXCEPT {_LEFT}
+)
+"""
+UNUSED_BLOBS = """
+DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND (checkpoint_ns, channel, version) IN (
+    SELECT checkpoint_ns, channel, version FROM checkpoint_blobs WHERE thread_id = %(thread_key)s
+    EXCEPT SELECT checkpoint_ns, key, value FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
+    WHERE thread_id = %(thread_key)s
+)
+"""
+
+
+def keeping_latest(db: Database, thread_key: str) -> list[Statement]:
+    """They need the thread's lock, and a check that it has not changed since this call."""
+    values = [
+        Serializer().loads_typed((row["type"], row["blob"]))
+        for row in db.rows(_POINTERS, thread_key=thread_key)
+    ]
+    pointed_to = [str(each.get("checkpoint_id")) for each in values if isinstance(each, dict)]
+    params = {"thread_key": thread_key, "pointed_to": pointed_to}
+    return [Statement(sql, params) for sql in (_CHECKPOINTS, _PARENTS, _WRITES, UNUSED_BLOBS)]
