@@ -4,12 +4,15 @@ import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from threadkeep.aws.mail import Mailer
+from threadkeep.engine.project_keys import ProjectKeys
 from threadkeep.engine.supervisor import Supervisor
 from threadkeep.graphs.event_loop import graph_loop
 from threadkeep.graphs.registry import Graphs
+from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.wakeups import Waker
 from threadkeep.models.embeddings import embedder
@@ -34,10 +37,18 @@ class Engine:
         self.backend = Backend.open(settings, waker, mailer)
         self.settings, self.db, self.waker = settings, self.backend.db, self.backend.waker
         self.graphs = Graphs.load(settings) if graphs is None else Graphs(graphs)
+        self.keys = ProjectKeys.load(settings)
+        self.graphs.declare(self.keys.classes)
+        self.backend = replace(self.backend, run_webhooks=self.keys.webhooks is not None)
         self.embedder = embedder(settings)
         self.deadline = self._last_step_at = math.inf
         self._supervisors: set[Supervisor] = set()
         graph_loop()
+
+    def store(self, caller: Caller, **options: Any) -> ScopedStore:
+        """The one place where a Store gets its index and its TTL. `options` are those of `ScopedStore`."""
+        index, ttl = self.keys.index, self.keys.item_ttl
+        return ScopedStore(self.db, caller, embedder=self.embedder, index=index, ttl=ttl, **options)
 
     def begin_invocation(self, seconds_left: float) -> None:
         """No step starts in the second half of an invocation, so a step may take half the function's timeout."""
@@ -53,7 +64,7 @@ class Engine:
 
         `read` is sent with the batch that settles the attempt, which saves its caller a round trip.
         """
-        store = ScopedStore(self.db, claim.caller, fence=claim.fence, embedder=self.embedder, shared=True)
+        store = self.store(claim.caller, fence=claim.fence, shared=True)
         supervisor = Supervisor(self.backend, self.graphs, store, claim, self._last_step_at)
         self._supervisors.add(supervisor)
         arguments = unattended, read, self._supervisors.discard

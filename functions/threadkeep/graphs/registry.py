@@ -73,6 +73,9 @@ class Graphs:
 
         return cls({SHIPPED: build(settings)})
 
+    def declare(self, classes: Collection[Declared]) -> None:
+        self._classes = {*self._classes, *classes}
+
     @property
     def ids(self) -> list[str]:
         return list(self._graphs)

@@ -24,7 +24,6 @@ from threadkeep.runs.threads import Thread
 from threadkeep.storage import head
 from threadkeep.storage.database import to_json
 from threadkeep.storage.saver import ThreadSaver
-from threadkeep.storage.store import ScopedStore
 
 T = TypeVar("T")
 State = dict[str, Any]
@@ -135,7 +134,7 @@ class ThreadState:
         config: RunnableConfig = {"configurable": {"thread_id": thread.thread_id}}
         if caller:
             config = config_for(caller, thread.thread_id, graph_id, request or {})
-        store = ScopedStore(engine.db, caller, embedder=engine.embedder, shared=True) if caller else None
+        store = engine.store(caller, shared=True) if caller else None
 
         async def work() -> T:
             async with engine.graphs.open(graph_id, config, bound, store, access=access) as graph:
