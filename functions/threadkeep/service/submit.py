@@ -13,7 +13,7 @@ from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.identity import Caller, needs_operator
-from threadkeep.runs import delayed_runs, lifecycle, stateless, threads, transaction
+from threadkeep.runs import delayed_runs, lifecycle, stateless, thread_ttl, threads, transaction
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
@@ -183,6 +183,7 @@ def _changes(engine: Engine, key: str, asked: Submission, run_id: str) -> Iterat
     yield admission.check(
         asked.caller, key, run, asked.if_pending, per_minute=per_minute, only_if_idle=only_if_idle
     )
+    yield from thread_ttl.starting(key, engine.keys.thread_ttl)
     if asked.tick:
         yield from asked.tick(run_id, key)
     if asked.labels:
@@ -216,8 +217,8 @@ def _decide(state: ThreadState, asked: Submission, answers: list[Answer]) -> Acc
     changes: Any = {
         name: given[name] for name in ("config", "context", "metadata", "stream") if name in asked.request
     }
-    # A run's own breakpoints end with it.
-    changes |= {name: given.get(name) for name in ("interrupt_before", "interrupt_after")}
+    # A run's own breakpoints and webhook end with it.
+    changes |= {name: given.get(name) for name in ("interrupt_before", "interrupt_after", "webhook")}
     run_id = decisions.decide(
         engine.backend,
         answers,

@@ -24,8 +24,9 @@ SELECT
 # What ran on the original counts as the copy's past, so `once` asks before it repeats any of it.
 _THREAD = """
 INSERT INTO threadkeep.threads
-    (thread_key, owner, thread_id, graph_id, metadata, loose_ends, rewound_at, copied_from)
-SELECT %(new)s, owner, %(thread_id)s, graph_id, metadata, true, clock_timestamp(), copied_from || thread_key
+    (thread_key, owner, thread_id, graph_id, metadata, loose_ends, rewound_at, copied_from, ttl_minutes, ttl_strategy)
+SELECT %(new)s, owner, %(thread_id)s, graph_id, metadata, true, clock_timestamp(), copied_from || thread_key,
+    ttl_minutes, ttl_strategy
 FROM threadkeep.threads WHERE thread_key = %(old)s
 """
 _COPIED = "UPDATE threadkeep.threads SET copied_at = clock_timestamp() WHERE thread_key = %(old)s"

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
+from threadkeep.runs.thread_ttl import ThreadTtl, starting
 from threadkeep.runs.threads import Thread
 from threadkeep.service.thread_search import query
 from threadkeep.storage.database import Database, Row, Statement, to_json
@@ -16,9 +17,17 @@ ON CONFLICT (thread_key) DO UPDATE SET create_token = threads.create_token RETUR
 """
 
 
-def create(db: Database, caller: Caller, thread: Thread, metadata: dict[str, Any], *, may_exist: bool) -> Row:
+def create(
+    db: Database,
+    caller: Caller,
+    thread: Thread,
+    metadata: dict[str, Any],
+    *,
+    may_exist: bool,
+    ttl: ThreadTtl | None = None,
+) -> Row:
     params = {**vars(thread), "owner": caller.owner, "metadata": to_json(metadata), "token": str(uuid4())}
-    [created], [row] = db.batch(Statement(_CREATE, params), query(thread.key))
+    [created], *_, [row] = db.batch(Statement(_CREATE, params), *starting(thread.key, ttl), query(thread.key))
     if not (created["made"] or may_exist):
         raise Conflict(
             f'You already have a thread {thread.thread_id!r}. Send "if_exists": "do_nothing" to get it.',

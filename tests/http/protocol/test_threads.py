@@ -216,7 +216,6 @@ def test_what_is_not_supported_is_refused_by_name(host):
         lambda: root.runs.cancel_many(status="all"),
         lambda: root.runs.delete("t", str(uuid4())),
         lambda: root.crons.create("counter", schedule="* * * * *", webhook="http://127.0.0.1:9/"),
-        lambda: root.threads.create(ttl=5),
         lambda: root.threads.search(values={"count": 1}),
         lambda: root.threads.prune(["t"]),
         lambda: list(root.threads.join_stream("t")),

@@ -22,7 +22,6 @@ from threadkeep.http import loopback, problems
 from threadkeep.http.project.lifespan import Lifespan
 from threadkeep.http.request_guard import PUBLIC_PATHS
 from threadkeep.http.sign_in import SIGNED_IN, Identify, is_preflight, sign_in
-from threadkeep.storage.store import ScopedStore
 
 if TYPE_CHECKING:
     from threadkeep.http.project.front import Front
@@ -112,8 +111,7 @@ class WebApp:
 
     async def _with_store(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         """For LangGraph's `get_store()`."""
-        engine = self._front.api.state.engine
-        store = ScopedStore(engine.db, scope[SIGNED_IN].caller, embedder=engine.embedder, shared=True)
+        store = self._front.api.state.engine.store(scope[SIGNED_IN].caller, shared=True)
         var_child_runnable_config.set(pregel.config_with_store(store))
         await app(scope, receive, send)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Response
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
@@ -36,6 +36,7 @@ from threadkeep.runs.crons import Cron
 from threadkeep.service import crons
 from threadkeep.service.assistants import assistants_of
 from threadkeep.service.crons import Filter, SortBy
+from threadkeep.service.run_webhook import check_webhook
 from threadkeep.service.submit import Strategy
 
 router = APIRouter(tags=["crons"], responses=documented(404))
@@ -84,8 +85,6 @@ EndTime = Annotated[datetime, AfterValidator(_storable)]
 
 
 class CronChanges(Body):
-    lacking: ClassVar = {"webhook": RunBody.lacking["webhook"]}
-
     schedule: Schedule | None = None
     timezone: Annotated[str, Field(max_length=100)] | None = Field(None, description="By default, UTC.")
     end_time: EndTime | None = Field(None, description="With no offset, in `timezone`. Null removes it.")
@@ -103,6 +102,7 @@ class CronChanges(Body):
     stream_resumable: bool = False
     durability: Literal["sync", "async", "exit"] = "sync"
     checkpoint_during: bool = True
+    webhook: str | None = Field(None, description="Called when each run ends. Empty text removes it.")
 
     @model_validator(mode="wrap")
     @classmethod
@@ -212,6 +212,7 @@ def _create(access: Access, thread_id: str | None, body: NewCron, key: str | Non
         access.to_use(assistants_of(engine, caller).get(body.assistant_id))
     if thread_id:
         access.to_thread("read", thread_id)
+    check_webhook(engine, body.webhook)
     return _view(crons.create(engine, caller, thread_id, body.assistant_id, body.applied_to, key))
 
 
@@ -264,6 +265,7 @@ def update_cron(
     if body.enabled or body.model_fields_set != {"enabled"}:
         require_operator(engine, caller, "Changing a cron")
     body.metadata = tags_in(_reached(access, "update", cron_id, **body.for_handlers()))
+    check_webhook(engine, body.webhook)
     return _view(crons.update(engine, caller, cron_id, body.applied_to))
 
 

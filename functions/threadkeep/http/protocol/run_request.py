@@ -65,7 +65,6 @@ class RunBody(Body):
         }
     )
     lacking: ClassVar = {
-        "webhook": "THREADKEEP_WEBHOOK_URL receives `run.finished` for every run.",
         "feedback_keys": "",
         "langsmith_tracer": "Set LangSmith's own environment variables on the functions.",
     }
@@ -92,6 +91,9 @@ class RunBody(Body):
     durability: Annotated[Literal["sync", "async", "exit"], Field(description="Always `sync`.")] = "sync"
     checkpoint_during: Annotated[bool, Field(description="Always true.")] = True
     after_seconds: Annotated[float, Field(ge=0, le=MAX_SECONDS, description="Starts the run later.")] = 0
+    webhook: Annotated[
+        str | None, Field(description="Called when the run ends, if the project allows it.")
+    ] = None
     strict_resume: Annotated[bool, Field(description="Always true.")] = True
 
     @property
@@ -104,7 +106,9 @@ class RunBody(Body):
 
     def fingerprint(self) -> Json:
         """Its digest is stored with an idempotency key, so a new field may appear here only when it is used."""
-        return self.model_dump(mode="json", exclude=set() if self.after_seconds else {"after_seconds"})
+        return self.model_dump(
+            mode="json", exclude={name for name in ("after_seconds", "webhook") if not getattr(self, name)}
+        )
 
     def request(self, how: Literal["create", "wait", "stream"]) -> RunRequest:
         # `useStream` sends an empty input beside a command.
@@ -124,5 +128,6 @@ class RunBody(Body):
             "interrupt_after": self.interrupt_after,
             "multitask_strategy": self.multitask_strategy,
             "stream": {"modes": modes, "subgraphs": self.stream_subgraphs} if streamed else None,
+            "webhook": self.webhook or None,
         }
         return cast(RunRequest, {name: part for name, part in parts.items() if part is not None})

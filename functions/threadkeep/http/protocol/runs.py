@@ -28,6 +28,7 @@ from threadkeep.service import assistants, child_runs, follow, run_read
 from threadkeep.service.assistants import assistants_of
 from threadkeep.service.cancel import cancel_turn
 from threadkeep.service.run_read import Run, RunStatus
+from threadkeep.service.run_webhook import check_webhook
 from threadkeep.service.state_read import ThreadState
 from threadkeep.service.submit import Accepted, Submission, submit
 
@@ -125,6 +126,7 @@ class Starter:
         body, engine, caller = self.body, self.engine, self.caller
         if thread_id is not None and body.on_completion == "delete":
             raise unsupported("`on_completion` on a thread", "Start a stateless run, or delete the thread.")
+        check_webhook(engine, body.webhook)
         assistant = assistants_of(engine, caller).get(body.assistant_id)
         submission = Submission(
             caller,

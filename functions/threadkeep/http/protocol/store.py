@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, cast
 
 from fastapi import APIRouter, Depends, Query, Request
-from pydantic import Field
+from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from threadkeep import reply_size
@@ -49,7 +49,15 @@ class ItemName(Body):
 class NewItem(ItemName):
     value: Json
     index: Literal[False] | list[str] | None = Field(None, description="The fields that a query searches.")
-    ttl: float | None = Field(None, description="Minutes since it was last read or written.")
+    ttl: float | None = Field(None, description="Minutes since it was last read or written. Null: for ever.")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _null_ttl_counts(cls, data: Any, validate: Any) -> Any:
+        body = validate(data)
+        if isinstance(data, dict) and "ttl" in data:
+            body.model_fields_set.add("ttl")
+        return body
 
 
 class ItemSearch(Body):
@@ -58,7 +66,7 @@ class ItemSearch(Body):
     query: str | None = None
     limit: PageSize = 10
     offset: Offset = 0
-    refresh_ttl: bool = True
+    refresh_ttl: bool | None = None
 
 
 class NamespaceSearch(Body):
@@ -70,7 +78,7 @@ class NamespaceSearch(Body):
 
 
 async def _store(engine: TheEngine, caller: TheCaller) -> ScopedStore:
-    return ScopedStore(engine.db, caller, embedder=engine.embedder, for_replies=True)
+    return engine.store(caller, for_replies=True)
 
 
 TheStore = Annotated[ScopedStore, Depends(_store)]
@@ -96,7 +104,9 @@ def _require_writer(request: Request, access: Access, action: str) -> None:
 def put_item(body: NewItem, store: TheStore, access: TheAccess, request: Request) -> None:
     _require_writer(request, access, "Writing to the Store")
     asked = _asked(access, "put", **body.model_dump())
-    store.put(asked["namespace"], asked["key"], asked["value"], asked["index"], ttl=asked["ttl"])
+    # With none, the project's default applies.
+    ttl = {"ttl": asked["ttl"]} if "ttl" in body.model_fields_set or asked["ttl"] else {}
+    store.put(asked["namespace"], asked["key"], asked["value"], asked["index"], **ttl)
 
 
 @router.get("/items")
@@ -105,7 +115,7 @@ def get_item(
     store: TheStore,
     access: TheAccess,
     namespace: Annotated[FreeText, Query(description="Its labels, joined by dots.")] = "",
-    refresh_ttl: bool = True,
+    refresh_ttl: bool | None = None,
 ) -> ItemView | None:
     """Null if there is none, as the SDKs expect."""
     asked = _asked(access, "get", namespace.split(".") if namespace else (), key=key)

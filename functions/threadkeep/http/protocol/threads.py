@@ -37,7 +37,8 @@ from threadkeep.http.protocol.bodies import (
 )
 from threadkeep.http.protocol.run_request import Command
 from threadkeep.identity import Caller
-from threadkeep.runs import threads
+from threadkeep.runs import thread_ttl, threads
+from threadkeep.runs.thread_ttl import Strategy, ThreadTtl
 from threadkeep.runs.threads import Thread
 from threadkeep.service import follow, state_update, thread_create, thread_search
 from threadkeep.service.state_read import HEAD, ThreadState
@@ -45,6 +46,7 @@ from threadkeep.service.thread_copy import copy_thread
 from threadkeep.service.thread_search import Filter, SortBy, ThreadStatus
 from threadkeep.storage.database import Row
 from threadkeep.storage.scoping import thread_key
+from threadkeep.storage.store import MAX_TTL_MINUTES
 from threadkeep.text import digest
 
 router = APIRouter(prefix="/threads", tags=["threads"], responses=documented(404))
@@ -53,7 +55,6 @@ ThreadField = Literal[
     "thread_id", "created_at", "updated_at", "state_updated_at", "metadata", "config", "context", "status",
     "values", "interrupts",
 ]  # fmt: skip
-_NO_TTL = {"ttl": "THREADKEEP_RETENTION_DAYS applies to every thread."}
 
 
 class ThreadView(TypedDict, total=False):
@@ -67,6 +68,7 @@ class ThreadView(TypedDict, total=False):
     status: ThreadStatus
     values: Any
     interrupts: Annotated[dict[str, list[Json]], Field(description="By the id of the task that waits.")]
+    ttl: Annotated[Json, Field(description="With `include=ttl`, if it has one.")]
 
 
 class Update(Body):
@@ -82,19 +84,25 @@ class Superstep(Body):
     updates: Annotated[list[Update], Field(min_length=1)]
 
 
-class NewThread(Body):
-    lacking: ClassVar = _NO_TTL
+class Ttl(Body):
+    ttl: float = Field(ge=0, le=MAX_TTL_MINUTES, description="Minutes since the thread last changed.")
+    strategy: Strategy = "delete"
 
+    def stored(self) -> ThreadTtl:
+        return ThreadTtl(self.ttl, self.strategy)
+
+
+class NewThread(Body):
     thread_id: ThreadId | None = Field(None, description="Made if absent.")
     metadata: Json = {}
     if_exists: Literal["raise", "do_nothing"] = "raise"
     supersteps: Annotated[list[Superstep], Field(max_length=100, description="Its first state.")] = []
+    ttl: Ttl | None = None
 
 
 class ThreadChange(Body):
-    lacking: ClassVar = _NO_TTL
-
     metadata: Json = Field({}, description="Merged into the thread's.")
+    ttl: Ttl | None = None
 
 
 class ThreadCount(Body):
@@ -154,7 +162,8 @@ def create_thread(
     named = metadata.get("graph_id")
     thread = Thread(thread_key(caller, thread_id), thread_id, named if named in engine.graphs.ids else None)
     may_exist = body.if_exists == "do_nothing" or body.thread_id is None
-    row = thread_create.create(engine.db, caller, thread, metadata, may_exist=may_exist)
+    ttl = body.ttl.stored() if body.ttl else engine.keys.thread_ttl
+    row = thread_create.create(engine.db, caller, thread, metadata, may_exist=may_exist, ttl=ttl)
     if body.supersteps:
         _fill(ThreadState(engine, thread, caller), body.supersteps)
         row = thread_search.get(engine.db, caller, thread_id)
@@ -215,13 +224,16 @@ def get_thread(
     access: TheAccess,
     include: Annotated[str | None, Query(include_in_schema=False)] = None,
 ) -> ThreadView:
-    if include:
-        raise unsupported("`include`")
     access.to_thread("read", thread_id)
+    if include and include != "ttl":
+        raise unsupported("`include` of anything but `ttl`")
     row = thread_search.get(engine.db, caller, thread_id)
     if row["status"] in ("busy", "interrupted"):
         follow.nudge(engine, row["thread_key"])
-    return _view(engine, caller, row)
+    view = _view(engine, caller, row)
+    if include and (ttl := thread_ttl.shown(engine.db, row["thread_key"])):
+        view["ttl"] = ttl
+    return view
 
 
 @router.patch(
@@ -239,6 +251,9 @@ def update_thread(
 ) -> Any:
     metadata = tags_in(access.to_thread("update", thread_id, metadata={**body.metadata}))
     row = thread_search.get(engine.db, caller, thread_id, label=metadata)
+    if body.ttl:
+        engine.db.batch(thread_ttl.setting(row["thread_key"], body.ttl.stored()))
+        row = thread_search.get(engine.db, caller, thread_id)
     return Response(status_code=204) if "return=minimal" in prefer else _view(engine, caller, row)
 
 
