@@ -6,9 +6,9 @@ def migrate() -> None:
 
     Safe to repeat, and while the previous code is serving. `dev` does this by itself.
     """
+    from threadkeep.graphs import storage_keys
     from threadkeep.settings import get_settings
-    from threadkeep.storage import schema
 
-    for name in schema.migrate(get_settings()):
+    for name in storage_keys.migrate(get_settings()):
         print("Applied", name)
     print("The schema is up to date.")

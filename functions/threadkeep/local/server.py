@@ -16,11 +16,11 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from threadkeep.aws.telemetry import log_failure, logger
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import ThreadkeepError
+from threadkeep.graphs.storage_keys import migrate
 from threadkeep.http.app import create_app
 from threadkeep.local import console, links, mailbox_page
 from threadkeep.local.environment import HOST, LocalEnvironment
 from threadkeep.local.waker import LocalWaker
-from threadkeep.storage.schema import migrate
 from threadkeep.worker import dispatch
 from threadkeep.worker.sweep import stage_memories, sweep
 
