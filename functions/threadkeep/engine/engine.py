@@ -37,7 +37,7 @@ class Engine:
         self.backend = Backend.open(settings, waker, mailer)
         self.settings, self.db, self.waker = settings, self.backend.db, self.backend.waker
         self.graphs = Graphs.load(settings) if graphs is None else Graphs(graphs)
-        self.keys = ProjectKeys.load(settings)
+        self.keys = ProjectKeys.load(self.graphs.config, settings)
         self.graphs.declare(self.keys.classes)
         self.backend = replace(self.backend, run_webhooks=self.keys.webhooks is not None)
         self.embedder = embedder(settings)

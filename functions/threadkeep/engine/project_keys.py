@@ -31,13 +31,10 @@ class ProjectKeys:
     webhooks_disabled: bool = False
 
     @classmethod
-    def load(cls, settings: Settings) -> "ProjectKeys":
+    def load(cls, config: "ConfigFile | None", settings: Settings) -> "ProjectKeys":
         """Call it after the graphs have loaded, and with them the project's variables and folders."""
-        if settings.config is None:
+        if config is None:
             return cls()
-        from threadkeep.graphs.config_file import ConfigFile
-
-        config = ConfigFile.read(settings.config)
         given = any(config.keys.get(key) is not None for key in ("store", "checkpointer", "webhooks"))
         return _load(config, settings) if given or "disable_webhooks" in config.section("http") else cls()
 
