@@ -8,6 +8,7 @@ import typer
 
 # Where template.yaml looks for the code.
 DEFAULT_OUT = Path("build/lambda")
+IMAGE_OUT = Path("build/image")
 
 
 class Architecture(StrEnum):
@@ -16,25 +17,69 @@ class Architecture(StrEnum):
 
 
 Python = Annotated[
-    Path | None, typer.Option(metavar="PATH", help="A Python 3.13. By default one is found or downloaded.")
+    Path | None,
+    typer.Option(
+        metavar="PATH",
+        help="A Python of the version that is built for. By default one is found or downloaded.",
+    ),
 ]
 
 
 def build(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the artifact goes.")] = DEFAULT_OUT,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help=f"Where it goes: by default {DEFAULT_OUT} or {IMAGE_OUT}."),
+    ] = None,
     arch: Annotated[Architecture, typer.Option(help="The functions' processor.")] = Architecture.x86_64,
     python: Python = None,
+    image: Annotated[
+        bool, typer.Option("--image", help="Write a container build context, for what does not fit a zip.")
+    ] = False,
 ) -> None:
     """Build the folder that every Lambda function runs from.
 
     It holds Threadkeep, the graphs and dependencies that langgraph.json names (without one, the shipped
     agent), and their bytecode. It needs no Docker.
     """
-    from threadkeep.cli.deployment.artifact import build_artifact
-    from threadkeep.cli.deployment.lambda_python import VERSION, lambda_python
-    from threadkeep.cli.deployment.project import Project
+    if image:
+        build_image(out or IMAGE_OUT, arch, python)
+    else:
+        build_zip(out or DEFAULT_OUT, arch, python)
 
-    project, interpreter = Project.find(), lambda_python(python)
-    print(f"Building for Python {VERSION} on {arch}.")
+
+def build_zip(out: Path, arch: Architecture, python: Path | None) -> str:
+    """Returns the Python version that it is for."""
+    from threadkeep.cli.deployment.artifact import build_artifact
+    from threadkeep.cli.deployment.build_keys import BuildKeys
+    from threadkeep.cli.deployment.lambda_python import lambda_python
+    from threadkeep.cli.deployment.project import Project
+    from threadkeep.cli.deployment.template import fixed_python
+
+    project = Project.find()
+    keys = BuildKeys.of(project.config)
+    version, reason = keys.zip_python(fixed_python())
+    if reason:
+        print(f"Note: a zip gets Python {version}, since {reason}. For {keys.python_version}, add --image.")
+    if keys.dockerfile_lines:
+        print("Warning: `dockerfile_lines` are not run for a zip. To run them, add --image.")
+    if keys.base_image:
+        print("Warning: a zip has no `base_image`. To build on it, add --image.")
+    interpreter = lambda_python(python, version)
+    print(f"Building for Python {version} on {arch}.")
     size = build_artifact(project, out, arch, interpreter)
     print(f"Built {out}: {size / 1e6:.0f} MB.")
+    return version
+
+
+def build_image(out: Path, arch: Architecture, python: Path | None) -> None:
+    from threadkeep.cli.deployment.build_keys import BuildKeys
+    from threadkeep.cli.deployment.image_context import build_context
+    from threadkeep.cli.deployment.lambda_python import lambda_python
+    from threadkeep.cli.deployment.project import Project
+
+    project = Project.find()
+    keys = BuildKeys.of(project.config)
+    interpreter = lambda_python(python, keys.image_python)
+    print(f"Building an image's context for Python {keys.image_python} on {arch}.")
+    size = build_context(project, keys, out, arch, interpreter)
+    print(f"Built {out}: {size / 1e6:.0f} MB, without the base image.")

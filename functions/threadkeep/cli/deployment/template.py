@@ -1,0 +1,138 @@
+"""The project's template.yaml, and the same stack with images in place of zips.
+
+SAM takes no condition for a function's PackageType. So the image's template is made from the zip's at each deploy,
+which also carries over a project's own changes, and works for a template from an earlier `init`.
+"""
+
+import copy
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from threadkeep.cli.deployment.shipped import TEMPLATE, shipped
+from threadkeep.errors import Misconfigured
+
+# Only the stack of an image has this output.
+IMAGE_OUTPUT = "ImageUri"
+HOW_TO_UPDATE = (
+    "To get it, take the template of a new project from `threadkeep init`, and copy your changes into it."
+)
+_ARTIFACT = Path("build/lambda")
+_STREAM_HANDLER = "stream.sh"
+
+
+class _Loader(yaml.CSafeLoader):  # type: ignore[misc]
+    """Reads CloudFormation's short forms, such as `!Ref`, as the long ones."""
+
+
+def _intrinsic(loader: _Loader, name: str, node: Any) -> dict[str, Any]:
+    if isinstance(node, yaml.ScalarNode):
+        value = node.value.split(".", 1) if name == "GetAtt" else node.value
+    elif isinstance(node, yaml.SequenceNode):
+        value = loader.construct_sequence(node, deep=True)
+    else:
+        value = loader.construct_mapping(node, deep=True)
+    return {name if name in ("Ref", "Condition") else f"Fn::{name}": value}
+
+
+_Loader.add_multi_constructor("!", _intrinsic)
+# A policy's version looks like a date.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+@dataclass(frozen=True)
+class Template:
+    path: Path
+    document: dict[str, Any]
+    # Whether SAM can be given the file itself.
+    in_place: bool = False
+
+    @classmethod
+    def find(cls) -> "Template":
+        """The one in the current folder. A project that has none gets Threadkeep's own."""
+        in_place = Path(TEMPLATE).is_file()
+        path = Path(TEMPLATE) if in_place else shipped(TEMPLATE)
+        try:
+            with path.open("rb") as file:
+                document = yaml.load(file, _Loader)
+        except yaml.YAMLError as error:
+            raise Misconfigured(f"{path} is not valid YAML: {error}") from None
+        return cls(path, document if isinstance(document, dict) else {}, in_place)
+
+    @property
+    def defaults(self) -> dict[str, str]:
+        """Of each parameter. A template from an earlier `init` has fewer."""
+        declared = self.document.get("Parameters") or {}
+        return {name: str((each or {}).get("Default", "")) for name, each in declared.items()}
+
+    @property
+    def function_globals(self) -> dict[str, Any]:
+        return dict((self.document.get("Globals") or {}).get("Function") or {})
+
+    def with_images(self, handlers: str, stream: str) -> "Template":
+        document = copy.deepcopy(self.document)
+        resources = document.get("Resources", {})
+        ours = {
+            name: each
+            for name, each in resources.items()
+            if Path(str(each.get("Properties", {}).get("CodeUri"))) == _ARTIFACT
+        }
+        if not ours:
+            raise Misconfigured(f"No function in {self.path} has `CodeUri: {_ARTIFACT.as_posix()}`.")
+        for name, function in ours.items():
+            properties = function["Properties"]
+            layers = [*self.function_globals.get("Layers", []), *properties.pop("Layers", [])]
+            if any("LambdaAdapterLayer" not in str(layer) for layer in layers):
+                raise Misconfigured(
+                    f"{self.path} gives {name} a layer, and an image cannot have one. "
+                    "Take it out, and add its files with `dockerfile_lines`."
+                )
+            del properties["CodeUri"]
+            properties.pop("Runtime", None)
+            if "Runtime" in self.function_globals:
+                function["IgnoreGlobals"] = ["Runtime"]
+            if (handler := properties.pop("Handler")) == _STREAM_HANDLER:
+                properties["Environment"]["Variables"].pop("AWS_LAMBDA_EXEC_WRAPPER", None)
+                properties.update(PackageType="Image", ImageUri=stream)
+            else:
+                properties.update(PackageType="Image", ImageUri=handlers, ImageConfig={"Command": [handler]})
+        # A new PackageType replaces the migrate function, and a custom resource cannot move to another function.
+        _rename(resources, "Migration", "ImageMigration")
+        document.setdefault("Outputs", {})[IMAGE_OUTPUT] = {"Value": handlers}
+        return Template(self.path, document)
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """In the current folder, since SAM looks for the code from where the template is."""
+        if self.in_place:
+            yield self.path
+            return
+        with tempfile.NamedTemporaryFile("w", prefix=".template-", suffix=".json", dir=".") as file:
+            json.dump(self.document, file)
+            file.flush()
+            yield Path(file.name)
+
+
+def fixed_python() -> str | None:
+    """The version, if the template spells one out, as one from an earlier `init` does."""
+    try:
+        found = re.fullmatch(r"python(3\.\d+)", str(Template.find().function_globals.get("Runtime")))
+    except Misconfigured:
+        return None  # A build needs no template, and this file may be something else.
+    return found[1] if found else None
+
+
+def _rename(resources: dict[str, Any], old: str, new: str) -> None:
+    if old in resources:
+        resources[new] = resources.pop(old)
+    for each in resources.values():
+        if needs := each.get("DependsOn"):
+            names = needs if isinstance(needs, list) else [needs]
+            each["DependsOn"] = [new if name == old else name for name in names]
