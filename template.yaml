@@ -105,6 +105,38 @@ Parameters:
   AlarmEmail: {Type: String, Default: ""}
   DeployId: {Type: String, Default: "", Description: A new value runs the migration again.}
 
+  # These have no setting. `threadkeep deploy` takes them from langgraph.json and from the models' names.
+  PythonVersion:
+    Type: String
+    Default: "3.13"
+    AllowedValues: ["3.12", "3.13", "3.14"]
+    Description: The version that `threadkeep build` built for.
+  OwnAuth:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: The project says who the caller is, so there is no authorizer and no new user pool.
+  KeepUserPool:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: With OwnAuth, keeps the user pool that the stack already has.
+  OwnRoutes:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: The project has routes that may need no token, so only the function checks tokens.
+  OwnCors:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: The project answers preflights itself, so CorsOrigins is not used.
+  Bedrock:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Lets the functions that run graphs invoke Bedrock's models.
+
 Rules:
   OneDatabase:
     Assertions:
@@ -126,7 +158,12 @@ Rules:
 Conditions:
   UsesAurora: !Not [!Equals [!Ref DatabaseStack, ""]]
   InVpc: !Or [!Condition UsesAurora, !Not [!Equals [!Ref SubnetIds, ""]]]
-  UsesCognito: !Equals [!Ref JwtIssuer, ""]
+  UsesCognito: !And
+    - !Equals [!Ref JwtIssuer, ""]
+    - !Or [!Equals [!Ref OwnAuth, "false"], !Equals [!Ref KeepUserPool, "true"]]
+  HasAuthorizer: !And [!Equals [!Ref OwnAuth, "false"], !Equals [!Ref OwnRoutes, "false"]]
+  AnswersCors: !Equals [!Ref OwnCors, "false"]
+  UsesBedrock: !Equals [!Ref Bedrock, "true"]
   HasBaseUrl: !Not [!Equals [!Ref OpenaiBaseUrl, ""]]
   HasModelKey: !Not [!Equals [!Ref OpenaiApiKeySecret, ""]]
   HasTransferToken: !Not [!Equals [!Ref TransferTokenSecret, ""]]
@@ -142,7 +179,7 @@ Conditions:
 
 Globals:
   Function:
-    Runtime: python3.13
+    Runtime: !Sub "python${PythonVersion}"
     Architectures: [!Ref Architecture]
     # One full processor. Less makes the cold start longer in proportion.
     MemorySize: 1769
@@ -338,12 +375,14 @@ Resources:
         # The app verifies the token itself.
         AuthType: NONE
         InvokeMode: RESPONSE_STREAM
-        Cors:
-          AllowOrigins: !Split [",", !Ref CorsOrigins]
-          AllowMethods: ["*"]
-          AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key]
-          ExposeHeaders: [location, content-location, retry-after, x-pagination-next, x-pagination-total]
-          MaxAge: 7200
+        Cors: !If
+          - AnswersCors
+          - AllowOrigins: !Split [",", !Ref CorsOrigins]
+            AllowMethods: ["*"]
+            AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key]
+            ExposeHeaders: [location, content-location, retry-after, x-pagination-next, x-pagination-total]
+            MaxAge: 7200
+          - !Ref AWS::NoValue
 
   # Permissions
 
@@ -402,6 +441,24 @@ Resources:
               - !If [HasTransferToken, !Ref TransferTokenSecret, !Ref "AWS::NoValue"]
               - !If [HasEnvironmentSecret, !Ref EnvironmentSecret, !Ref "AWS::NoValue"]
 
+  BedrockPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: UsesBedrock
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # An inference profile sends each call on to a model in one of several regions.
+          - Effect: Allow
+            Action: ["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"]
+            Resource:
+              - !Sub "arn:${AWS::Partition}:bedrock:*::foundation-model/*"
+              - !Sub "arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:*"
+          # LangChain asks which model is behind a profile of your own.
+          - Effect: Allow
+            Action: bedrock:GetInferenceProfile
+            Resource: !Sub "arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:application-inference-profile/*"
+
   MigrateRole:
     Type: AWS::IAM::Role
     Properties:
@@ -425,7 +482,11 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref BasePolicy, !Ref WakePolicy, !If [HasGraphSecrets, !Ref GraphPolicy, !Ref "AWS::NoValue"]]
+      ManagedPolicyArns:
+        - !Ref BasePolicy
+        - !Ref WakePolicy
+        - !If [HasGraphSecrets, !Ref GraphPolicy, !Ref "AWS::NoValue"]
+        - !If [UsesBedrock, !Ref BedrockPolicy, !Ref "AWS::NoValue"]
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -433,7 +494,11 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
-      ManagedPolicyArns: [!Ref BasePolicy, !Ref WakePolicy, !If [HasGraphSecrets, !Ref GraphPolicy, !Ref "AWS::NoValue"]]
+      ManagedPolicyArns:
+        - !Ref BasePolicy
+        - !Ref WakePolicy
+        - !If [HasGraphSecrets, !Ref GraphPolicy, !Ref "AWS::NoValue"]
+        - !If [UsesBedrock, !Ref BedrockPolicy, !Ref "AWS::NoValue"]
       Policies:
         - PolicyName: jobs
           PolicyDocument:
@@ -503,12 +568,14 @@ Resources:
     Properties:
       Name: !Ref AWS::StackName
       ProtocolType: HTTP
-      CorsConfiguration:
-        AllowOrigins: !Split [",", !Ref CorsOrigins]
-        AllowMethods: [GET, POST, PUT, PATCH, DELETE]
-        AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key]
-        ExposeHeaders: [location, content-location, retry-after, x-pagination-next, x-pagination-total]
-        MaxAge: 7200
+      CorsConfiguration: !If
+        - AnswersCors
+        - AllowOrigins: !Split [",", !Ref CorsOrigins]
+          AllowMethods: [GET, POST, PUT, PATCH, DELETE]
+          AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key]
+          ExposeHeaders: [location, content-location, retry-after, x-pagination-next, x-pagination-total]
+          MaxAge: 7200
+        - !Ref AWS::NoValue
 
   Stage:
     Type: AWS::ApiGatewayV2::Stage
@@ -529,6 +596,7 @@ Resources:
 
   Authorizer:
     Type: AWS::ApiGatewayV2::Authorizer
+    Condition: HasAuthorizer
     Properties:
       ApiId: !Ref HttpApi
       Name: jwt
@@ -577,8 +645,9 @@ Resources:
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: $default
-      AuthorizationType: JWT
-      AuthorizerId: !Ref Authorizer
+      # If the type were only left out, CloudFormation would keep the route's authorizer.
+      AuthorizationType: !If [HasAuthorizer, JWT, NONE]
+      AuthorizerId: !If [HasAuthorizer, !Ref Authorizer, !Ref "AWS::NoValue"]
       Target: !Sub "integrations/${ApiIntegration}"
 
   LinksRoute:

@@ -1,5 +1,7 @@
 """What `deploy` and `doctor` ask of an AWS account. The functions themselves call none of this."""
 
+import base64
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,6 +67,41 @@ def store_secret(name: str, value: str) -> str:
         if stored.get("SecretString") != value:
             secrets.put_secret_value(SecretId=name, SecretString=value)
         return str(stored["ARN"])
+
+
+def secret_value(arn: str) -> str:
+    with _client_for("secretsmanager", f"read the secret {arn}") as secrets:
+        return str(secrets.get_secret_value(SecretId=arn)["SecretString"])
+
+
+def image_repository(name: str) -> str:
+    """Returns its address. If it is missing, makes one that this account's functions can pull from."""
+    with _client_for("ecr", f"make the image repository {name}") as ecr:
+        try:
+            [found] = ecr.describe_repositories(repositoryNames=[name])["repositories"]
+        except ecr.exceptions.RepositoryNotFoundException:
+            found = ecr.create_repository(repositoryName=name)["repository"]
+            _, partition, _, region, owner, _ = found["repositoryArn"].split(":")
+            statement = {
+                "Sid": "LambdaECRImageRetrievalPolicy",
+                "Effect": "Allow",
+                "Principal": {"Service": "lambda.amazonaws.com"},
+                "Action": ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"],
+                "Condition": {
+                    "ArnLike": {"aws:SourceArn": f"arn:{partition}:lambda:{region}:{owner}:function:*"}
+                },
+            }
+            policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+            ecr.set_repository_policy(repositoryName=name, policyText=policy)
+        return str(found["repositoryUri"])
+
+
+def registry_login() -> tuple[str, str]:
+    """A user name and a password for the account's repositories."""
+    with _client_for("ecr", "sign in to ECR") as ecr:
+        token = ecr.get_authorization_token()["authorizationData"][0]["authorizationToken"]
+    user, _, password = base64.b64decode(token).decode().partition(":")
+    return user, password
 
 
 def unreserved_concurrency() -> int:

@@ -49,13 +49,15 @@ def doctor(
 def _adopt_settings_of(name: str) -> bool:
     """Returns whether the stack's database is in a VPC."""
     from threadkeep.aws import account
+    from threadkeep.cli.deployment.model_access import KEYS
     from threadkeep.settings import PREFIX, get_settings
 
     stack = account.find_stack(name)
     if stack is None or "WorkerFunctionName" not in stack.outputs:
         raise Misconfigured(f"There is no Threadkeep stack {name} in {account.region()}.")
     deployed = account.function_environment(stack.outputs["WorkerFunctionName"])
-    for variable in [each for each in os.environ if each.startswith((PREFIX, "OPENAI_", "DATABASE_URL"))]:
+    local = (PREFIX, "OPENAI_", "DATABASE_URL", *KEYS)
+    for variable in [each for each in os.environ if each.startswith(local)]:
         del os.environ[variable]
     os.environ.update(deployed)
     get_settings.cache_clear()

@@ -12,6 +12,7 @@ import pytest
 from uv import find_uv_bin
 
 from tests.support.cloudformation import ROOT
+from tests.support.deployable import Deployable
 from tests.support.programs import sam_program
 from threadkeep.cli.deployment import sam as sam_cli
 from threadkeep.cli.deployment.lambda_python import lambda_python
@@ -103,6 +104,11 @@ def built(once, installed):
     return SimpleNamespace(
         project=folder / "shop", artifact=folder / "shop/build/lambda", python=folder / "runtime/bin/python"
     )
+
+
+@pytest.fixture
+def deployable(tmp_path, aws, monkeypatch):
+    return Deployable(tmp_path, aws, monkeypatch)
 
 
 @pytest.fixture

@@ -1,68 +1,22 @@
 """`threadkeep deploy`, up to the SAM command. moto cannot create the stack, so `sam` here only takes notes."""
 
 import json
-import os
-import shutil
 import subprocess
-import sys
-import uuid
-from types import SimpleNamespace
 
 import pytest
-from typer.testing import CliRunner
 
-from tests.support.cloudformation import ROOT
+from tests.support.cloudformation import ROOT, transformed
+from tests.support.deployable import URL
 from tests.support.programs import sam_environment
-from threadkeep.aws import account
-from threadkeep.cli import deploy as deploy_module
 from threadkeep.cli.deployment import sam, stack_parameters
-from threadkeep.cli.main import app
+from threadkeep.cli.deployment.template import Template
 from threadkeep.errors import Misconfigured
 from threadkeep.settings import DEFAULT_MODEL, Settings
 
-URL = "postgresql://app:hunter2@db.invalid/shop"
-
 
 @pytest.fixture
-def project(tmp_path, aws, monkeypatch):
-    for folder in ("infra", "build/lambda"):
-        (tmp_path / folder).mkdir(parents=True)
-    for name in ("template.yaml", "infra/database.yaml"):
-        shutil.copy(ROOT / name, tmp_path / name)
-    notes = tmp_path / "notes"
-    (tmp_path / "sam").write_text(
-        f"#!{sys.executable}\nimport json, sys\nprint(json.dumps(sys.argv[1:]), file=open({str(notes)!r}, 'a'))\n"
-    )
-    (tmp_path / "sam").chmod(0o755)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    state = SimpleNamespace(stack=f"shop-{uuid.uuid4().hex[:8]}", quota=1000, built=[])
-    monkeypatch.setattr(deploy_module, "build", lambda out, arch, python: state.built.append(arch))
-    # moto has no account settings.
-    monkeypatch.setattr(account, "unreserved_concurrency", lambda: state.quota)
-
-    def run(settings, *arguments):
-        """The parameters of each stack that was deployed."""
-        (tmp_path / ".env.deploy").write_text(settings)
-        notes.write_text("")
-        before = dict(os.environ)
-        try:
-            result = CliRunner().invoke(
-                app, ["deploy", "--stack", state.stack, *arguments], catch_exceptions=False
-            )
-        finally:
-            os.environ.clear()
-            os.environ.update(before)
-        state.output, state.commands = result.output, notes.read_text()
-        return {
-            call[call.index("--stack-name") + 1]: {
-                name: value.strip('"') for name, sign, value in (each.partition("=") for each in call) if sign
-            }
-            for call in map(json.loads, state.commands.splitlines())
-        }
-
-    state.deploy = run
-    return state
+def project(deployable):
+    return deployable
 
 
 def test_secrets_are_stored_and_the_stack_gets_only_their_arns(project, aws, tmp_path):
@@ -98,27 +52,17 @@ def test_aurora_is_deployed_first_and_named_to_the_stack(project):
     assert deployed[project.stack]["DatabaseStack"] == f"{project.stack}-database"
 
 
-def already_deployed(project, aws, **values):
-    template = {"Parameters": {name: {"Type": "String"} for name in values}, "Resources": {}}
-    aws.client("cloudformation").create_stack(
-        StackName=project.stack,
-        TemplateBody=json.dumps(template),
-        Parameters=[{"ParameterKey": name, "ParameterValue": value} for name, value in values.items()],
-    )
-
-
-def test_a_later_deploy_keeps_what_the_stack_already_has(project, aws):
-    already_deployed(project, aws, DatabaseUrlSecret="arn:stored", Architecture="arm64", ApiConcurrency="7")
+def test_a_later_deploy_keeps_what_the_stack_already_has(project):
+    project.already_deployed(DatabaseUrlSecret="arn:stored", Architecture="arm64", ApiConcurrency="7")
     [parameters] = project.deploy("").values()
-    assert (set(parameters), project.built) == ({"DeployId"}, ["arm64"])
+    assert not {*stack_parameters.PLAIN.values(), *stack_parameters.SECRETS.values()} & set(parameters)
+    assert project.built == ["arm64"]
     with pytest.raises(Misconfigured, match="two databases"):
         project.deploy("", "--aurora")
 
 
-def test_a_stack_that_keeps_a_retiring_model_is_warned_until_it_is_given_another(project, aws):
-    already_deployed(
-        project, aws, DatabaseUrlSecret="arn:stored", Model="gpt-4.1-mini", MemoryModel="gpt-5.1"
-    )
+def test_a_stack_that_keeps_a_retiring_model_is_warned_until_it_is_given_another(project):
+    project.already_deployed(DatabaseUrlSecret="arn:stored", Model="gpt-4.1-mini", MemoryModel="gpt-5.1")
     [parameters] = project.deploy("").values()
     assert "Model" not in parameters
     assert "THREADKEEP_MODEL is gpt-4.1-mini, whose shutdown date is 2027-01-14" in project.output
@@ -148,8 +92,8 @@ def test_a_credential_among_the_model_options_is_refused(name):
     )
 
 
-def test_the_template_has_the_same_default_model_as_the_settings():
-    assert stack_parameters.template_defaults(ROOT / "template.yaml")["Model"] == Settings().model
+def test_the_template_has_the_same_default_model_as_the_settings(project):
+    assert Template.find().defaults["Model"] == Settings().model
 
 
 @pytest.mark.parametrize(
@@ -188,10 +132,24 @@ def test_sam_reads_the_command_as_it_was_meant(project):
         "import json, sys; from samcli.commands.deploy.command import cli;"
         "context = cli.make_context('deploy', sys.argv[1:]); print(json.dumps(context.params['parameter_overrides']))"
     )
-    arguments = [*json.loads(project.commands)[1:], *sam.overrides(values)]
+    arguments = [*project.calls("sam")[0]["arguments"][1:], *sam.overrides(values)]
     read = subprocess.run(
         [sam_environment() / "bin/python", "-c", script, *arguments], capture_output=True, text=True
     )
     assert read.returncode == 0, read.stderr
     assert json.loads(read.stdout).items() >= values.items()
     assert json.loads(json.loads(read.stdout)["ModelOptions"]) == options
+
+
+def test_a_project_with_no_template_is_deployed_with_the_shipped_ones(project, tmp_path):
+    for name in ("template.yaml", "infra/database.yaml"):
+        (tmp_path / name).unlink()
+    with pytest.raises(Misconfigured, match="Run this in your project's folder"):
+        project.deploy("", "--aurora")
+    project.configure()
+    assert list(project.deploy("", "--aurora")) == [f"{project.stack}-database", project.stack]
+    database, stack = project.calls("sam")
+    assert database["template"] == (ROOT / "infra/database.yaml").read_text()
+    assert (tmp_path / stack["arguments"][2]).parent == tmp_path  # SAM looks for build/lambda from there.
+    assert project.template() == transformed(ROOT / "template.yaml")
+    assert not list(tmp_path.glob(".template*"))

@@ -13,6 +13,7 @@ from tests.support.model import http_error
 from threadkeep.aws import account
 from threadkeep.aws.clients import client
 from threadkeep.aws.telemetry import logger
+from threadkeep.cli.doctor import _adopt_settings_of
 from threadkeep.cli.main import app
 from threadkeep.settings import Settings, get_settings
 from threadkeep.storage.schema import migrate
@@ -153,6 +154,22 @@ def test_a_stack_is_checked_with_its_own_settings(doctor, aws, model, monkeypatc
     monkeypatch.setattr(account, "function_environment", deployed.get)
     report = doctor("--stack", "doctored", memory_model="local")
     assert (report["model"], report["database"][:13]) == ("ok deployed answered", "skip in a VPC")
+
+
+def test_a_project_with_its_own_auth_needs_no_token_settings(doctor, tmp_path):
+    config = {"graphs": {"agent": "./agent.py:graph"}, "auth": {"path": "./auth.py:auth"}}
+    (tmp_path / "langgraph.json").write_text(json.dumps(config))
+    report = doctor()
+    assert (report["exit"], "JWT" in str(report)) == (0, False)
+
+
+def test_a_stack_is_not_checked_with_a_key_from_this_machine(aws, monkeypatch):
+    found = account.Stack({}, {"WorkerFunctionName": "worker"})
+    monkeypatch.setattr(account, "find_stack", lambda name: found)
+    monkeypatch.setattr(account, "function_environment", lambda name: {})
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "mine")
+    _adopt_settings_of("shop")
+    assert "ANTHROPIC_API_KEY" not in os.environ
 
 
 def test_the_calls_that_moto_lacks_fit_botocores_service_models(aws):

@@ -27,6 +27,7 @@ EVERYTHING = {
     "ApiConcurrency": "40",
     "AlarmEmail": "operator@example.com",
 }
+FROM_THE_PROJECT = ("PythonVersion", "OwnAuth", "KeepUserPool", "OwnRoutes", "OwnCors", "Bedrock")
 LANES = ("Queue", "NoticeQueue", "BackgroundQueue")
 KNOWN = {
     "Queue": "https://sqs.example.com/queue",
@@ -165,7 +166,7 @@ def test_the_environment_names_real_settings_and_holds_no_secret(template, stack
 
 def test_every_parameter_has_a_setting_and_the_same_default(template, monkeypatch):
     named = {*stack_parameters.PLAIN.values(), *stack_parameters.SECRETS.values()}
-    assert named == set(template["Parameters"]) - {"DeployId"}
+    assert named == set(template["Parameters"]) - {"DeployId", *FROM_THE_PROJECT}
     deployed = settings_of(Stack(template, known=KNOWN)["ApiFunction"], monkeypatch)
     differing = {name for name, value in deployed if value != getattr(Settings(), name)}
     assert differing == {"config", "jwt_issuer", "jwt_audience", "jwks_url", "public_url"} | {

@@ -17,12 +17,20 @@ ENVIRONMENT = {"SAM_CLI_TELEMETRY": "0", "SAM_CLI_BETA_PACKAGE_PERFORMANCE": "1"
 
 
 def deploy_stack(
-    template: Path, name: str, region: str, parameters: Mapping[str, str], *, confirm: bool
+    template: Path,
+    name: str,
+    region: str,
+    parameters: Mapping[str, str],
+    *,
+    confirm: bool,
+    repository: str = "",
 ) -> None:
     command = [
         *_program(),
         *("deploy", "--template-file", str(template), "--stack-name", name, "--region", region),
         *("--resolve-s3", "--s3-prefix", name),
+        # SAM asks for one even when it has nothing to push.
+        *(["--image-repository", repository] if repository else []),
         *("--capabilities", "CAPABILITY_IAM", "--no-fail-on-empty-changeset"),
         "--confirm-changeset" if confirm else "--no-confirm-changeset",
         *(["--parameter-overrides", *overrides(parameters)] if parameters else []),

@@ -4,9 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
-import yaml
 from psycopg.conninfo import conninfo_to_dict
 
 from threadkeep.aws import account
@@ -67,15 +65,6 @@ def _json_for_sam(value: object) -> str:
     """On one line, and with no escaped quote or backslash: SAM would take either for its own escape."""
     text = json.dumps(value, separators=(",", ":"))
     return re.sub(r'\\(["\\])', lambda escape: f"\\u{ord(escape[1]):04x}", text)
-
-
-def template_defaults(template: Path) -> dict[str, str]:
-    """Each parameter of the project's own template, which may come from an earlier `init`."""
-    try:
-        declared = yaml.load(template.read_bytes(), yaml.BaseLoader)["Parameters"]
-        return {name: parameter.get("Default", "") for name, parameter in declared.items()}
-    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
-        return {}  # SAM says what is wrong with it.
 
 
 def unused_settings(env: Mapping[str, str]) -> list[str]:
