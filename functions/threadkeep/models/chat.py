@@ -2,13 +2,13 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.exceptions import ModelTimeoutError
 from langchain_core.language_models import BaseChatModel
-from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import SecretStr, ValidationError
 
 from threadkeep.aws.secrets import export_for_graphs, reveal
@@ -16,10 +16,13 @@ from threadkeep.compat.chat_models import add_mixins
 from threadkeep.errors import Misconfigured
 from threadkeep.models.deadline import Deadline, WithDeadline
 from threadkeep.models.names import OPENAI, split_name
-from threadkeep.models.openai_chat import OpenAIChat
 from threadkeep.models.reasoning import KeepsReasoning
+from threadkeep.models.stale_thinking import DropsStaleThinking
 from threadkeep.models.structured import LIMITS
 from threadkeep.settings import PREFIX, Settings
+
+if TYPE_CHECKING:
+    from threadkeep.models.openai_chat import OpenAIChat
 
 
 def chat_model(settings: Settings, name: str = "") -> BaseChatModel:
@@ -43,11 +46,14 @@ def _model(settings: Settings, model: str, given: dict[str, Any], setting: str) 
     provider, name = split_name(model)
     # Runs and jobs retry from the database, where waiting costs nothing.
     options = {"timeout": settings.model_timeout_seconds, "max_retries": 0, **copy.deepcopy(given)}
+    # A client reads its key and its other settings from the environment, when it is made.
+    export_for_graphs(settings)
     with _naming_the_setting(model, setting):
         if provider != OPENAI:
-            # Its client reads its key from the environment.
-            export_for_graphs(settings)
             return _of_provider(provider, name, options, settings.model_timeout_seconds)
+        # Not at the top, so that it costs the cold start of another provider's model nothing.
+        from threadkeep.models.openai_chat import OpenAIChat
+
         usual = {
             # A local server needs no key, but the client refuses to start without one.
             "api_key": SecretStr(reveal(settings.openai_api_key) or "none"),
@@ -68,11 +74,11 @@ def _model(settings: Settings, model: str, given: dict[str, Any], setting: str) 
 
 def _leave_timing_to_the_deadline(model: BaseChatModel, options: dict[str, Any]) -> None:
     """LangChain times each chunk with `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation."""
-    if isinstance(model, BaseChatOpenAI) and "stream_chunk_timeout" not in options:
+    if hasattr(model, "stream_chunk_timeout") and "stream_chunk_timeout" not in options:
         model.stream_chunk_timeout = None
 
 
-def _unknown_options(model: OpenAIChat) -> list[str]:
+def _unknown_options(model: "OpenAIChat") -> list[str]:
     """LangChain passes on any option, and each call would then fail with a `TypeError`."""
     api = model.root_client.responses if model.use_responses_api else model.client
     return sorted(model.build_request([]).keys() - inspect.signature(api.create).parameters.keys())
@@ -81,6 +87,9 @@ def _unknown_options(model: OpenAIChat) -> list[str]:
 def _of_provider(provider: str, name: str, options: dict[str, Any], seconds: float) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
+    if provider.startswith("bedrock") and isinstance(options["timeout"], float):
+        # Its class takes only whole seconds.
+        options["timeout"] = math.ceil(options["timeout"])
     model: BaseChatModel = init_chat_model(name, model_provider=provider, **options)
     stock = type(model)
     _leave_timing_to_the_deadline(model, options)
@@ -90,8 +99,8 @@ def _of_provider(provider: str, name: str, options: dict[str, Any], seconds: flo
     def deadline(_: BaseChatModel) -> Deadline:
         return Deadline(seconds, ModelTimeoutError(f"{name} did not finish in {seconds:g} seconds."))
 
-    mixins = (WithDeadline, KeepsReasoning) if isinstance(model, BaseChatOpenAI) else (WithDeadline,)
-    add_mixins(model, *mixins, _deadline=deadline)
+    reasoning = KeepsReasoning if hasattr(model, "use_responses_api") else DropsStaleThinking
+    add_mixins(model, WithDeadline, reasoning, _deadline=deadline)
     return model
 
 
@@ -100,8 +109,12 @@ def _naming_the_setting(model: str, setting: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
+        from threadkeep.models.extras import EXTRAS, install_command
+
+        provider = split_name(model)[0]
+        how = f"To install it, run: {install_command(provider)}\n" if provider in EXTRAS else f"{error} "
         raise Misconfigured(
-            f"The model {model} needs its provider's package among your dependencies. {error} "
+            f"The model {model} needs its provider's package among your dependencies. {how}"
             f"If that is its whole name at OPENAI_BASE_URL, write {OPENAI}:{model}."
         ) from None
     except ValidationError as error:

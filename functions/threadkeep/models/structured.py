@@ -10,6 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel, ValidationError
 
+from threadkeep.models.provider_errors import from_provider
 from threadkeep.models.replies import visible_text
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -53,7 +54,8 @@ def _capped(model: BaseChatModel, tokens: int) -> BaseChatModel:
     if field is None:
         return model
     # Anthropic refuses a limit that is not above the budget for thinking.
-    thinking = (getattr(model, "thinking", None) or {}).get("budget_tokens", 0)
+    on_bedrock = (getattr(model, "additional_model_request_fields", None) or {}).get("thinking")
+    thinking = (getattr(model, "thinking", None) or on_bedrock or {}).get("budget_tokens", 0)
     own = getattr(model, field) or 0
     # Some classes fill in the most that the model can give, which nobody chose.
     if own > thinking and own != (model.profile or {}).get("max_output_tokens"):
@@ -62,8 +64,9 @@ def _capped(model: BaseChatModel, tokens: int) -> BaseChatModel:
 
 
 def _has_no_room(error: Exception) -> bool:
-    named = any(word in str(error) for word in (*LIMITS, "context"))
-    return named and getattr(error, "status_code", 0) in _REFUSALS
+    # Bedrock's words are "The maximum tokens you requested exceeds the model limit".
+    named = any(word in str(error) for word in (*LIMITS, "context", "maximum tokens"))
+    return named and (failed := from_provider(error)) is not None and failed.status in _REFUSALS
 
 
 def _in_the_best_format(
