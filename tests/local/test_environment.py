@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from threadkeep.local.environment import adopt_model_of
+from threadkeep.local.data_folder import DataFolder
+from threadkeep.local.environment import adopt_model_of, local_environment
 
 OWN = {"OPENAI_API_KEY": "mine", "DATABASE_URL": "postgresql://127.0.0.1/another-app"}
 
@@ -27,3 +28,11 @@ def test_a_model_named_by_langgraph_json_comes_before_the_demo(tmp_path, monkeyp
         adopt_model_of(tmp_path)
 
     assert environment == after
+
+
+@pytest.mark.parametrize(("model", "demo"), [("anthropic:claude-sonnet-4-5", False), ("llama3:8b", True)])
+def test_the_demo_model_stands_in_for_no_other_provider(tmp_path, monkeypatch, model, demo):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", {"THREADKEEP_MODEL": model, "DATABASE_URL": OWN["DATABASE_URL"]})
+    with local_environment(0, DataFolder(tmp_path)) as local:
+        assert (local.demo_model, bool(local.settings.openai_base_url)) == (demo, demo)

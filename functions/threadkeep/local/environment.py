@@ -16,6 +16,7 @@ from threadkeep.local.demo.endpoint import running_demo_model
 from threadkeep.local.mailbox import SENDER, Mailbox
 from threadkeep.local.postgres import running_postgres
 from threadkeep.local.tokens import uses_identity_provider
+from threadkeep.models.names import OPENAI, split_name
 from threadkeep.settings import Settings, get_settings
 
 HOST = "127.0.0.1"
@@ -50,7 +51,8 @@ def local_environment(port: int, folder: DataFolder) -> Iterator[LocalEnvironmen
             _supply(THREADKEEP_JWT_SECRET=folder.signing_secret())
         if own_postgres := not (given.database_url.strip() or given.database_secret):
             _supply(DATABASE_URL=stack.enter_context(running_postgres(folder.path)).url)
-        if demo_model := not (given.openai_api_key.strip() or given.openai_base_url):
+        has_model = given.openai_api_key.strip() or given.openai_base_url
+        if demo_model := not has_model and split_name(given.model)[0] == OPENAI:
             _supply(OPENAI_BASE_URL=stack.enter_context(running_demo_model()), OPENAI_API_KEY="demo")
         mailbox = None
         # With a queue, another process sends the mail.
