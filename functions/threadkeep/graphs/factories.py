@@ -32,6 +32,10 @@ class Factory:
         if len(set(self._wants_runtime.values())) < len(parameters):
             raise TypeError("a factory may take a config, a ServerRuntime, or both, and nothing else")
 
+    @property
+    def takes_runtime(self) -> bool:
+        return any(self._wants_runtime.values())
+
     async def build(
         self, stack: AsyncExitStack, config: RunnableConfig, store: Any, access: Access, context: Any
     ) -> Graph:

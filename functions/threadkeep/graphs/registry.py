@@ -94,6 +94,10 @@ class Graphs:
     def is_built_per_run(self, graph_id: str) -> bool:
         return isinstance(self._graphs.get(graph_id), Factory)
 
+    def may_differ_on_reads(self, graph_id: str) -> bool:
+        """A factory that is told why it is called may leave out costly parts, such as tools."""
+        return isinstance(source := self._graphs.get(graph_id), Factory) and source.takes_runtime
+
     @property
     def all_take_messages(self) -> bool:
         """False if that cannot be known without calling a factory."""
