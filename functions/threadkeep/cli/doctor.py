@@ -25,7 +25,7 @@ def doctor(
     from threadkeep.settings import get_settings
 
     logger.setLevel(logging.CRITICAL)
-    private = _adopt_settings_of(stack) if stack else False
+    private = adopt_settings_of(stack) if stack else False
     settings, failed = get_settings(), []
     for name, check in CHECKS.items():
         try:
@@ -46,7 +46,7 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _adopt_settings_of(name: str) -> bool:
+def adopt_settings_of(name: str) -> bool:
     """Returns whether the stack's database is in a VPC."""
     from threadkeep.aws import account
     from threadkeep.cli.deployment.model_access import KEYS
