@@ -1,0 +1,85 @@
+"""Chooses the database to check, and runs the check on it."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from threadkeep.cli.doctor import adopt_settings_of
+from threadkeep.cli.stranding.report import Report
+from threadkeep.errors import Misconfigured, ThreadkeepError
+from threadkeep.graphs.config_file import CONFIG
+from threadkeep.local.postgres import running_postgres
+from threadkeep.settings import Settings, get_settings
+from threadkeep.storage.database import Database
+
+
+def local_config() -> Path | None:
+    """The project that `dev` would serve and `build` would pack. Ask before a stack's settings replace ours."""
+    named = os.environ.get("THREADKEEP_CONFIG", "").strip()
+    return Path(named or CONFIG).absolute() if named or Path(CONFIG).is_file() else None
+
+
+def stack_settings(name: str) -> Settings:
+    """Those of its functions, with the code in this folder in place of theirs."""
+    config = local_config()
+    if adopt_settings_of(name):
+        raise Misconfigured(
+            f"The database of {name} is in a VPC, out of reach from here. "
+            "Run `threadkeep check` with its DATABASE_URL from inside that network."
+        )
+    os.environ["THREADKEEP_CONFIG"] = str(config or "")
+    return get_settings()
+
+
+@contextmanager
+def local_settings(data_dir: Path) -> Iterator[Settings]:
+    """With DATABASE_URL, or else with the database of `dev`, which is started if it is not running."""
+    os.environ["THREADKEEP_CONFIG"] = str(local_config() or "")
+    settings, folder = get_settings(), data_dir.expanduser().absolute()
+    with ExitStack() as stack:
+        if not (settings.database_url.strip() or settings.database_secret):
+            if not (folder / "pgdata").exists():
+                raise Misconfigured(
+                    f"There is no database to check: `threadkeep dev` has made none in {folder}. "
+                    "Set DATABASE_URL, or pass --stack NAME or --data-dir DIR."
+                )
+            try:
+                url = stack.enter_context(running_postgres(folder)).url
+            except ThreadkeepError as error:
+                if error.code != "data_dir_in_use":
+                    raise
+                url = _url_of_running(folder)
+            settings = settings.model_copy(update={"database_url": url})
+        yield settings
+
+
+def _url_of_running(folder: Path) -> str:
+    port = (folder / "pgdata" / "postmaster.pid").read_text().splitlines()[3]
+    password = (folder / "postgres.password").read_text().strip()
+    return f"postgresql://threadkeep:{password}@127.0.0.1:{port}/postgres"
+
+
+def report_on(
+    settings: Settings, wait_seconds: float, while_importing: Callable[[], ExitStack] = ExitStack
+) -> Report:
+    db = Database(settings.database_url, secret=settings.database_secret, wait_seconds=wait_seconds)
+    with closing(db):
+        # Before the slow imports, so that a database that is out of reach costs little.
+        db.using(lambda connection: None, patience=0)
+        from threadkeep.aws.secrets import export_for_graphs
+        from threadkeep.cli.stranding.inspection import Inspection
+        from threadkeep.graphs.registry import Graphs
+        from threadkeep.local.environment import adopt_model_of
+
+        def load_graphs() -> Graphs:
+            with while_importing():
+                export_for_graphs(settings)
+                if settings.config:
+                    adopt_model_of(settings.config)
+                # Under `dev`, the demo model's key lets a graph make its client. None is called here.
+                os.environ["OPENAI_API_KEY"] = os.environ.get("OPENAI_API_KEY") or "none"
+                return Graphs.load(settings)
+
+        config = settings.config or Path(CONFIG)
+        return Inspection(db, load_graphs, (config if config.is_dir() else config.parent).resolve()).report()
