@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from threadkeep.cli import build, chat, deploy, dev, doctor, init, migrate, token
+from threadkeep.cli import build, chat, check, deploy, dev, doctor, init, migrate, token
 from threadkeep.cli.diagnostics.failures import explain
 from threadkeep.env_file import load_env_file
 
@@ -29,6 +29,7 @@ app.command()(token.token)
 app.command()(migrate.migrate)
 app.command()(init.init)
 app.command()(build.build)
+app.command()(check.check)
 app.command()(deploy.deploy)
 app.command()(doctor.doctor)
 
