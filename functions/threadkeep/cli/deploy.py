@@ -44,6 +44,10 @@ def deploy(
             help="Ship a container image, which needs Docker, or a zip. A stack stays what it is. A new one is a zip.",
         ),
     ] = None,
+    allow_stranded: Annotated[
+        bool,
+        typer.Option("--allow-stranded", help="Deploy even if `check` finds threads that it would strand."),
+    ] = False,
 ) -> None:
     """Build, and deploy template.yaml to AWS with SAM.
 
@@ -54,6 +58,7 @@ def deploy(
     from threadkeep.cli.deployment import docker, sam, stack_parameters
     from threadkeep.cli.deployment.project import Project
     from threadkeep.cli.deployment.template import IMAGE_OUTPUT, Template
+    from threadkeep.cli.stranding.before_deploy import check_before_deploy
 
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,49}", stack):
         raise Misconfigured("A stack's name is a letter, then up to 49 letters, digits or hyphens.")
@@ -83,6 +88,7 @@ def deploy(
             f"Changing to {'an image' if image else 'a zip'} replaces every function. StreamUrl changes too."
         )
 
+    check_before_deploy(stack, allow_stranded=allow_stranded)
     arch, repository = Architecture((deployed | given).get("Architecture", "x86_64")), ""
     if image:
         template.with_images("", "")  # A template that cannot have them is refused before the long part.

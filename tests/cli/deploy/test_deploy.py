@@ -153,3 +153,14 @@ def test_a_project_with_no_template_is_deployed_with_the_shipped_ones(project, t
     assert (tmp_path / stack["arguments"][2]).parent == tmp_path  # SAM looks for build/lambda from there.
     assert project.template() == transformed(ROOT / "template.yaml")
     assert not list(tmp_path.glob(".template*"))
+
+
+def test_the_waiting_threads_are_checked_before_anything_is_built(project, monkeypatch):
+    checks = []
+    monkeypatch.setattr(
+        "threadkeep.cli.stranding.before_deploy.check_before_deploy",
+        lambda stack, allow_stranded: checks.append((stack, allow_stranded, len(project.built))),
+    )
+    for flags in ([], ["--allow-stranded"]):
+        project.deploy(f"DATABASE_URL={URL}\n", *flags)
+    assert checks == [(project.stack, False, 0), (project.stack, True, 1)]
