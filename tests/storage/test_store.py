@@ -1,6 +1,7 @@
 import asyncio
 import math
 import uuid
+from datetime import date
 
 import pytest
 from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp
@@ -123,6 +124,20 @@ def test_nul_and_lone_surrogates_are_replaced(store):
     store.put(NOTES, "k\x00\ud800", {"a\x00": ["b\udfff"]}, index=["a\x00"])
     assert store.get(NOTES, "k\x00\ud800").value == {"a\ufffd": ["b\ufffd"]}
     assert keys(store.search(NOTES, query="b\x00\ud800", filter={"a\x00": ["b\udfff"]})) == ["k\ufffd\ufffd"]
+
+
+def test_text_lists_and_dates_are_stored_as_langgraphs_server_stores_them(store):
+    given = {
+        "text": "Likes short mails",
+        "list": [["a", 1]],
+        "dated": {"on": date(2026, 1, 2), "id": uuid.UUID(int=0)},
+    }
+    for key, value in given.items():
+        store.put(NOTES, key, value)
+    stored = {**given, "dated": {"on": "2026-01-02", "id": str(uuid.UUID(int=0))}}
+    assert {each.key: each.value for each in store.search(NOTES)} == stored
+    assert keys(store.search(NOTES, query="mails"))[0] == "text"
+    assert keys(store.search(NOTES, filter={"on": "2026-01-02"})) == ["dated"]
 
 
 def test_bad_input_gets_a_clear_error_and_stores_nothing(store):

@@ -231,7 +231,7 @@ class ScopedStore(BaseStore):
         if op.ttl is not None and not 0 <= op.ttl <= MAX_TTL_MINUTES:
             raise Invalid(f"ttl is in minutes, from 0 to {MAX_TTL_MINUTES}.", code="invalid_ttl")
         fields = self._index.fields if op.index is None else op.index or ()
-        entry = Entry(prefix, key, cast(Mapping[str, Any], op.value), fields, op.ttl, index=self._index.name)
+        entry = Entry(prefix, key, op.value, fields, op.ttl, index=self._index.name)
         if len(to_json(entry.value).encode()) > MAX_VALUE_BYTES:
             raise TooLarge(
                 f"A Store value may take up to {MAX_VALUE_BYTES >> 20} MB.", code="value_too_large"

@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import get_text_at_path
+from pydantic_core import to_jsonable_python
 
 from threadkeep.aws.telemetry import logger
 from threadkeep.errors import Invalid, Misconfigured
@@ -99,7 +100,8 @@ class Entry:
 
     prefix: str
     key: str
-    value: Mapping[str, Any]
+    # Any JSON. LangGraph's types ask for an object, but its server takes text too, and its own courses store that.
+    value: Any
     fields: Sequence[str] = WHOLE_VALUE
     ttl: float | None = None
     expires_at: datetime | None = None
@@ -107,10 +109,11 @@ class Entry:
     index: str = ""
 
     def __post_init__(self) -> None:
+        value = dict(self.value) if isinstance(self.value, Mapping) else self.value
         try:
-            self.value = json.loads(to_json(dict(self.value)))
+            self.value = json.loads(to_json(to_jsonable_python(scrub(value))))
         except (TypeError, ValueError) as error:
-            raise Invalid(f"A Store value must be a JSON object: {error}.", code="invalid_value") from error
+            raise Invalid(f"A Store value must be JSON: {error}.", code="invalid_value") from error
         self.fields = scrub(list(self.fields))
 
     def texts(self) -> dict[str, str]:

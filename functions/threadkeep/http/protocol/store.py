@@ -24,7 +24,7 @@ Namespace = Annotated[list[str], Field(max_length=100)]
 class ItemView(TypedDict):
     namespace: list[str]
     key: str
-    value: Json
+    value: Any
     created_at: datetime
     updated_at: datetime
 
