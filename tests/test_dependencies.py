@@ -14,8 +14,8 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-# Imported only to rebuild a value that a graph made with it.
-OPTIONAL = ["numpy"]
+# Imported only to rebuild a value that a graph made with it, and only by a plugin that pytest has loaded.
+OPTIONAL = ["numpy", "pytest"]
 
 installed = cache(packages_distributions)
 

@@ -149,7 +149,18 @@ def test_the_artifact_is_small_compiled_pinned_and_has_nothing_local(built):
         for pin in re.findall(r"\S+==\S+", (ROOT / "infra/constraints.txt").read_text())
     }
     assert {name.rpartition("-")[0] for name in installed - pins} == {"threadkeep", "shop-rules"}
-    for name in ("threadkeep/cli", "threadkeep/local", "rattler", "typer", "uv", "pytest", "moto", "bin"):
+    for name in (
+        "threadkeep/cli",
+        "threadkeep/local",
+        "threadkeep/testing",
+        "watchfiles",
+        "rattler",
+        "typer",
+        "uv",
+        "pytest",
+        "moto",
+        "bin",
+    ):
         assert not (root / name).exists()
     shipped = {path.name for path in (root / "project").iterdir()}
     assert shipped == {"agent.py", "langgraph.json", "requirements.txt", "README.md", "__pycache__"}

@@ -15,7 +15,7 @@ from threadkeep.cli.deployment.project import Project
 from threadkeep.cli.deployment.shipped import PINS, shipped
 from threadkeep.errors import Misconfigured
 
-LOCAL_ONLY = {"py-rattler", "pyyaml", "rich", "typer", "uv"}
+LOCAL_ONLY = {"py-rattler", "pyyaml", "rich", "typer", "uv", "watchfiles"}
 LAMBDA_LIMIT_BYTES = 250 * 1024 * 1024
 MANIFEST = "threadkeep-build.json"
 _MACHINES = {"x86_64": "x86_64", "arm64": "aarch64"}
@@ -93,7 +93,10 @@ def _install(project: Project, own: list[str], root: Path, arch: str, python: Pa
 
 def _add_threadkeep(root: Path) -> None:
     def left_out(folder: str, names: list[str]) -> list[str]:
-        return ["__pycache__", *(["cli", "local", "__main__.py"] if Path(folder) == _PACKAGE else [])]
+        return [
+            "__pycache__",
+            *(["cli", "local", "testing", "__main__.py"] if Path(folder) == _PACKAGE else []),
+        ]
 
     shutil.copytree(_PACKAGE, root / "threadkeep", ignore=left_out)
     version = distribution("threadkeep").version
