@@ -33,13 +33,13 @@ def command(folder, *arguments, keys="", **environment):
 
 
 class Dev:
-    def __init__(self, folder, port=0, **environment):
+    def __init__(self, folder, port=0, options=(), **environment):
         self.folder, self.output, self.weather = folder, "", OpenMeteo()
         self.http = Client(timeout=90, trust_env=False, verify=False)
         self._printed = threading.Condition()
         self._ended = False
         self.process = subprocess.Popen(
-            [*COMMAND, "dev", "--port", str(port)],
+            [*COMMAND, "dev", "--port", str(port), *options],
             cwd=folder,
             env=os.environ | self.weather.environment | environment,
             stdin=subprocess.DEVNULL,

@@ -17,7 +17,7 @@ from threadkeep.models.names import OPENAI, split_name
 from threadkeep.storage.address import conninfo
 
 
-def banner(local: LocalEnvironment, graph_ids: list[str]) -> str:
+def banner(local: LocalEnvironment, graph_ids: list[str], started_as: str) -> str:
     settings = local.settings
     facts = {
         "Graphs": f"{', '.join(graph_ids)} ({settings.config or 'shipped with Threadkeep'})",
@@ -47,10 +47,14 @@ def banner(local: LocalEnvironment, graph_ids: list[str]) -> str:
             f"\nOpen the console in a browser:\n\n  {local.url}",
             "\nOr, in another terminal, ask:\n",
             f'  curl{direct} {local.url}/chat/ask -d {shlex.quote(body)} -H "Authorization: Bearer {token}"',
-            f"\nor chat:\n\n  {_chat_command(local)}",
+            f"\nor chat:\n\n  {_chat_command(local, started_as)}",
             "\nCtrl-C stops the server. Threads and approvals are kept.",
         ]
     )
+
+
+def reload_notice(local: LocalEnvironment, graph_ids: list[str]) -> str:
+    return f"Reloaded. Graphs: {', '.join(graph_ids)}. Model: {_model(local)}"
 
 
 def _model(local: LocalEnvironment) -> str:
@@ -73,12 +77,12 @@ def _host(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-def _chat_command(local: LocalEnvironment) -> str:
+def _chat_command(local: LocalEnvironment, started_as: str) -> str:
     """As it must be typed here: under `make dev`, the command is not on the PATH."""
-    program = [sys.argv[0]]
-    if sys.argv[0].endswith("__main__.py"):
+    program = [started_as]
+    if started_as.endswith("__main__.py"):
         program = [sys.executable, "-m", "threadkeep"]
-    elif shutil.which("threadkeep") == sys.argv[0]:
+    elif shutil.which("threadkeep") == started_as:
         program = ["threadkeep"]
     elsewhere = local.folder.path != Path.cwd() / DEFAULT_DATA_DIR
     return shlex.join([*program, "chat", *(["--data-dir", str(local.folder.path)] if elsewhere else [])])

@@ -1,9 +1,8 @@
 """Supplies whatever the settings leave out for local mode: a database, a model, a mailbox and a signing secret."""
 
-import errno
 import os
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +12,12 @@ from threadkeep.errors import Misconfigured
 from threadkeep.graphs.config_file import CONFIG, ConfigFile
 from threadkeep.local.data_folder import DataFolder
 from threadkeep.local.demo.endpoint import running_demo_model
+from threadkeep.local.listener import HOST, listen, url_of
 from threadkeep.local.mailbox import SENDER, Mailbox
 from threadkeep.local.postgres import running_postgres
 from threadkeep.local.tokens import uses_identity_provider
 from threadkeep.models.names import OPENAI, split_name
 from threadkeep.settings import Settings, get_settings
-
-HOST = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -35,22 +33,32 @@ class LocalEnvironment:
 
 @contextmanager
 def local_environment(port: int, folder: DataFolder) -> Iterator[LocalEnvironment]:
+    # The quick checks come first, so that nobody waits for a download only to be refused.
+    with listen(port) as listener, folder.serving(url_of(listener)), ExitStack() as stack:
+
+        def start_postgres() -> str:
+            return stack.enter_context(running_postgres(folder.path)).url
+
+        yield stack.enter_context(environment_around(listener, folder, start_postgres))
+
+
+@contextmanager
+def environment_around(
+    listener: socket.socket, folder: DataFolder, start_postgres: Callable[[], str]
+) -> Iterator[LocalEnvironment]:
     """What it supplies goes into the process's environment, where an adopter's graph looks for it too."""
     with ExitStack() as stack:
-        # The quick checks come first, so that nobody waits for a download only to be refused.
-        listener = stack.enter_context(_listen(port))
-        url = f"http://{HOST}:{listener.getsockname()[1]}"
+        url = url_of(listener)
         _supply(THREADKEEP_PUBLIC_URL=url)
         if Path(CONFIG).is_file():
             _supply(THREADKEEP_CONFIG=CONFIG)
         if config := get_settings().config:
             adopt_model_of(config)
         given = get_settings()
-        stack.enter_context(folder.serving(url))
         if not (given.jwt_secret or uses_identity_provider(given)):
             _supply(THREADKEEP_JWT_SECRET=folder.signing_secret())
         if own_postgres := not (given.database_url.strip() or given.database_secret):
-            _supply(DATABASE_URL=stack.enter_context(running_postgres(folder.path)).url)
+            _supply(DATABASE_URL=start_postgres())
         has_model = given.openai_api_key.strip() or given.openai_base_url
         if demo_model := not has_model and split_name(given.model)[0] == OPENAI:
             _supply(OPENAI_BASE_URL=stack.enter_context(running_demo_model()), OPENAI_API_KEY="demo")
@@ -59,12 +67,16 @@ def local_environment(port: int, folder: DataFolder) -> Iterator[LocalEnvironmen
         if not (given.mail_from or given.queue_url):
             mailbox = Mailbox(folder.path / "mail")
             _supply(THREADKEEP_MAIL_FROM=SENDER)
-        if proxies := getproxies():
-            # A proxy cannot reach this machine's loopback.
-            exempt = proxies.get("no", "")
-            direct = exempt if exempt == "*" else f"{exempt},{HOST},localhost".lstrip(",")
-            os.environ.update(no_proxy=direct, NO_PROXY=direct)
+        bypass_proxies()
         yield LocalEnvironment(get_settings(), folder, listener, url, own_postgres, demo_model, mailbox)
+
+
+def bypass_proxies() -> None:
+    """A proxy cannot reach this machine's loopback."""
+    if proxies := getproxies():
+        exempt = proxies.get("no", "")
+        direct = exempt if exempt == "*" else f"{exempt},{HOST},localhost".lstrip(",")
+        os.environ.update(no_proxy=direct, NO_PROXY=direct)
 
 
 def adopt_model_of(config: Path) -> None:
@@ -82,22 +94,6 @@ def _supply(**variables: str) -> None:
         if not os.environ.get(name, "").strip():
             os.environ[name] = value
     get_settings.cache_clear()
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((HOST, port))
-    except OSError as error:
-        cause = os.strerror(error.errno or 0).lower()
-        if error.errno == errno.EADDRINUSE:
-            cause = "it is taken, perhaps by another `threadkeep dev`"
-        raise Misconfigured(
-            f"Cannot serve on port {port}: {cause}. Choose another with --port N "
-            '(with make: make dev ARGS="--port N").'
-        ) from None
-    # Connections inherit it. asyncio sets it only on sockets that it made itself.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def is_direct(headers: Mapping[str, str]) -> bool:

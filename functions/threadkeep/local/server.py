@@ -4,9 +4,11 @@ import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -19,7 +21,8 @@ from threadkeep.errors import ThreadkeepError
 from threadkeep.graphs.storage_keys import migrate
 from threadkeep.http.app import create_app
 from threadkeep.local import console, links, mailbox_page
-from threadkeep.local.environment import HOST, LocalEnvironment
+from threadkeep.local.environment import LocalEnvironment
+from threadkeep.local.listener import HOST
 from threadkeep.local.waker import LocalWaker
 from threadkeep.worker import dispatch
 from threadkeep.worker.sweep import stage_memories, sweep
@@ -27,11 +30,16 @@ from threadkeep.worker.sweep import stage_memories, sweep
 # Wake-ups do not outlive the process, so after a restart it is the sweep that finds unfinished work.
 SWEEP_SECONDS = 5.0
 MEMORY_SECONDS = 2.0
+# For a client that has just connected to send its request.
+_ARRIVAL_SECONDS = 0.3
 
 
 @contextmanager
-def serving(local: LocalEnvironment) -> Iterator[Engine]:
-    """Enters once requests are answered. On leaving, runs stop between steps, for the next start to continue."""
+def serving(local: LocalEnvironment, is_replaced: Callable[[], bool] | None = None) -> Iterator[Engine]:
+    """Enters once requests are answered. On leaving, runs stop between steps, for the next start to continue.
+
+    `is_replaced` says, on leaving, whether another process goes on with the same listener.
+    """
     settings = local.settings
     if "POWERTOOLS_LOG_LEVEL" not in os.environ:
         logger.setLevel(logging.WARNING)
@@ -41,8 +49,12 @@ def serving(local: LocalEnvironment) -> Iterator[Engine]:
     engine.graphs.may_be_outdated = False
     app = _app(engine, local)
     with ExitStack() as stack:
-        stack.enter_context(_web_server(app, local.listener))
-        stack.callback(_wind_down, engine)
+        # A connection that was kept open would lead to the old code after a reload, or break as that ends.
+        headers = [("connection", "close")] if is_replaced else []
+        server = stack.enter_context(web_server(app, local.listener, headers=headers))
+        stack.callback(
+            lambda: _retire(engine, server) if is_replaced and is_replaced() else _wind_down(engine)
+        )
         if waker:
             stack.enter_context(waker.delivering_to(partial(dispatch.handle, engine)))
         stack.enter_context(_every(SWEEP_SECONDS, partial(sweep, engine.backend, SWEEP_SECONDS)))
@@ -68,10 +80,24 @@ def _wind_down(engine: Engine) -> None:
     engine.finish_steps()
 
 
+def _retire(engine: Engine, server: uvicorn.Server) -> None:
+    """Takes no more connections, and answers those that it has. The next process finishes their runs."""
+    for accepting in server.servers:
+        accepting.get_loop().call_soon_threadsafe(accepting.close)
+    time.sleep(_ARRIVAL_SECONDS)
+    # uvicorn now closes the connections that have asked nothing, such as a browser's spare ones.
+    server.should_exit = True
+    _wind_down(engine)
+    give_up = time.monotonic() + engine.settings.wait_seconds + 1
+    while server.server_state.tasks and time.monotonic() < give_up:
+        time.sleep(0.05)
+    engine.finish_steps()
+
+
 @contextmanager
-def _web_server(app: FastAPI, listener: socket.socket) -> Iterator[None]:
+def web_server(app: FastAPI, listener: socket.socket, **options: Any) -> Iterator[uvicorn.Server]:
     """On a thread, which leaves Ctrl-C to the caller. No access log: a path may hold a link's token."""
-    config = uvicorn.Config(app, lifespan="off", ws="none", access_log=False, log_level="warning")
+    config = uvicorn.Config(app, lifespan="off", ws="none", access_log=False, log_level="warning", **options)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
     thread.start()
@@ -80,7 +106,7 @@ def _web_server(app: FastAPI, listener: socket.socket) -> Iterator[None]:
             thread.join(0.01)
             if not thread.is_alive():
                 raise ThreadkeepError("The web server did not start. Its own message is above.")
-        yield
+        yield server
     finally:
         server.should_exit = True
         thread.join(1)
