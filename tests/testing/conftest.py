@@ -1,0 +1,1 @@
+from threadkeep.testing import threadkeep, threadkeep_cluster  # noqa: F401
