@@ -54,9 +54,9 @@ def _serve(port: int, data_dir: Path) -> None:
     with local_environment(port, DataFolder(data_dir)) as local:
         from threadkeep.local.server import serving
 
-        with serving(local) as engine:
+        with serving(local) as api:
             try:
-                print(banner(local, engine.graphs.ids, sys.argv[0]))
+                print(banner(local, api, sys.argv[0]))
                 while True:
                     signal.pause()
             except KeyboardInterrupt:
@@ -98,8 +98,7 @@ def _serve_until_replaced(data_dir: Path, line: int, listener: int) -> None:
         from threadkeep.local.server import serving
 
         replaced = False
-        with serving(local, is_replaced=lambda: replaced) as engine:
+        with serving(local, is_replaced=lambda: replaced) as api:
             parent.report_serving()
-            ids = engine.graphs.ids
-            print(reload_notice(local, ids) if parent.is_reload else banner(local, ids, parent.program))
+            print(reload_notice(local, api) if parent.is_reload else banner(local, api, parent.program))
             replaced = parent.wait_for_end()

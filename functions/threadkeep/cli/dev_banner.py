@@ -11,16 +11,17 @@ from urllib.request import getproxies
 from psycopg.conninfo import conninfo_to_dict
 
 from threadkeep.cli.options import DEFAULT_DATA_DIR, DEFAULT_USER
+from threadkeep.http.app import App
 from threadkeep.local.environment import LocalEnvironment
 from threadkeep.local.tokens import mint, uses_identity_provider
 from threadkeep.models.names import OPENAI, split_name
 from threadkeep.storage.address import conninfo
 
 
-def banner(local: LocalEnvironment, graph_ids: list[str], started_as: str) -> str:
+def banner(local: LocalEnvironment, api: App, started_as: str) -> str:
     settings = local.settings
     facts = {
-        "Graphs": f"{', '.join(graph_ids)} ({settings.config or 'shipped with Threadkeep'})",
+        "Graphs": f"{', '.join(api.state.engine.graphs.ids)} ({settings.config or 'shipped with Threadkeep'})",
         "Model": _model(local),
         "Database": _database(local),
     }
@@ -32,8 +33,17 @@ def banner(local: LocalEnvironment, graph_ids: list[str], started_as: str) -> st
         facts["Transfers"] = f"really sent, to {_host(settings.transfer_url)}"
     if settings.queue_url:
         facts["Jobs"] = f"left to the worker that reads {settings.queue_url}"
-    if uses_identity_provider(settings):
-        token = "$THREADKEEP_TOKEN"
+    if api.front and (own := api.front.options).app:
+        need = (
+            "need a token"
+            if own.enable_custom_route_auth
+            else "need no token, unless `enable_custom_route_auth` is set"
+        )
+        facts["Routes"] = f"those of {own.app} {need}"
+    token = "$THREADKEEP_TOKEN"
+    if api.own_sign_in:
+        facts["Token"] = "your `@auth.authenticate` decides. Set THREADKEEP_TOKEN to one that it takes"
+    elif uses_identity_provider(settings):
         facts["Token"] = "get one from your identity provider, and set THREADKEEP_TOKEN to it"
     else:
         token = facts["Token"] = mint(settings, local.folder, DEFAULT_USER)
@@ -53,8 +63,8 @@ def banner(local: LocalEnvironment, graph_ids: list[str], started_as: str) -> st
     )
 
 
-def reload_notice(local: LocalEnvironment, graph_ids: list[str]) -> str:
-    return f"Reloaded. Graphs: {', '.join(graph_ids)}. Model: {_model(local)}"
+def reload_notice(local: LocalEnvironment, api: App) -> str:
+    return f"Reloaded. Graphs: {', '.join(api.state.engine.graphs.ids)}. Model: {_model(local)}"
 
 
 def _model(local: LocalEnvironment) -> str:

@@ -13,6 +13,8 @@ from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
+from threadkeep.compat import sdk_client
+
 # Given the method and URL before a request goes out. What it returns is called once the response has come.
 Watch = Callable[[str, str], Callable[[], None]]
 # Given an httpx request. It may return the arguments of a response, and the request is then not sent.
@@ -56,6 +58,9 @@ def _of_httpx(httpx: Any, seen: Any, answer: Answer) -> list[tuple[type, str, An
             return stock(self, request, **options)
 
     async def send_async(self: Any, request: Any, **options: Any) -> Any:
+        # A node's `get_client()` stays inside, and finds again what it has started.
+        if isinstance(self._transport, sdk_client.Transport):
+            return await stock_async(self, request, **options)
         if response := answer(request):
             return httpx.Response(**response, request=request)
         with seen(request.method, request.url):

@@ -16,7 +16,7 @@ Server = Callable[[httpx.Request], Awaitable[httpx.Response]]
 SERVER: ContextVar[Server | None] = ContextVar("threadkeep_server", default=None)
 
 
-class _Transport(httpx.AsyncBaseTransport):
+class Transport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if (server := SERVER.get()) is None:
             raise RuntimeError(
@@ -29,7 +29,7 @@ class _Transport(httpx.AsyncBaseTransport):
 def route_clients_without_url() -> None:
     # Or else the SDK would import that server, where it is installed, and so start it.
     os.environ["__LANGGRAPH_DEFER_LOOPBACK_TRANSPORT"] = "true"
-    cast(Any, client).get_asgi_transport = lambda: lambda **_: _Transport()
+    cast(Any, client).get_asgi_transport = lambda: lambda **_: Transport()
     # Nothing reads the list, which would grow with every client.
     cast(Any, client)._registered_transports = deque(maxlen=0)
 

@@ -14,6 +14,7 @@ from threadkeep.http import approvals, chat, graph_client, problems
 from threadkeep.http.auth import Verifier
 from threadkeep.http.reply_guard import ReplyGuard
 from threadkeep.http.request_guard import RequestGuard
+from threadkeep.http.sign_in import Identify
 
 if TYPE_CHECKING:
     from threadkeep.http.project.front import Front
@@ -35,6 +36,8 @@ class App(FastAPI):
     _is_complete = False
     # What the project's `langgraph.json` puts in front of these routes, if anything.
     front: "Front | None" = None
+    # The project's `@auth.authenticate`, where that takes the place of our token check.
+    own_sign_in: Identify | None = None
 
     def include_private(self, *routers: APIRouter) -> None:
         for router in routers:
@@ -95,12 +98,12 @@ def create_app(engine: Engine, *, for_graphs_only: bool = False) -> App:
     app.include_router(public)
     app.include_private(chat.router, approvals.router)
     problems.install(app)
-    config, identify = engine.graphs.config, None
+    config = engine.graphs.config
     if config and config.section("auth").get("path") is not None:
         from threadkeep.http.project.auth import load_auth
 
-        identify, app.state.handlers = load_auth(config, engine.settings)
-    identify = identify or (_nobody if for_graphs_only else Verifier(engine.settings).identify)
+        app.own_sign_in, app.state.handlers = load_auth(config, engine.settings)
+    identify = app.own_sign_in or (_nobody if for_graphs_only else Verifier(engine.settings).identify)
     app.add_middleware(RequestGuard, identify=identify)
     app.add_middleware(ReplyGuard)
     if config and (config.section("http") or config.section("auth").get("openapi")):

@@ -57,11 +57,12 @@ def static_file(name: str) -> Response:
 
 @router.post("/console/session", dependencies=[Depends(_from_the_console)])
 def session(request: Request) -> JSONResponse:
-    """`token` is null where tokens come from an identity provider."""
+    """`token` is null where tokens come from an identity provider, or the project checks them itself."""
     local: LocalEnvironment = request.app.state.local
     settings = local.settings
+    from_elsewhere = uses_identity_provider(settings) or request.app.state.api.own_sign_in
     facts = {
-        "token": None if uses_identity_provider(settings) else mint(settings, local.folder, USER, days=1),
+        "token": None if from_elsewhere else mint(settings, local.folder, USER, days=1),
         "demo_model": local.demo_model,
         "shipped_agent": not settings.config,
         "real_transfers": bool(settings.transfer_url),

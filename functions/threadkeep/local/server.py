@@ -19,7 +19,7 @@ from threadkeep.aws.telemetry import log_failure, logger
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import ThreadkeepError
 from threadkeep.graphs.storage_keys import migrate
-from threadkeep.http.app import create_app
+from threadkeep.http.app import App, create_app
 from threadkeep.local import console, links, mailbox_page
 from threadkeep.local.environment import LocalEnvironment
 from threadkeep.local.listener import HOST
@@ -35,7 +35,7 @@ _ARRIVAL_SECONDS = 0.3
 
 
 @contextmanager
-def serving(local: LocalEnvironment, is_replaced: Callable[[], bool] | None = None) -> Iterator[Engine]:
+def serving(local: LocalEnvironment, is_replaced: Callable[[], bool] | None = None) -> Iterator[App]:
     """Enters once requests are answered. On leaving, runs stop between steps, for the next start to continue.
 
     `is_replaced` says, on leaving, whether another process goes on with the same listener.
@@ -47,8 +47,10 @@ def serving(local: LocalEnvironment, is_replaced: Callable[[], bool] | None = No
     waker = None if settings.queue_url else LocalWaker()
     engine = Engine(settings, waker=waker, mailer=local.mailbox.deliver if local.mailbox else None)
     engine.graphs.may_be_outdated = False
-    app = _app(engine, local)
+    api = create_app(engine)
+    app = _app(api, local)
     with ExitStack() as stack:
+        stack.callback(api.close)
         # A connection that was kept open would lead to the old code after a reload, or break as that ends.
         headers = [("connection", "close")] if is_replaced else []
         server = stack.enter_context(web_server(app, local.listener, headers=headers))
@@ -59,16 +61,16 @@ def serving(local: LocalEnvironment, is_replaced: Callable[[], bool] | None = No
             stack.enter_context(waker.delivering_to(partial(dispatch.handle, engine)))
         stack.enter_context(_every(SWEEP_SECONDS, partial(sweep, engine.backend, SWEEP_SECONDS)))
         stack.enter_context(_every(MEMORY_SECONDS, partial(stage_memories, engine.backend)))
-        yield engine
+        yield api
 
 
-def _app(engine: Engine, local: LocalEnvironment) -> FastAPI:
+def _app(api: App, local: LocalEnvironment) -> FastAPI:
     """The deployed API, behind the routes that exist only in local mode. Those need no token."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state.engine, app.state.local = engine, local
+    app.state.engine, app.state.api, app.state.local = api.state.engine, api, local
     for router in (console.router, links.router, mailbox_page.router):
         app.include_router(router)
-    app.mount("", create_app(engine))
+    app.mount("", api)
     # Otherwise a web page could point its own name at 127.0.0.1, and read the routes that need no token.
     names = [HOST, "localhost", urlsplit(local.settings.public_url).hostname or HOST]
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=names, www_redirect=False)

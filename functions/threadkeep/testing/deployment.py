@@ -9,6 +9,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.types import Message
+
+from threadkeep.engine.profile import Profile
+from threadkeep.graphs.event_loop import run_on_loop
+from threadkeep.graphs.storage_keys import migrate
+from threadkeep.http.app import create_app
 from threadkeep.identity import Caller
 from threadkeep.local.listener import url_of
 from threadkeep.local.mailbox import Mailbox
@@ -16,7 +24,6 @@ from threadkeep.service import turns
 from threadkeep.service.submit import Accepted
 from threadkeep.service.turns import Turn
 from threadkeep.settings import Settings
-from threadkeep.storage.schema import migrate
 from threadkeep.testing.database import SAVED, Cluster
 from threadkeep.testing.processes import KillableEngine
 from threadkeep.testing.worker import Worker
@@ -45,6 +52,8 @@ class Deployment:
         self.engine = KillableEngine(settings, waker=self.worker, mailer=self.mailbox.deliver, graphs=graphs)
         self.db = self.engine.db
         stack.callback(self.db.close)
+        self.api = create_app(self.engine)
+        stack.callback(self.api.close)
         stack.callback(self._kill_all)
         stack.enter_context(self.engine.logging_only_faults())
         stack.enter_context(self.worker.delivering_to(partial(dispatch.handle, self.engine)))
@@ -52,11 +61,23 @@ class Deployment:
     @cached_property
     def url(self) -> str:
         """Starts the API."""
-        from threadkeep.http.app import create_app
         from threadkeep.local.server import web_server
 
-        self._stack.enter_context(web_server(create_app(self.engine), self._listener))
+        self._stack.enter_context(web_server(self.api, self._listener))
         return url_of(self._listener)
+
+    def sign_in(self, headers: Mapping[str, str]) -> Profile:
+        """By the project's `@auth.authenticate`."""
+        scope = {"type": "http", "method": "POST", "path": "/threads", "query_string": b""}
+
+        async def no_body() -> Message:
+            return {"type": "http.request"}
+
+        async def identify() -> Profile:
+            assert self.api.own_sign_in
+            return await self.api.own_sign_in(Request({**scope, "headers": Headers(headers).raw}, no_body))
+
+        return run_on_loop(identify())
 
     def wait(self) -> None:
         """Until every run has ended or paused and every job that is due is done. Then raises what went wrong."""

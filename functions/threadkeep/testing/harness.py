@@ -15,6 +15,7 @@ import pytest
 from langchain_core.tools import BaseTool
 
 from threadkeep.compat import http_clients
+from threadkeep.engine.profile import Profile
 from threadkeep.errors import Misconfigured
 from threadkeep.graphs.config_file import CONFIG
 from threadkeep.graphs.registry import SHIPPED
@@ -92,14 +93,16 @@ class Threadkeep:
         operator: bool = False,
         headers: Mapping[str, str] | None = None,
     ) -> User:
-        """`headers` take the place of the user's token in `http` and `sdk`, for a project with its own `auth`."""
+        """`headers` take the place of the user's token. A project's own `auth` then says who the user is."""
         deployment, folder = self._deployment, DataFolder(self._folder)
         settings, groups = deployment.engine.settings, [groups] if isinstance(groups, str) else groups
         token = mint(settings, folder, name, email=email, groups=groups, tenant=tenant, operator=operator)
-        caller = Verifier(settings).caller(f"Bearer {token}")
-        note_email(deployment.db, caller)
+        profile = Profile(Verifier(settings).caller(f"Bearer {token}"))
+        if headers is not None and deployment.api.own_sign_in:
+            profile = deployment.sign_in(headers)
+        note_email(deployment.db, profile.caller)
         own = {"Authorization": f"Bearer {token}"}
-        return User(deployment, self._stack, caller, own if headers is None else headers)
+        return User(deployment, self._stack, profile, own if headers is None else headers)
 
     @cached_property
     def model(self) -> ScriptedModel:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import httpx
@@ -11,10 +11,11 @@ from langgraph_sdk.client import SyncLangGraphClient
 
 from threadkeep.approvals import approvers, decisions
 from threadkeep.approvals.views import ApprovalView, view
+from threadkeep.engine.profile import PROFILE, Profile
 from threadkeep.graphs.snapshots import state_of
+from threadkeep.http.access import Access
 from threadkeep.http.protocol.run_request import RunBody
 from threadkeep.http.turns import TurnView, turn_view
-from threadkeep.identity import Caller
 from threadkeep.runs import threads
 from threadkeep.service import approval_list
 from threadkeep.service.assistants import assistants_of
@@ -29,9 +30,11 @@ Pending = TurnView | ApprovalView
 
 class User:
     def __init__(
-        self, deployment: Deployment, stack: ExitStack, caller: Caller, headers: Mapping[str, str]
+        self, deployment: Deployment, stack: ExitStack, profile: Profile, headers: Mapping[str, str]
     ) -> None:
-        self.caller, self.headers = caller, dict(headers)
+        self.caller, self.headers, self._profile = profile.caller, dict(headers), profile
+        handlers = deployment.api.state.handlers
+        self._access = Access(deployment.engine, self.caller, handlers and partial(handlers, profile))
         self._deployment, self._engine, self._stack = deployment, deployment.engine, stack
 
     def ask(self, question: str, *, thread: str = THREAD, graph: str | None = None) -> TurnView:
@@ -119,14 +122,19 @@ class User:
         return self._stack.enter_context(client)
 
     def _submit(self, asked: Submission) -> TurnView:
-        run = submit(self._engine, asked)
-        if asked.attended:
-            self._deployment.follow(self.caller, run)
+        request = PROFILE.set(self._profile)
+        try:
+            run = submit(self._engine, self._access.to_run(asked))
+            if asked.attended:
+                self._deployment.follow(self.caller, run)
+        finally:
+            PROFILE.reset(request)
         return turn_view(*self._deployment.turn(run.run_id))
 
     def _decide(self, pending: Pending, **given: Any) -> TurnView:
         """Gives the turn as its owner sees it, also to another approver, whom the API would not show it."""
         approval = approvers.visible(self._engine.db, self.caller, _approval(pending).id)
+        self._access.to_decide(approval, given)
         decisions.decide(self._engine.backend, [(approval, given)], by=self.caller, via="api")
         return turn_view(*self._deployment.turn(approval.run_id))
 

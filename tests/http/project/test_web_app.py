@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from langgraph_sdk import get_sync_client
 
+from tests.support.dev import Dev
 from tests.support.sdk import data_of, says, sdk, stream
 from tests.support.tokens import auth
 from tests.support.waiting import eventually
@@ -121,6 +122,20 @@ def test_a_prefix_and_switches_apply_with_or_without_an_app(site, own_app):
 def test_a_wrong_key_stops_the_start(site, code, http, cause):
     with pytest.raises(Misconfigured, match=cause):
         site(code, **http)
+
+
+def test_dev_says_which_routes_need_a_token_and_ends_the_lifespan(project, database_url):
+    files = {each.name: each.read_text() for each in [*SITE.glob("*.py"), SITE.parent / "desk/desk_auth.py"]}
+    files["site_app.py"] = files["site_app.py"].replace("resources.clear()", "print('Closed the pool')")
+    config = json.loads((SITE / "langgraph.json").read_text()) | {"auth": {"path": "./desk_auth.py:auth"}}
+    with Dev(project(config, files).parent, DATABASE_URL=database_url) as dev:
+        assert (
+            "./site_app.py:app need no token" in dev.output and "`@auth.authenticate` decides" in dev.output
+        )
+        assert dev.http.post("/console/session", headers={"origin": dev.url}).json()["token"] is None
+        del dev.http.headers["authorization"]
+        assert dev.http.post("/summary", headers={"x-api-key": "key-of-bo-at-billing"}).json() == "bo"
+        assert dev.stop() == 0 and "Closed the pool" in dev.output
 
 
 def test_on_lambda_the_lifespan_runs_once_and_in_the_worker_too(deploy):

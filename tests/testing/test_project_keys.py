@@ -1,0 +1,35 @@
+"""The fixture, in projects that have `auth`, an `http.app` or a node's `get_client()`."""
+
+from pathlib import Path
+
+import pytest
+
+from threadkeep.errors import Denied
+
+PROJECTS = Path(__file__).parents[1] / "http" / "project"
+
+
+def test_a_projects_auth_says_who_the_user_is_and_its_handlers_are_asked(threadkeep, project):
+    threadkeep.serve(PROJECTS / "desk")
+    ann = threadkeep.user(headers={"X-Api-Key": "key-of-ann-at-billing"})
+    ann.ask("Hello")
+    assert (ann.state()["user"]["identity"], ann.state()["user"]["desk"]) == ("ann", "billing")
+    assert ann.sdk.threads.get("test")["metadata"]["desk"] == "billing"
+    with pytest.raises(Denied):
+        threadkeep.user(headers={"x-api-key": "key-of-ann-suspended"}).ask("Hello")
+
+
+def test_a_projects_lifespan_runs_before_its_graph(threadkeep, project):
+    threadkeep.serve(PROJECTS / "site")
+    assert threadkeep.user("ana").ask("Hello").answer == "ana"
+
+
+def test_no_kill_makes_a_node_start_its_child_twice(threadkeep, project):
+    threadkeep.serve(PROJECTS / "team")
+    ana = threadkeep.user("ana")
+
+    def delegate():
+        ana.run({"do": "start_and_join"}, graph="lead")
+        assert ana.state()["result"] == "ana" and ana.sdk.threads.count() == 2
+
+    assert len(threadkeep.kill_at_every_step(delegate)) == 4
