@@ -9,7 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from langgraph.checkpoint.serde import jsonplus
-from langgraph.types import Send
+from langgraph.types import Interrupt, Send
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
@@ -26,6 +26,9 @@ def rebuild(cls: Any, code: int, stored: Any, details: Details) -> Any:
     if code == jsonplus.EXT_CONSTRUCTOR_KW_ARGS:
         if getattr(cls, "_fields", None) == tuple(stored):
             return tuple.__new__(cls, stored.values())
+        if cls is Interrupt and details is None:
+            # Before LangGraph 0.6 it had other fields, from which its constructor makes the id.
+            return cls(**stored)
         return _dataclass(cls, stored, details) if dataclasses.is_dataclass(cls) else cls(**stored)
     if code == jsonplus.EXT_CONSTRUCTOR_POS_ARGS:
         return Send(*stored[:2], timeout=stored[2]) if cls is Send and len(stored) > 2 else cls(*stored)
