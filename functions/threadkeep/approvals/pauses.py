@@ -140,8 +140,8 @@ def _with_order(action: dict[str, Any], schema: Schema | None) -> dict[str, Any]
     return {**action, "order": list(in_order(action["args"], declared if isinstance(declared, dict) else ()))}
 
 
-def record(settings: Settings, claim: Claim, pause: Pause) -> Statement:
-    """Returns a row if the approval is new."""
+def record(settings: Settings, claim: Claim, pause: Pause, *, announced: bool = True) -> Statement:
+    """Returns a row if the approval is new. One that nobody is told of has no deadline."""
     documents = {
         "action": pause.action and _with_order(pause.action, pause.answer_schema),
         "value": pause.value,
@@ -164,8 +164,8 @@ def record(settings: Settings, claim: Claim, pause: Pause) -> Statement:
             "turn_id": claim.turn_id,
             "tool_call_id": scrub(pause.tool_call_id),
             "allowed": list(pause.allowed),
-            "mail_status": "pending" if settings.mail_from else "off",
-            "ttl": None if pause.kind == "unknown_outcome" else settings.approval_ttl_seconds,
+            "mail_status": "pending" if settings.mail_from and announced else "off",
+            "ttl": settings.approval_ttl_seconds if announced and pause.kind != "unknown_outcome" else None,
         },
     )
 

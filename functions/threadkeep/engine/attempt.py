@@ -202,12 +202,12 @@ class Attempt:
             else:
                 schema = cast(Schema | None, raised.response_schema)
                 found += pauses.from_interrupt(
-                    raised.id, raised.value, schema, lambda name: _tool_schema(graph, name)
+                    raised.id, raised.value, schema, lambda name: tool_schema(graph, name)
                 )
         return found
 
 
-def _tool_schema(graph: Graph, name: str) -> Schema | None:
+def tool_schema(graph: Graph, name: str) -> Schema | None:
     for part in (graph, *(part for _, part in graph.get_subgraphs(recurse=True))):
         for node in getattr(part, "nodes", {}).values():
             if isinstance(node.bound, ToolNode) and name in node.bound.tools_by_name:

@@ -20,16 +20,16 @@ async def applied(run: RunContext, outcome: Outcome) -> Outcome:
     """The outcome; or an error that keeps only the questions about unknown outcomes, which are never dropped."""
     unknown = [each for each in outcome.pauses if each.kind == "unknown_outcome"]
     asked = [each for each in outcome.pauses if each.kind != "unknown_outcome"]
-    error = _excess(asked)
+    error = excess(asked)
     if error and run.claim.resumes:
         # Those that are stored can always be decided, however many an earlier version let through.
         rows = await asyncio.to_thread(run.db.rows, _WAITING, id=run.claim.turn_id)
         stored = {(row["interrupt_id"], row["position"]) for row in rows}
-        error = _excess([each for each in asked if (each.interrupt_id, each.position) not in stored])
+        error = excess([each for each in asked if (each.interrupt_id, each.position) not in stored])
     return Outcome("error", error=failure(error).error, pauses=unknown) if error else outcome
 
 
-def _excess(asked: list[Pause]) -> TooLarge | None:
+def excess(asked: list[Pause]) -> TooLarge | None:
     if len(asked) > MAX_APPROVALS:
         return TooLarge(
             f"The graph asked for {len(asked):,} approvals at once, and the limit is {MAX_APPROVALS:,}. "

@@ -111,6 +111,14 @@ def accept(
     return Statement(_ACCEPT, {**run.columns(), **params, "default_graph": default_graph}, "insert_run")
 
 
+def adopt(
+    run: NewRun, thread_key: str, caller: Caller, graph_id: str, status: str, error: dict[str, Any] | None
+) -> list[Statement]:
+    """A run that has ended already, and stands for those that an imported thread had elsewhere."""
+    queued = accept(run, thread_key, caller, graph_id, graph_id)
+    return [queued, finish(run.run_id, status, answer=None, error=error, memories=())]
+
+
 def delay(run_id: str, seconds: float) -> Statement:
     """Follows `accept`. The run stays out of its thread's queue, and so holds up nothing, until `join_queue`."""
     return Statement(_DELAY, {"run_id": run_id, "seconds": seconds})

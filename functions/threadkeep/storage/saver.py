@@ -189,7 +189,7 @@ class ThreadSaver(PostgresSaver):
         if checkpoint["id"] < self._newest.get(ns, ""):
             raise Unavailable("This sandbox's clock is behind the thread's.", code="clock_behind")
         values = checkpoint["channel_values"]
-        apart = {name: value for name, value in values.items() if not _fits_inline(value)}
+        apart = {name: value for name, value in values.items() if not fits_inline(value)}
         inline = {name: value for name, value in values.items() if name not in apart}
         snapshots = {name for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
         inline |= dict.fromkeys(snapshots, True)
@@ -352,7 +352,7 @@ def _storable(value: Any) -> Any:
     return scrub(value)
 
 
-def _fits_inline(value: Any) -> bool:
+def fits_inline(value: Any) -> bool:
     if type(value) is str:
         return len(value) <= _INLINE_CHARACTERS
     if type(value) is float:

@@ -7,6 +7,8 @@ from threadkeep.identity import Caller
 from threadkeep.text import digest
 
 SHARED = "shared"
+# The Store prefix above the receipts of `threadkeep import`. No namespace can reach it.
+IMPORTS = "threadkeep-imports"
 _SPECIAL = re.compile("[.%*\x00\ud800-\udfff]")
 _ESCAPE = re.compile("%([0-9a-f]{4})")
 
