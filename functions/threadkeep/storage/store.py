@@ -205,6 +205,13 @@ class ScopedStore(BaseStore):
     def _refreshes(self, asked: bool | None) -> bool:
         return (self.ttl_config or {}).get("refresh_on_read", True) if asked is None else asked
 
+    def entry(self, op: PutOp) -> Entry:
+        """With `embed`, the first half of a put, for a writer that sends `writing` in a batch of its own."""
+        return self._entry(op)
+
+    def embed(self, entries: Sequence[Entry]) -> None:
+        embed(self._index.embedder, entries)
+
     def _guard(self) -> list[Statement]:
         return [self._fence.check()] if self._fence else []
 
