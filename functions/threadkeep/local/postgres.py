@@ -48,7 +48,7 @@ class Postgres:
         if not self._pgdata.exists():
             self._create(password_path)
         self.port = free_port()
-        self.url = f"postgresql://{_ROLE}:{password_path.read_text().strip()}@127.0.0.1:{self.port}/postgres"
+        self.url = _url(data_dir, self.port)
 
     def start(self) -> None:
         """Returns once the server accepts connections."""
@@ -149,6 +149,16 @@ def running_postgres(
                 code="postgres_failed",
             ) from error
         yield postgres
+
+
+def url_of_running(data_dir: Path) -> str:
+    """Of the Postgres that another process runs in this folder. The fourth line of its pid file is the port."""
+    return _url(data_dir, int((data_dir / "pgdata" / "postmaster.pid").read_text().splitlines()[3]))
+
+
+def _url(data_dir: Path, port: int) -> str:
+    password = (data_dir / "postgres.password").read_text().strip()
+    return f"postgresql://{_ROLE}:{password}@127.0.0.1:{port}/postgres"
 
 
 def free_port() -> int:
