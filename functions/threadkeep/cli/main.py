@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from threadkeep.cli import build, chat, check, deploy, dev, doctor, init, migrate, token
+from threadkeep.cli import build, chat, check, deploy, dev, doctor, import_data, init, migrate, token
 from threadkeep.cli.diagnostics.failures import explain
 from threadkeep.env_file import load_env_file
 
@@ -27,6 +27,7 @@ app.command()(dev.dev)
 app.command()(chat.chat)
 app.command()(token.token)
 app.command()(migrate.migrate)
+app.command("import", context_settings={"allow_extra_args": True})(import_data.import_data)
 app.command()(init.init)
 app.command()(build.build)
 app.command()(check.check)

@@ -1,0 +1,1 @@
+"""What `threadkeep import` does: reads a stock LangGraph database, and copies it in."""
