@@ -90,6 +90,7 @@ def import_data(
     from threadkeep.cli.importing.report import Report
     from threadkeep.cli.importing.source import name_of, open_source
     from threadkeep.cli.importing.target import open_target
+    from threadkeep.graphs.config_file import CONFIG
     from threadkeep.local.data_folder import DataFolder
 
     logger.setLevel(logging.WARNING)
@@ -114,6 +115,8 @@ def import_data(
         )
         plan = Plan(source, engine, chosen, _cipher(decrypt_with), dry_run, notify, restore_deleted)
         print(f"From {source.name} to {engine.db.using(name_of)}")
+        if threads and source.has_threads and engine.settings.config is None:
+            print(f"Warning: there is no {CONFIG} here, so threads go to the shipped agent.", file=sys.stderr)
         shown = Report(
             stack.enter_context(report.open("w", encoding="utf-8")) if report else None, dry_run=dry_run
         )

@@ -78,8 +78,9 @@ def test_static_breakpoints_wait_for_an_approval(old, run_import, here, graphs):
     assert graphs.done == ["draft"] * 3 + ["publish"] * 3
 
 
-def test_each_call_of_the_middleware_is_decided_on_its_own(old, run_import, here, graphs):
-    old.run("banker", says("Pay 5 and 7"))
+@pytest.mark.parametrize("graph", ["banker", "cashier"], ids=["batched", "per_call"])
+def test_each_call_of_the_middleware_is_decided_on_its_own(old, run_import, here, graphs, graph):
+    old.run(graph, says("Pay 5 and 7"))
     run_import()
     five, seven = sorted(pending(here), key=lambda each: each["action"]["args"]["amount"])
     assert (
@@ -123,6 +124,20 @@ def test_a_question_that_was_answered_in_the_source_is_not_pending_here(old, run
     assert (imported.status, imported.results) == (0, {"review": "mid_run", "nested": "mid_run"})
     assert pending(here, "review") == pending(here, "nested") == []
     assert sdk(here).threads.get("review")["status"] == "error"
+
+
+def test_a_failure_beside_a_question_leaves_it_pending_but_one_past_a_breakpoint_does_not(
+    old, run_import, graphs
+):
+    old.run("before", {}, "before")
+    graphs.faults.append(RuntimeError())
+    with pytest.raises(RuntimeError):
+        old.run("before", None, "before")
+    graphs.faults.append(RuntimeError())
+    old.run("helpless", {}, "helpless")
+    imported = run_import()
+    assert imported.results == {"before": "mid_run", "helpless": "copied"}
+    assert imported.lines[1]["approvals"] == 1
 
 
 def test_a_thread_in_mid_run_goes_on_only_when_asked_and_its_open_call_is_in_doubt(

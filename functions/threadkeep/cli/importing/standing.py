@@ -115,7 +115,9 @@ async def _standing(graph: Graph, config: RunnableConfig, claim: Claim) -> Stand
     if not (state.tasks or raised):
         return Standing()
     waiting: list[Pause] = []
-    if not (any(channel == ERROR for _, channel, _ in writes) or _has_unused_answer(saver, saved)):
+    failed, asked = ({task for task, channel, _ in writes if channel == mark} for mark in (ERROR, INTERRUPT))
+    # A task that has both asked and failed has most likely had its answer, and may have acted on it.
+    if not (failed & asked or _has_unused_answer(saver, saved)):
         passed = _passed_in_subgraphs(state)
         for each in raised:
             if each.id not in passed:
@@ -123,7 +125,7 @@ async def _standing(graph: Graph, config: RunnableConfig, claim: Claim) -> Stand
                 waiting += pauses.from_interrupt(
                     each.id, each.value, schema, lambda name: tool_schema(graph, name)
                 )
-        waiting += await breakpoints.reached(graph, config, claim)
+        waiting += [] if failed else await breakpoints.reached(graph, config, claim)
     if waiting:
         return Standing(waiting)
     return Standing(mid_run=True, open_calls=open_calls(messages_in(state.values)))

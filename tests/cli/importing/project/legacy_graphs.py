@@ -95,6 +95,14 @@ def functional(_):
     return {"log": [written, *(each.result() for each in asked)]}
 
 
+@entrypoint()
+def helpless(_):
+    try:
+        return write().result()
+    except RuntimeError:
+        return interrupt("That failed. What now?")
+
+
 @dataclass
 class Address:
     town: str

@@ -33,6 +33,8 @@ def pay(amount: int):
 
 
 banker = create_agent(Teller(), [pay], middleware=[HumanInTheLoopMiddleware({"pay": True})])
+one_by_one = HumanInTheLoopMiddleware({"pay": True}, interrupt_mode="per_call")
+cashier = create_agent(Teller(), [pay], middleware=[one_by_one])
 
 
 def extend(entries, writes):
