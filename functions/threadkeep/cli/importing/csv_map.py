@@ -43,7 +43,7 @@ class CsvMap:
                 if headings is None:
                     headings = _headings(cells)
                 else:
-                    found._add(headings, cells)
+                    found.add(headings, cells)
         except (csv.Error, ValueError) as error:
             raise Misconfigured(f"{path}, line {rows.line_num}: {error}") from None
         if not (found.threads or found.namespaces):
@@ -58,7 +58,7 @@ class CsvMap:
         starts = (_normal(".".join(namespace[:length])) for length in range(len(namespace), 0, -1))
         return next((self.namespaces[each] for each in starts if each in self.namespaces), {})
 
-    def _add(self, headings: list[str], cells: list[str]) -> None:
+    def add(self, headings: list[str], cells: list[str]) -> None:
         if any(cells[len(headings) :]):
             raise ValueError("it has more cells than there are headings.")
         known = (*_ANSWERS, "thread_id", "namespace")
