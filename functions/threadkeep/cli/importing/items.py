@@ -32,9 +32,9 @@ _OURS = """
 SELECT prefix, key FROM unnest(%(prefixes)s::text[], %(keys)s::text[]) named (prefix, key)
 WHERE (SELECT true FROM threadkeep.store_index WHERE prefix = named.prefix AND key = named.key)
 """
-_HERE = f"""
+_HERE = """
 SELECT s.prefix IS NOT NULL AS exists, s.updated_at, s.expires_at,
-    (SELECT value FROM store WHERE prefix = '{receipts.OF_ITEMS}' AND key = named.receipt) AS receipt
+    (SELECT value FROM store WHERE prefix = named.receipt AND key = '') AS receipt
 FROM unnest(%(prefixes)s::text[], %(keys)s::text[], %(receipts)s::text[])
     WITH ORDINALITY named (prefix, key, receipt, place)
 LEFT JOIN LATERAL (SELECT * FROM store WHERE prefix = named.prefix AND key = named.key OFFSET 0) s ON true
@@ -65,8 +65,8 @@ class Arrival:
     entry: Entry
 
     @property
-    def receipt_key(self) -> str:
-        return digest("import", self.entry.prefix, self.entry.key)
+    def receipt_prefix(self) -> str:
+        return receipts.of_item(self.entry.prefix, self.entry.key)
 
     @property
     def receipt(self) -> dict[str, Any]:
@@ -127,7 +127,7 @@ def _copy(plan: Plan, arrivals: Sequence[Arrival]) -> None:
         _HERE,
         prefixes=[each.entry.prefix for each in arrivals],
         keys=[each.entry.key for each in arrivals],
-        receipts=[each.receipt_key for each in arrivals],
+        receipts=[each.receipt_prefix for each in arrivals],
     )
     due = []
     for arrival, here in zip(arrivals, found, strict=True):
@@ -179,5 +179,5 @@ def _writing(arrival: Arrival, here: Row) -> list[Statement]:
         Statement(_HOLD if here["exists"] else _RESERVE, here | item),
         *writing(arrival.entry),
         Statement(_DATE, arrival.row | item),
-        receipts.writing(receipts.OF_ITEMS, arrival.receipt_key, arrival.receipt),
+        receipts.writing(arrival.receipt_prefix, "", arrival.receipt),
     ]

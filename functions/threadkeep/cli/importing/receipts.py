@@ -10,9 +10,6 @@ from threadkeep.storage.database import Statement, to_json
 from threadkeep.storage.scoping import IMPORTS
 from threadkeep.text import digest
 
-# Keyed by a digest of the item's stored prefix and key.
-OF_ITEMS = f"{IMPORTS}.items"
-
 _WRITE = """
 INSERT INTO store (prefix, key, value) VALUES (%(prefix)s, %(key)s, %(value)s)
 ON CONFLICT (prefix, key) DO UPDATE SET value = excluded.value, updated_at = now()
@@ -22,6 +19,11 @@ ON CONFLICT (prefix, key) DO UPDATE SET value = excluded.value, updated_at = now
 def of_thread(source_id: str) -> str:
     """The prefix for a thread of the source. Its receipts are keyed by the thread key that each import gave it."""
     return f"{IMPORTS}.{digest('import', source_id)}"
+
+
+def of_item(prefix: str, key: str) -> str:
+    """A prefix for each, with an empty key. On a young table, the planner finds a row by its prefix alone."""
+    return f"{IMPORTS}.{digest('item', prefix, key)}"
 
 
 def writing(prefix: str, key: str, receipt: dict[str, Any]) -> Statement:
