@@ -112,13 +112,11 @@ def run_import(old, database_url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
 
-    def run(*options, source=None, target=None, **settings):
+    def run(*options, source=old.url, target=database_url, **settings):
         report = tmp_path / "report.jsonl"
         environment = {f"THREADKEEP_{name.upper()}": str(value) for name, value in settings.items()}
-        arguments = ["import", "--from", source or old.url, "--report", str(report)]
-        with mock.patch.dict(
-            os.environ, DATABASE_URL=target or database_url, THREADKEEP_CONFIG=str(CONFIG), **environment
-        ):
+        arguments = ["import", "--from", source, "--report", str(report)]
+        with mock.patch.dict(os.environ, DATABASE_URL=target, THREADKEEP_CONFIG=str(CONFIG), **environment):
             get_settings.cache_clear()
             ran = CliRunner().invoke(
                 app, [*arguments, *(options or ("--user-key", "user_id"))], catch_exceptions=False

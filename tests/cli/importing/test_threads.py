@@ -2,7 +2,6 @@
 
 from dataclasses import make_dataclass
 
-import pytest
 from langgraph.types import Command
 
 from tests.support.sdk import refused, resume, run, says, sdk
@@ -215,24 +214,17 @@ def test_a_run_that_slips_in_during_the_import_is_not_overwritten(old, run_impor
     assert said(sdk(here)) == ["One", "Here"]
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
-        b"INSERT INTO threadkeep.threads",
-        b"INSERT INTO checkpoint_writes",
-        b"threadkeep.approvals (",
-        b"COMMIT",
-    ],
-)
-def test_a_connection_that_breaks_leaves_one_whole_copy(old, run_import, db, wire, monkeypatch, message):
+def test_a_connection_that_breaks_leaves_one_whole_copy(old, run_import, db, wire, monkeypatch):
     monkeypatch.setattr(thread_rows, "CHUNK_ROWS", 1)
-    old.run("review", {})
-    lost = wire.lose_reply(message)
-    assert run_import(target=wire.url).status == 0
-    lost.wait_until_reached()
+    messages = b"INTO threadkeep.threads", b"INTO checkpoint_writes", b"INTO threadkeep.approvals", b"COMMIT"
+    for number, message in enumerate(messages):
+        old.run("review", {}, str(number))
+        lost = wire.lose_reply(message)
+        assert run_import(target=wire.url).status == 0
+        lost.wait_until_reached()
     for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes"):
         assert len(db.rows(f"TABLE {table}")) == old.sql(f"TABLE {table}").rowcount
-    assert (len(db.rows("TABLE threadkeep.runs")), len(db.rows("TABLE threadkeep.approvals"))) == (1, 1)
+    assert (len(db.rows("TABLE threadkeep.runs")), len(db.rows("TABLE threadkeep.approvals"))) == (4, 4)
 
 
 def test_the_target_may_be_behind_a_pooler(old, run_import, here, pgbouncer):
