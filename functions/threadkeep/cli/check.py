@@ -21,7 +21,7 @@ def check(
     DATABASE_URL, or else the database of `dev`. It changes nothing and runs no node.
     """
     from threadkeep.aws.telemetry import logger
-    from threadkeep.cli.stranding.databases import local_settings, report_on, stack_settings
+    from threadkeep.cli.checking.databases import local_settings, report_on, stack_settings
 
     logger.setLevel(logging.CRITICAL)
     with nullcontext(stack_settings(stack)) if stack else local_settings(data_dir) as settings:

@@ -55,10 +55,10 @@ def deploy(
     its deployed value. Secrets are put in Secrets Manager, and the stack gets only their ARNs.
     """
     from threadkeep.aws import account
+    from threadkeep.cli.checking.before_deploy import check_before_deploy
     from threadkeep.cli.deployment import docker, sam, stack_parameters
     from threadkeep.cli.deployment.project import Project
     from threadkeep.cli.deployment.template import IMAGE_OUTPUT, Template
-    from threadkeep.cli.stranding.before_deploy import check_before_deploy
 
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,49}", stack):
         raise Misconfigured("A stack's name is a letter, then up to 49 letters, digits or hyphens.")

@@ -49,26 +49,31 @@ def environment_around(
     """What it supplies goes into the process's environment, where an adopter's graph looks for it too."""
     with ExitStack() as stack:
         url = url_of(listener)
-        _supply(THREADKEEP_PUBLIC_URL=url)
-        if Path(CONFIG).is_file():
-            _supply(THREADKEEP_CONFIG=CONFIG)
-        if config := get_settings().config:
-            adopt_model_of(config)
-        given = get_settings()
+        supply(THREADKEEP_PUBLIC_URL=url)
+        given = project_settings()
         if not (given.jwt_secret or uses_identity_provider(given)):
-            _supply(THREADKEEP_JWT_SECRET=folder.signing_secret())
+            supply(THREADKEEP_JWT_SECRET=folder.signing_secret())
         if own_postgres := not (given.database_url.strip() or given.database_secret):
-            _supply(DATABASE_URL=start_postgres())
+            supply(DATABASE_URL=start_postgres())
         has_model = given.openai_api_key.strip() or given.openai_base_url
         if demo_model := not has_model and split_name(given.model)[0] == OPENAI:
-            _supply(OPENAI_BASE_URL=stack.enter_context(running_demo_model()), OPENAI_API_KEY="demo")
+            supply(OPENAI_BASE_URL=stack.enter_context(running_demo_model()), OPENAI_API_KEY="demo")
         mailbox = None
         # With a queue, another process sends the mail.
         if not (given.mail_from or given.queue_url):
             mailbox = Mailbox(folder.path / "mail")
-            _supply(THREADKEEP_MAIL_FROM=SENDER)
+            supply(THREADKEEP_MAIL_FROM=SENDER)
         bypass_proxies()
         yield LocalEnvironment(get_settings(), folder, listener, url, own_postgres, demo_model, mailbox)
+
+
+def project_settings() -> Settings:
+    """With the `langgraph.json` of the current folder, unless another is named."""
+    if Path(CONFIG).is_file():
+        supply(THREADKEEP_CONFIG=CONFIG)
+    if config := get_settings().config:
+        adopt_model_of(config)
+    return get_settings()
 
 
 def bypass_proxies() -> None:
@@ -89,7 +94,7 @@ def adopt_model_of(config: Path) -> None:
     get_settings.cache_clear()
 
 
-def _supply(**variables: str) -> None:
+def supply(**variables: str) -> None:
     for name, value in variables.items():
         if not os.environ.get(name, "").strip():
             os.environ[name] = value

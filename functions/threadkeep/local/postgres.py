@@ -151,9 +151,18 @@ def running_postgres(
         yield postgres
 
 
-def url_of_running(data_dir: Path) -> str:
-    """Of the Postgres that another process runs in this folder. The fourth line of its pid file is the port."""
-    return _url(data_dir, int((data_dir / "pgdata" / "postmaster.pid").read_text().splitlines()[3]))
+@contextmanager
+def shared_postgres(data_dir: Path) -> Iterator[str]:
+    """The URL of the Postgres in this folder. It is started for the while, unless `dev` is running it."""
+    with ExitStack() as stack:
+        try:
+            url = stack.enter_context(running_postgres(data_dir)).url
+        except ThreadkeepError as error:
+            if error.code != "data_dir_in_use":
+                raise
+            port = (data_dir / "pgdata" / "postmaster.pid").read_text().splitlines()[3]
+            url = _url(data_dir, int(port))
+        yield url
 
 
 def _url(data_dir: Path, port: int) -> str:

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 from tests.support.environment import NOWHERE
 from tests.support.loopback import LoopbackServer, Response
+from threadkeep.cli.checking.before_deploy import check_before_deploy
+from threadkeep.cli.checking.report import Cause, Report
 from threadkeep.cli.main import app as cli
-from threadkeep.cli.stranding.before_deploy import check_before_deploy
-from threadkeep.cli.stranding.report import Cause, Report
 from threadkeep.errors import Conflict, Misconfigured
 from threadkeep.local.postgres import running_postgres
 from threadkeep.settings import get_settings

@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.databases import database_name, temporary_database
 from tests.support.sdk import run, says, sdk
-from threadkeep.cli.stranding import waiting
-from threadkeep.cli.stranding.databases import report_on
+from threadkeep.cli.checking import waiting
+from threadkeep.cli.checking.databases import report_on
 from threadkeep.settings import Settings
 
 STORED = Path(__file__).parents[2] / "stored"

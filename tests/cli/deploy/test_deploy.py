@@ -158,7 +158,7 @@ def test_a_project_with_no_template_is_deployed_with_the_shipped_ones(project, t
 def test_the_waiting_threads_are_checked_before_anything_is_built(project, monkeypatch):
     checks = []
     monkeypatch.setattr(
-        "threadkeep.cli.stranding.before_deploy.check_before_deploy",
+        "threadkeep.cli.checking.before_deploy.check_before_deploy",
         lambda stack, allow_stranded: checks.append((stack, allow_stranded, len(project.built))),
     )
     for flags in ([], ["--allow-stranded"]):

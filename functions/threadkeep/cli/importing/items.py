@@ -19,7 +19,6 @@ from threadkeep.cli.importing.outcomes import (
 )
 from threadkeep.cli.importing.plan import Plan
 from threadkeep.cli.importing.rules import SourceItem
-from threadkeep.cli.importing.target import store_of
 from threadkeep.errors import Invalid, TooLarge
 from threadkeep.storage.database import Refused, Row, Statement
 from threadkeep.storage.scoping import IMPORTS, SHARED
@@ -111,7 +110,7 @@ def _arrival(plan: Plan, row: Row, outcome: Outcome) -> Arrival:
     is_shared = namespace[0] == SHARED
     outcome.user, outcome.tenant = None if is_shared else answer.user, answer.tenant
     outcome.target = [namespace, item.key]
-    store = store_of(plan.engine, plan.rules.owner(answer, needs_user=not is_shared))
+    store = plan.engine.store(plan.rules.owner(answer, needs_user=not is_shared), shared=True)
     try:
         entry = store.entry(
             PutOp(namespace, item.key, item.value, None if row["indexed"] else False, row["ttl"])

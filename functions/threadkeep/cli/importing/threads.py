@@ -14,7 +14,6 @@ from threadkeep.cli.importing.plan import Plan
 from threadkeep.cli.importing.rules import Answer
 from threadkeep.cli.importing.source_threads import Summary
 from threadkeep.cli.importing.standing import SourceSaver
-from threadkeep.cli.importing.target import store_of
 from threadkeep.cli.importing.thread_write import UNFINISHED, ThreadWrite, moved_on
 from threadkeep.errors import Invalid, NotFound, Unavailable
 from threadkeep.runs.leases import Claim
@@ -85,7 +84,7 @@ def _copy(plan: Plan, summary: Summary, outcome: Outcome) -> None:
         summary.require_within_limits()
         thread_rows.require_readable(summary, plan.cipher)
         saver = SourceSaver(plan.source, source_id, plan.cipher, claim.run_id)
-        stands = standing.of(engine.graphs, saver, store_of(engine, claim.caller), claim)
+        stands = standing.of(engine.graphs, saver, engine.store(claim.caller, shared=True), claim)
         if not stands.pauses:
             _require_within_retention(summary, engine.settings.retention_days)
         # With a run that we know, an open tool call counts as never made. That is so only at a pause.

@@ -41,7 +41,7 @@ def check_before_deploy(stack: str, *, allow_stranded: bool) -> None:
 
 def _check(stack: str) -> NoReturn:
     from threadkeep.aws.telemetry import logger
-    from threadkeep.cli.stranding.databases import report_on, stack_settings
+    from threadkeep.cli.checking.databases import report_on, stack_settings
 
     logger.setLevel(logging.CRITICAL)
     try:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from threadkeep.cli.checking.report import Report
 from threadkeep.cli.doctor import adopt_settings_of
-from threadkeep.cli.stranding.report import Report
-from threadkeep.errors import Misconfigured, ThreadkeepError
+from threadkeep.errors import Misconfigured
 from threadkeep.graphs.config_file import CONFIG
-from threadkeep.local.postgres import running_postgres
+from threadkeep.local.postgres import shared_postgres
 from threadkeep.settings import Settings, get_settings
 from threadkeep.storage.database import Database
 
@@ -44,20 +44,9 @@ def local_settings(data_dir: Path) -> Iterator[Settings]:
                     f"There is no database to check: `threadkeep dev` has made none in {folder}. "
                     "Set DATABASE_URL, or pass --stack NAME or --data-dir DIR."
                 )
-            try:
-                url = stack.enter_context(running_postgres(folder)).url
-            except ThreadkeepError as error:
-                if error.code != "data_dir_in_use":
-                    raise
-                url = _url_of_running(folder)
+            url = stack.enter_context(shared_postgres(folder))
             settings = settings.model_copy(update={"database_url": url})
         yield settings
-
-
-def _url_of_running(folder: Path) -> str:
-    port = (folder / "pgdata" / "postmaster.pid").read_text().splitlines()[3]
-    password = (folder / "postgres.password").read_text().strip()
-    return f"postgresql://threadkeep:{password}@127.0.0.1:{port}/postgres"
 
 
 def report_on(
@@ -68,7 +57,8 @@ def report_on(
         # Before the slow imports, so that a database that is out of reach costs little.
         db.using(lambda connection: None, patience=0)
         from threadkeep.aws.secrets import export_for_graphs
-        from threadkeep.cli.stranding.inspection import Inspection
+        from threadkeep.cli.checking.inspection import Inspection
+        from threadkeep.engine.project_keys import ProjectKeys
         from threadkeep.graphs.registry import Graphs
         from threadkeep.local.environment import adopt_model_of
 
@@ -79,7 +69,9 @@ def report_on(
                     adopt_model_of(settings.config)
                 # Under `dev`, the demo model's key lets a graph make its client. None is called here.
                 os.environ["OPENAI_API_KEY"] = os.environ.get("OPENAI_API_KEY") or "none"
-                return Graphs.load(settings)
+                graphs = Graphs.load(settings)
+                graphs.declare(ProjectKeys.load(graphs.config, settings).classes)
+                return graphs
 
         config = settings.config or Path(CONFIG)
         return Inspection(db, load_graphs, (config if config.is_dir() else config.parent).resolve()).report()

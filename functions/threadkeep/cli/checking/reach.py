@@ -27,7 +27,7 @@ from langgraph.types import interrupt
 
 from threadkeep.authoring.approval_middleware import ApprovalMiddleware
 from threadkeep.authoring.gate import agate, gate
-from threadkeep.cli.stranding.source import first_argument, is_followed, package_of
+from threadkeep.cli.checking.source import first_argument, is_followed, package_of
 from threadkeep.compat.tasks import task_name
 
 MAX_OBJECTS = 1_000_000

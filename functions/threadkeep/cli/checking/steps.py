@@ -13,9 +13,9 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Send
 
-from threadkeep.cli.stranding.reach import Reach
-from threadkeep.cli.stranding.report import Cause
-from threadkeep.cli.stranding.waiting import Turn
+from threadkeep.cli.checking.reach import Reach
+from threadkeep.cli.checking.report import Cause
+from threadkeep.cli.checking.waiting import Turn
 from threadkeep.compat import tasks
 from threadkeep.compat.checkpoints import ERROR_SOURCE_NODE
 from threadkeep.graphs import removed_nodes

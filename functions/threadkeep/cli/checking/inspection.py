@@ -8,12 +8,12 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import END
 
-from threadkeep.cli.stranding import waiting
-from threadkeep.cli.stranding.reach import KINDS, Reach, reach_of
-from threadkeep.cli.stranding.report import EXAMPLES, Cause, Report
-from threadkeep.cli.stranding.source import methods_below
-from threadkeep.cli.stranding.steps import Step, Steps
-from threadkeep.cli.stranding.waiting import Thread, Turn
+from threadkeep.cli.checking import waiting
+from threadkeep.cli.checking.reach import KINDS, Reach, reach_of
+from threadkeep.cli.checking.report import EXAMPLES, Cause, Report
+from threadkeep.cli.checking.source import methods_below
+from threadkeep.cli.checking.steps import Step, Steps
+from threadkeep.cli.checking.waiting import Thread, Turn
 from threadkeep.engine.run_config import config_for
 from threadkeep.errors import Conflict, Unavailable
 from threadkeep.graphs import removed_nodes, unused_values
