@@ -2,6 +2,7 @@
 #
 #   make dev ARGS="--port 9000"      serve on loopback
 #   make test ARGS="-k approval"     every check; ARGS go to pytest
+#   make test-lowest                 the tests, on the lowest versions that pyproject.toml allows
 #   make deploy ARGS=--aurora        to AWS, with the settings in .env.deploy
 #   make bench                       compare with the stock stack
 #   make real-model                  the main job on a small open model, or on OPENAI_BASE_URL
@@ -10,13 +11,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PINS := infra/constraints.txt
+LOWEST := .venv/lowest
 SAM_PINS := infra/sam-constraints.txt
 INSTALL := $(BIN)/uv pip install --compile-bytecode
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: deploy dev test lint bench real-model sam constraints
+.PHONY: deploy dev test test-lowest lint bench real-model sam constraints
 .NOTPARALLEL:
 
 dev: .venv/.has-threadkeep
@@ -24,6 +26,15 @@ dev: .venv/.has-threadkeep
 
 test: lint sam
 	$(BIN)/pytest -n 2 $(ARGS)
+
+# In an environment of its own. What has no lower bound of ours stays at its pin where it can.
+test-lowest: .venv/.has-test-tools sam
+	cp $(PINS) $(LOWEST).txt
+	$(BIN)/python -m tests.lowest | $(PIN) pyproject.toml --extra test --constraints - --output-file $(LOWEST).txt
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(LOWEST)
+	$(INSTALL) --python $(LOWEST) --constraints $(LOWEST).txt --build-constraints $(PINS) --editable '.[test]'
+	ln -sfn ../sam $(LOWEST)/sam
+	$(LOWEST)/bin/pytest -n 2 $(ARGS)
 
 lint: .venv/.has-test-tools
 	$(BIN)/ruff check

@@ -1,6 +1,8 @@
 """Every package that is imported is declared, so that none is there only because another one brought it."""
 
 import ast
+import shutil
+import subprocess
 import sys
 import tomllib
 from functools import cache
@@ -10,6 +12,9 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from uv import find_uv_bin
+
+from tests.lowest import lowest_pins
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -84,3 +89,12 @@ def test_the_tests_import_only_what_is_declared():
 )
 def test_an_import_is_traced_to_its_distribution(imported, name):
     assert provider(imported) == name
+
+
+def test_the_lowest_versions_can_be_installed_together(tmp_path):
+    """`make test-lowest` runs the tests on them."""
+    pins = shutil.copy(ROOT / "infra/constraints.txt", tmp_path)
+    command = [find_uv_bin(), "pip", "compile", "--quiet", "--python", sys.executable, "--output-file", pins]
+    subprocess.run([*command, "-"], input=lowest_pins(), text=True, check=True, cwd=tmp_path)
+    bounded = names(lowest_pins().split())
+    assert names(PROJECT["dependencies"]) - bounded == {"tzdata"}

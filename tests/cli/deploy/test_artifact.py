@@ -133,7 +133,7 @@ def embedding_database_url(empty_database_url):
 def test_the_artifact_is_small_compiled_pinned_and_has_nothing_local(built):
     root = built.artifact
     files = [path for path in root.rglob("*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) < 200e6
+    assert sum(path.stat().st_size for path in files) < 150e6
     assert all(path.stat().st_mode & 0o004 for path in (root, *root.rglob("*")))
 
     ours = [path for path in files if path.suffix == ".py" and path.relative_to(root).parts[0] in COMPILED]
@@ -164,6 +164,31 @@ def test_the_artifact_is_small_compiled_pinned_and_has_nothing_local(built):
         assert not (root / name).exists()
     shipped = {path.name for path in (root / "project").iterdir()}
     assert shipped == {"agent.py", "langgraph.json", "requirements.txt", "README.md", "__pycache__"}
+
+
+USES_THE_LIBRARIES = """
+import sys, traceback
+sys.path.insert(0, sys.argv[1])
+import boto3, regex, rpds, tiktoken, xxhash, yaml, zstandard
+from cryptography.hazmat.primitives.asymmetric import ed25519
+
+assert zstandard.decompress(zstandard.compress(b"a")) == b"a" and yaml.load("1", yaml.CLoader) == 1
+ed25519.Ed25519PrivateKey.generate().sign(b"a")
+print(len(boto3.Session().get_available_services()), boto3.client("dynamodb").list_tables()["TableNames"])
+try:
+    boto3.client("textract").analyze_document()
+except Exception:
+    traceback.print_exc(file=sys.stdout)
+"""
+
+
+def test_the_trimmed_libraries_load_call_any_aws_service_and_show_their_source(built, aws):
+    command = [built.python, "-I", "-c", USES_THE_LIBRARIES, built.artifact]
+    env = CONFINED | {"AWS_ENDPOINT_URL": aws.endpoint}
+    output = subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
+    services, tables = output.splitlines()[0].split()
+    assert (int(services) > 400, tables) == (True, "[]")
+    assert "raise ParamValidationError(" in output and 'parameter in input: "Document"' in output
 
 
 def test_sam_builds_and_packages_the_artifact(built, sam, aws, tmp_path):

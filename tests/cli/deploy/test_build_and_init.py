@@ -7,11 +7,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.cloudformation import ROOT
 from tests.support.dev import command
 from tests.support.programs import require_program
 from threadkeep.cli.deployment import artifact
+from threadkeep.cli.deployment.dependencies import install
+from threadkeep.cli.deployment.dependencies.resolver import Resolver
 from threadkeep.cli.deployment.lambda_python import lambda_python
 from threadkeep.cli.deployment.project import Project
 from threadkeep.errors import Misconfigured
@@ -35,7 +38,7 @@ def python():
 @pytest.fixture
 def build(folder, python, monkeypatch):
     """Without Threadkeep's own dependencies and code, which take the time."""
-    monkeypatch.setattr(artifact, "_requirements", lambda: ["six"])
+    monkeypatch.setattr(install, "our_requirements", lambda extras: {"six": Requirement("six>=1.16")})
     monkeypatch.setattr(artifact, "_add_threadkeep", lambda root: None)
     return lambda arch="x86_64": artifact.build_artifact(Project.find(), folder / "out", arch, python)
 
@@ -92,7 +95,20 @@ def test_without_a_config_only_the_shipped_agent_is_named(folder):
         ({"langgraph.json": json.dumps(CONFIG | {"dependencies": ["./gone"]})}, "does not exist"),
         ({"langgraph.json": json.dumps(CONFIG | {"dependencies": [".."]})}, "outside the project"),
         ({"agent.py": "def broken(:\n"}, "agent.py"),
-        ({"requirements.txt": "six==1.16.0\n"}, "Versions are pinned in"),
+        ({"requirements.txt": "six==1.15.0\n"}, "Threadkeep needs six>=1.16"),
+        (
+            {"langgraph.json": json.dumps(CONFIG)[:-1] + ', "dependencies": []}'},
+            "`dependencies` is given twice",
+        ),
+        ({"langgraph.json": json.dumps(CONFIG | {"auth": {"path": "./gone.py:auth"}})}, "`auth.path` is in"),
+        (
+            {"langgraph.json": json.dumps(CONFIG | {"http": {"app": "./.web/a.py:app"}}), ".web/a.py": ""},
+            "`http.app` is in",
+        ),
+        (
+            {"langgraph.json": json.dumps(CONFIG | {"store": {"index": {"embed": "../e.py:embed"}}})},
+            "`store.index.embed` is in",
+        ),
     ],
 )
 def test_a_failed_build_names_the_cause_and_keeps_the_last_artifact(folder, build, files, message):
@@ -122,6 +138,55 @@ def test_the_name_threadkeep_is_never_looked_up(folder, build):
     assert [path.name.partition("-")[0] for path in (folder / "out").glob("*.dist-info")] == ["six"]
 
 
+@pytest.fixture
+def chosen(folder, python, monkeypatch):
+    """`chosen(models)`: the versions for Threadkeep's real ranges and pins. Nothing is downloaded."""
+    found = {}
+    monkeypatch.setattr(Resolver, "install", lambda self, ours, chosen, root: found.update(chosen.packages))
+
+    def choose(*models):
+        install.install(Project.find(), folder / "out", "x86_64", python, models)
+        return {name: each.get("version") for name, each in found.items()}
+
+    return choose
+
+
+def test_what_real_projects_list_fits_beside_threadkeep(chosen):
+    listed = ["python-dotenv==1.2.2", "langchain-google-genai>=4.2.7", "supabase", "langgraph-cli[inmem]"]
+    write({"requirements.txt": "\n".join(listed)})
+    versions = chosen()
+    assert versions["python-dotenv"] == "1.2.2"
+    assert {"langchain-google-genai", "supabase", "langgraph"} <= versions.keys()
+    assert not {"langgraph-cli", "langgraph-api"} & versions.keys()
+
+
+@pytest.mark.parametrize(
+    ("models", "keys", "packages"),
+    [
+        (["gpt-5", "llama3:8b", "anthropic"], {"store": {"index": {"embed": "openai:small"}}}, set()),
+        (["anthropic:claude", "bedrock_converse:nova:0"], {}, {"langchain-anthropic", "langchain-aws"}),
+        (
+            [],
+            {"store": {"index": {"embed": "google_genai:gemini"}}, "dependencies": ["threadkeep[bedrock]"]},
+            {"langchain-google-genai", "langchain-aws"},
+        ),
+    ],
+)
+def test_a_models_provider_gets_its_package(chosen, models, keys, packages):
+    write({"langgraph.json": json.dumps(CONFIG | keys)})
+    providers = {"langchain-anthropic", "langchain-aws", "langchain-google-genai"}
+    assert chosen(*models).keys() & providers == packages
+
+
+def test_a_layout_that_setuptools_maps_is_installed_under_both_names(folder, build):
+    mapping = '[tool.setuptools.package-dir]\n"agent" = "src/agent"\n"templates.agent" = "src/agent"\n'
+    listed = '[tool.setuptools]\npackages = ["agent", "templates.agent"]\n'
+    write({"pyproject.toml": f'[project]\nname = "agent"\nversion = "1"\n{listed}{mapping}'})
+    write({"src/agent/__init__.py": "", "src/agent/graph.py": ""})
+    build()
+    assert (folder / "out/agent/graph.py").is_file() and (folder / "out/templates/agent/graph.py").is_file()
+
+
 def test_an_arm64_build_takes_arm64_binaries(folder, build):
     write({"requirements.txt": "xxhash\n"})
     build("arm64")
@@ -131,7 +196,7 @@ def test_an_arm64_build_takes_arm64_binaries(folder, build):
 
 def test_an_artifact_over_lambdas_limit_names_its_largest_parts(build, monkeypatch):
     monkeypatch.setattr(artifact, "LAMBDA_LIMIT_BYTES", 1000)
-    with pytest.raises(Misconfigured, match=r"largest parts are .*six\.py"):
+    with pytest.raises(Misconfigured, match=r"largest parts are .*six\.py.*`threadkeep build --image`"):
         build()
 
 

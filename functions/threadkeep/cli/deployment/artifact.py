@@ -1,33 +1,32 @@
 """Makes the one folder that every function runs from."""
 
 import json
-import re
 import shutil
 import subprocess
 import tempfile
 from collections import Counter
+from collections.abc import Collection
 from importlib.metadata import distribution
 from pathlib import Path
 
-from uv import find_uv_bin
-
+from threadkeep.cli.deployment.dependencies.install import install
 from threadkeep.cli.deployment.project import Project
-from threadkeep.cli.deployment.shipped import PINS, shipped
+from threadkeep.cli.deployment.trim import trim
 from threadkeep.errors import Misconfigured
 
-LOCAL_ONLY = {"py-rattler", "pyyaml", "rich", "typer", "uv", "watchfiles"}
 LAMBDA_LIMIT_BYTES = 250 * 1024 * 1024
 MANIFEST = "threadkeep-build.json"
-_MACHINES = {"x86_64": "x86_64", "arm64": "aarch64"}
-_GLIBC = "2_34"  # Amazon Linux 2023's.
 _PACKAGE = Path(__file__).resolve().parents[2]
 _STREAM_SCRIPT = '#!/bin/sh\ncd "$LAMBDA_TASK_ROOT" && exec python3 -m threadkeep.handlers.stream\n'
 
 
-def build_artifact(project: Project, out: Path, arch: str, python: Path, *, zipped: bool = True) -> int:
+def build_artifact(
+    project: Project, out: Path, arch: str, python: Path, *, zipped: bool = True, models: Collection[str] = ()
+) -> int:
     """Returns its size in bytes. A build that fails leaves the previous artifact as it was.
 
-    `zipped`: it must fit Lambda's limit for a zip.
+    `zipped`: it must fit Lambda's limit for a zip. `models`: names such as `anthropic:...`, whose provider's
+    package it must hold.
     """
     out = out.resolve()
     if out.exists() and not (out.is_dir() and ((out / MANIFEST).is_file() or not any(out.iterdir()))):
@@ -37,58 +36,26 @@ def build_artifact(project: Project, out: Path, arch: str, python: Path, *, zipp
         scratch = Path(name)
         root = scratch / "artifact"
         root.mkdir()
-        own = project.install_arguments()
-        project.copy_to(root / "project", avoiding=out)
-        _compile(root / "project", root, python, strict=True)
-        _install(project, own, root, arch, python)
+        # The project's files wait outside, so that only libraries are trimmed.
+        project.copy_to(scratch / "project", avoiding=out)
+        _compile(scratch / "project", scratch, python, strict=True)
+        install(project, root, arch, python, models)
+        trim(root)
+        shutil.copytree(scratch / "project", root / "project", dirs_exist_ok=True)
         _add_threadkeep(root)
         (root / MANIFEST).write_text(json.dumps({"architecture": arch}))
         _compile(root, root, python, strict=False)
         size = _open_to_all(root)
         if zipped and size > LAMBDA_LIMIT_BYTES:
             raise Misconfigured(
-                f"The artifact would take {size / 1e6:.0f} MB, and Lambda allows {LAMBDA_LIMIT_BYTES / 1e6:.0f}. "
-                f"The largest parts are {_largest(root)}."
+                f"The artifact would take {size / 1e6:.0f} MB, and Lambda allows {LAMBDA_LIMIT_BYTES / 1e6:.0f} "
+                f"for a zip. The largest parts are {_largest(root)}. Drop a dependency, or use "
+                "`threadkeep build --image`: a container image may take 10 GB."
             )
         if out.exists():
             out.rename(scratch / "previous")
         root.rename(out)
     return size
-
-
-def _requirements() -> list[str]:
-    needed = [each for each in distribution("threadkeep").requires or [] if "extra ==" not in each]
-    return [each for each in needed if re.split(r"[^\w.-]", each)[0] not in LOCAL_ONLY]
-
-
-def _install(project: Project, own: list[str], root: Path, arch: str, python: Path) -> None:
-    # Threadkeep is on no index, so whatever has its name there is a stranger's. It is copied in instead.
-    excluded = root.parent / "excluded.txt"
-    excluded.write_text("threadkeep\n")
-    pins = project.folder / PINS if (project.folder / PINS).is_file() else shipped(PINS)
-    command = [
-        *(find_uv_bin(), "pip", "install", "--quiet", "--no-editable", "--link-mode=copy"),
-        *("--target", str(root), "--python", str(python)),
-        f"--python-platform={_MACHINES[arch]}-manylinux_{_GLIBC}",
-        *("--constraints", str(pins), "--excludes", str(excluded)),
-        *_requirements(),
-        *own,
-    ]
-    done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise Misconfigured(
-            f"Could not install the dependencies for Lambda on {arch}:\n{done.stderr.strip()}\n"
-            f"Versions are pinned in {pins}."
-        )
-    portable = re.compile(rf"^Tag: .*(-any|manylinux\w*_{_MACHINES[arch]})\b", re.MULTILINE)
-    for wheel in root.glob("*.dist-info/WHEEL"):
-        if not portable.search(wheel.read_text()):
-            raise Misconfigured(
-                f"{wheel.parent.stem} has no wheel for Lambda on {arch}, and one compiled on this machine may "
-                "not run there. Choose a version that has a manylinux wheel."
-            )
-    shutil.rmtree(root / "bin", ignore_errors=True)
-    (root / ".lock").unlink(missing_ok=True)
 
 
 def _add_threadkeep(root: Path) -> None:

@@ -4,18 +4,18 @@ import json
 import os
 import shutil
 import subprocess
-import tomllib
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 from threadkeep.errors import Misconfigured
 from threadkeep.graphs.config_file import CONFIG, ConfigFile, named_path
+from threadkeep.graphs.uv_source import source_folders
 
 _SHIPPED_AGENT = ConfigFile(Path(CONFIG), {"graphs": {"agent": "threadkeep.agent.graph:agent"}})
 _LEFT_OUT = (".*", "*.env", "__pycache__", "*.pyc", "*.egg-info", "node_modules", "samconfig.*")
-_LEFT_OUT_AT_TOP = ("build", "dist", "tests", "infra", "template.yaml", "Makefile")
+_LEFT_OUT_AT_TOP = ("build", "dist", "tests", "infra", "template.yaml", "Makefile", "uv.toml")
+_FOR_THE_BUILD = ("source", "pip_config_file", "pip_installer", "keep_pkg_tools")
 
 
 @dataclass(frozen=True)
@@ -33,56 +33,71 @@ class Project:
         config = ConfigFile.read(path)
         return cls(config.path.parent.resolve(), config)
 
-    def install_arguments(self) -> list[str]:
-        """For `uv pip install`, run in the project's folder."""
-        arguments = []
-        for entry in self.config.dependencies if self.config else []:
-            path = named_path(self.folder, entry)
-            if not entry.startswith((".", "/")) or path.is_file():
-                arguments.append(entry)
-            elif not path.is_dir():
+    def packages(self) -> list[str]:
+        """The `dependencies` that are not folders: names, addresses and archives."""
+        return [entry for entry in self._entries() if not self._is_a_folder(entry)]
+
+    def local_folders(self) -> list[Path]:
+        """The folders whose dependencies are installed. A workspace's other members come in through the first."""
+        folders = self._source_folders()[:1]
+        for entry in filter(self._is_a_folder, self._entries()):
+            folders.append(named_path(self.folder, entry).resolve())
+            if not folders[-1].is_dir():
                 raise Misconfigured(f"{CONFIG} depends on {entry}, which does not exist.")
-            elif _is_a_package(path):
-                arguments.append(str(path))
-            elif not path.resolve().is_relative_to(self.folder):
-                raise Misconfigured(
-                    f"{CONFIG} depends on {entry}, which is outside the project and is not a package. "
-                    "Move it inside, or give it a pyproject.toml with a [build-system]."
-                )
-            else:
-                for listing in (path / "requirements.txt", path / "pyproject.toml"):
-                    if listing.is_file() and (listing.suffix == ".txt" or "project" in _toml(listing)):
-                        arguments += ["--requirements", str(listing)]
-        return arguments
+        return list(dict.fromkeys(folders))
+
+    def uv_folder(self) -> Path:
+        """Where uv runs, and so finds its settings."""
+        return next(iter(self._source_folders()), self.folder)
+
+    def pip_config(self) -> Path | None:
+        name = self.config.keys.get("pip_config_file") if self.config else None
+        if not isinstance(name, str | None):
+            raise Misconfigured(f"{CONFIG}: `pip_config_file` must be the path of a file.")
+        return named_path(self.folder, name) if name else None
 
     def copy_to(self, target: Path, *, avoiding: Path) -> None:
         """Leaves out hidden files and whatever git ignores, which is where secrets are kept."""
-        target.mkdir()
         config = self.config or _SHIPPED_AGENT
+        if config.ambiguity:
+            raise Misconfigured(config.ambiguity)
+        target.mkdir()
         for name in self._files(avoiding) if self.config else []:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(self.folder / name, target / name)
-        for graph_id, entry in config.graphs.items():
-            location = str(entry.get("path")).rpartition(":")[0]
-            copied = named_path(target, location).resolve()
-            if location.endswith(".py") and not (copied.is_relative_to(target) and copied.is_file()):
-                raise Misconfigured(
-                    f"The graph {graph_id!r} is in {location}, which would not be in the artifact. The file must "
-                    f"exist below {CONFIG}, by a relative path, and be neither hidden nor ignored by git."
-                )
+        _check_code(config, target)
+        members = [each for each in self._source_folders() if each.is_relative_to(self.folder)]
+        entries = [
+            *(f"./{each.relative_to(self.folder).as_posix()}" for each in members),
+            *config.dependencies,
+        ]
         # A folder outside the project is a package, and is installed with the other dependencies.
         inside = [
             entry
-            for entry in config.dependencies
+            for entry in entries
             if entry.startswith(".")
             and (folder := named_path(target, entry).resolve()).is_relative_to(target)
             and folder.is_dir()
         ]
-        keys = {name: value for name, value in config.keys.items() if not (name == "env" and config.env_file)}
+        dropped = {*_FOR_THE_BUILD, "env" if config.env_file else None}
+        keys = {name: value for name, value in config.keys.items() if name not in dropped}
         (target / CONFIG).write_text(json.dumps({**keys, "dependencies": inside}, indent=2))
 
+    def _source_folders(self) -> list[Path]:
+        return source_folders(self.config) if self.config else []
+
+    def _entries(self) -> list[str]:
+        # With a `source`, the key has no default.
+        if not self.config or (self._source_folders() and "dependencies" not in self.config.keys):
+            return []
+        return self.config.dependencies
+
+    def _is_a_folder(self, entry: str) -> bool:
+        return entry.startswith((".", "/")) and not named_path(self.folder, entry).is_file()
+
     def _files(self, avoiding: Path) -> list[str]:
-        avoided = {avoiding, self.config and self.config.env_file and self.config.env_file.resolve()}
+        private = (self.config and self.config.env_file, self.pip_config())
+        avoided = {avoiding, *(each.resolve() for each in private if each)}
         found = []
         for parent, folders, files in os.walk(self.folder, followlinks=True):
             here = Path(parent)
@@ -112,13 +127,16 @@ class Project:
         return set(os.fsdecode(done.stdout).split("\0"))
 
 
-def _is_a_package(folder: Path) -> bool:
-    project = folder / "pyproject.toml"
-    return (folder / "setup.py").is_file() or (project.is_file() and "build-system" in _toml(project))
-
-
-def _toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise Misconfigured(f"{path} is not valid TOML: {error}.") from None
+def _check_code(config: ConfigFile, target: Path) -> None:
+    named = {f"The graph {graph_id!r}": entry.get("path") for graph_id, entry in config.graphs.items()}
+    for key in ("auth.path", "http.app", "store.index.embed"):
+        section, _, name = key.rpartition(".")
+        named[f"`{key}`"] = config.section(section).get(name)
+    for what, entry in named.items():
+        location = str(entry).rpartition(":")[0].strip()
+        copied = named_path(target, location).resolve()
+        if location.endswith(".py") and not (copied.is_relative_to(target) and copied.is_file()):
+            raise Misconfigured(
+                f"{what} is in {location}, which would not be in the artifact. The file must exist below "
+                f"{CONFIG}, by a relative path, and be neither hidden nor ignored by git."
+            )

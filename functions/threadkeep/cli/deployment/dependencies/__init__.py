@@ -1,0 +1,1 @@
+"""Chooses the versions that go in the artifact, and installs them."""
