@@ -11,6 +11,7 @@ from threadkeep.errors import Misconfigured
 from threadkeep.graphs import state_classes
 from threadkeep.graphs.config_file import ConfigFile, named_path
 from threadkeep.graphs.imports import find_object
+from threadkeep.graphs.uv_source import source_folders
 
 _SERVED = ("graphs", "dependencies", "env", "auth", "http", "store", "checkpointer", "webhooks", "source")
 _FOR_BUILDS = (
@@ -70,7 +71,8 @@ def _load_env(config: ConfigFile) -> None:
 
 def _add_dependencies(config: ConfigFile) -> None:
     """Local folders become importable. Packages are installed with the code, not here."""
-    for name in [*(each for each in reversed(config.dependencies) if each.startswith(".")), "."]:
+    members = map(str, reversed(source_folders(config)))
+    for name in [*members, *(each for each in reversed(config.dependencies) if each.startswith(".")), "."]:
         folder = named_path(config.path.parent, name).resolve()
         if not folder.exists():
             raise Misconfigured(f"{config.path}: the dependency {name} does not exist.")
