@@ -8,6 +8,7 @@ import pytest
 from packaging.requirements import Requirement
 from uv import find_uv_bin
 
+from tests.support.loopback import Response
 from tests.support.packages import PrivateIndex, package, pyproject, sdist, wheel
 from tests.support.programs import require_program
 from threadkeep.cli.deployment import artifact
@@ -168,6 +169,17 @@ def test_an_old_lock_moves_only_what_must_move_and_says_why(build, lock, capsys)
         "  engine 1.0 -> 3.0: Threadkeep needs engine<4,>=2.",
         "  seed 0.5 -> 2.0: engine==3.0 depends on seed>=2.",
     ]
+
+
+def test_an_index_that_fails_does_not_move_a_locked_version(build, shelf, monkeypatch):
+    class Failing(PrivateIndex):
+        def handle(self, request):
+            return Response(503) if "engine-2.0" in request.path else super().handle(request)
+
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with Failing(shelf[0]) as index, pytest.raises(Misconfigured, match="503"):
+        monkeypatch.setenv("UV_INDEX_URL", index.address)
+        build({"infra/constraints.txt": "seed==1.0"})
 
 
 def test_a_generated_requirements_file_is_a_lock(build, capsys):

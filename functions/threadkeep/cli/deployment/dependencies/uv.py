@@ -38,6 +38,11 @@ class UvFailed(Misconfigured):
     def is_conflict(self) -> bool:
         return "No solution found" in str(self)
 
+    @property
+    def is_about_versions(self) -> bool:
+        """Not so if an index is down. That must never pass for a reason to move a locked version."""
+        return "Failed to fetch" not in str(self)
+
 
 @dataclass(frozen=True)
 class Uv:

@@ -63,7 +63,9 @@ class Versions:
         self._held |= dict(chosen.versions.items() & self.locked.items())
         try:
             kept = self._resolve(self._held | {name: self.locked[name]})
-        except UvFailed:
+        except UvFailed as error:
+            if not error.is_about_versions:
+                raise
             self.reasons[name] = ""
             pinned = name in self.pins and self.pins[name] != chosen.version(name)
             return self._resolve(self._held) if pinned else chosen
