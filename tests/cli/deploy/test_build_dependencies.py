@@ -328,6 +328,17 @@ def test_local_paths_are_installed_as_copies(build):
     assert (build.out / "near/__init__.py").is_file()
 
 
+def test_a_plain_folder_beside_the_project_is_copied_with_its_requirements(build):
+    files = {f"../libs/common/{name}": "" for name in ("__init__.py", ".env")}
+    files["../libs/common/requirements.txt"] = "pear==1.0"
+    assert build(files | {"langgraph.json": CONFIG | {"dependencies": ["../libs/common"]}}) == OURS | {
+        "pear": "1.0"
+    }
+    entries = json.loads((build.out / "project/langgraph.json").read_text())["dependencies"]
+    assert [each for each in entries if (build.out / "project" / each / "common/__init__.py").is_file()]
+    assert not list(build.out.rglob(".env"))
+
+
 WORKSPACE = {
     "pyproject.toml": "[tool.uv]\nworkspace.members = ['apps/*', 'rules']\nsources.rules.workspace = true",
     **package("shop", "rules", folder="apps/shop"),

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
+from threadkeep.cli.deployment.dependencies import poetry
 from threadkeep.errors import Misconfigured
 from threadkeep.graphs.config_file import CONFIG, ConfigFile, named_path
-from threadkeep.graphs.uv_source import source_folders
+from threadkeep.graphs.uv_source import pyproject, source_folders
 
 _SHIPPED_AGENT = ConfigFile(Path(CONFIG), {"graphs": {"agent": "threadkeep.agent.graph:agent"}})
 _LEFT_OUT = (".*", "*.env", "__pycache__", "*.pyc", "*.egg-info", "node_modules", "samconfig.*")
@@ -62,16 +63,16 @@ class Project:
         if config.ambiguity:
             raise Misconfigured(config.ambiguity)
         target.mkdir()
-        for name in self._files(avoiding) if self.config else []:
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(self.folder / name, target / name)
+        if self.config:
+            self._copy(self.folder, target, avoiding)
         _check_code(config, target)
         members = [each for each in self._source_folders() if each.is_relative_to(self.folder)]
         entries = [
             *(f"./{each.relative_to(self.folder).as_posix()}" for each in members),
             *config.dependencies,
         ]
-        # A folder outside the project is a package, and is installed with the other dependencies.
+        entries += self._copy_neighbours(target, avoiding)
+        # A package outside the project is installed with the other dependencies.
         inside = [
             entry
             for entry in entries
@@ -95,13 +96,34 @@ class Project:
     def _is_a_folder(self, entry: str) -> bool:
         return entry.startswith((".", "/")) and not named_path(self.folder, entry).is_file()
 
-    def _files(self, avoiding: Path) -> list[str]:
+    def _copy_neighbours(self, target: Path, avoiding: Path) -> list[str]:
+        """The folders outside the project that cannot be installed. Gives the entries that make them importable."""
+        outside = [each for each in self.local_folders() if not each.is_relative_to(self.folder)]
+        entries = []
+        for number, folder in enumerate(each for each in outside if not is_a_package(each)):
+            if self.folder.is_relative_to(folder):
+                raise Misconfigured(
+                    f"{CONFIG} depends on {folder}, which is outside the project and is not a package. "
+                    f"Move {CONFIG} there, or give it a pyproject.toml with a [build-system]."
+                )
+            place = f"./outside-{number}"
+            self._copy(folder, target / place / folder.name, avoiding)
+            # In LangGraph's own image, a folder with an `__init__.py` is imported by its name.
+            entries += [f"{place}/{folder.name}", *([place] if (folder / "__init__.py").is_file() else [])]
+        return entries
+
+    def _copy(self, folder: Path, target: Path, avoiding: Path) -> None:
+        for name in self._files(folder, avoiding):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(folder / name, target / name)
+
+    def _files(self, folder: Path, avoiding: Path) -> list[str]:
         private = (self.config and self.config.env_file, self.pip_config())
         avoided = {avoiding, *(each.resolve() for each in private if each)}
         found = []
-        for parent, folders, files in os.walk(self.folder, followlinks=True):
+        for parent, folders, files in os.walk(folder, followlinks=True):
             here = Path(parent)
-            patterns = _LEFT_OUT + (_LEFT_OUT_AT_TOP if here == self.folder else ())
+            patterns = _LEFT_OUT + (_LEFT_OUT_AT_TOP if here == folder else ())
             for names in (folders, files):
                 names[:] = [
                     name
@@ -111,20 +133,28 @@ class Project:
                     and not (here / name / "pyvenv.cfg").is_file()
                     and not here.resolve().is_relative_to((here / name).resolve())  # A link back up.
                 ]
-            found += [
-                str((here / name).relative_to(self.folder)) for name in files if (here / name).is_file()
-            ]
-        ignored = self._ignored_by_git([*found, CONFIG])
+            found += [str((here / name).relative_to(folder)) for name in files if (here / name).is_file()]
+        ignored = self._ignored_by_git(folder, [*found, CONFIG])
         # A project that is ignored whole lies inside somebody else's repository.
         return found if CONFIG in ignored else [name for name in found if name not in ignored]
 
-    def _ignored_by_git(self, names: list[str]) -> set[str]:
+    def _ignored_by_git(self, folder: Path, names: list[str]) -> set[str]:
         if not shutil.which("git"):
             return set()
         listing = b"\0".join(os.fsencode(name) for name in names)
         command = ["git", "check-ignore", "--stdin", "-z"]
-        done = subprocess.run(command, cwd=self.folder, input=listing, capture_output=True, check=False)
+        done = subprocess.run(command, cwd=folder, input=listing, capture_output=True, check=False)
         return set(os.fsdecode(done.stdout).split("\0"))
+
+
+def is_a_package(folder: Path) -> bool:
+    described = pyproject(folder)
+    tool = described.get("tool", {})
+    if "package" in tool.get("uv", {}):
+        return bool(tool["uv"]["package"])
+    if poetry.builds_nothing(folder):
+        return False
+    return (folder / "setup.py").is_file() or "build-system" in described or "setuptools" in tool
 
 
 def _check_code(config: ConfigFile, target: Path) -> None:

@@ -10,10 +10,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from threadkeep.cli.deployment.dependencies import poetry
-from threadkeep.cli.deployment.project import Project
+from threadkeep.cli.deployment.project import Project, is_a_package
 from threadkeep.cli.deployment.shipped import PINS
 from threadkeep.env_file import decode
-from threadkeep.errors import Misconfigured
 from threadkeep.graphs.config_file import CONFIG, named_path
 from threadkeep.graphs.uv_source import pyproject
 
@@ -38,7 +37,7 @@ class Requirements:
             found.lines.append(path.resolve().as_uri() if entry.endswith(".whl") and path.exists() else entry)
             found._declare([entry], project.folder / CONFIG)
         for folder in project.local_folders():
-            found._add_folder(folder, inside=folder.is_relative_to(project.folder))
+            found._add_folder(folder)
         if (pins := project.folder / PINS).is_file():
             # Its pins are a lock. Whatever else was added to it binds.
             found.constraints = [_anchored(line, pins) for line in read_lines(pins) if not pin_in(line)]
@@ -47,18 +46,13 @@ class Requirements:
     def naming(self, name: str) -> list[tuple[Requirement, Path]]:
         return [(each, path) for each, path in self.declared if canonicalize_name(each.name) == name]
 
-    def _add_folder(self, folder: Path, *, inside: bool) -> None:
+    def _add_folder(self, folder: Path) -> None:
         listing, described = folder / "requirements.txt", folder / "pyproject.toml"
         by_poetry = poetry.requirements(folder)
         self._declare(by_poetry or pyproject(folder).get("project", {}).get("dependencies", []), described)
-        if _is_a_package(folder):
+        if is_a_package(folder):
             self.lines.append(folder.as_uri())
             return
-        if not inside:
-            raise Misconfigured(
-                f"{CONFIG} depends on {folder}, which is outside the project and is not a package. "
-                "Move it inside, or give it a pyproject.toml with a [build-system]."
-            )
         if by_poetry is not None:
             self.lines += by_poetry
         elif "project" in pyproject(folder):
@@ -113,13 +107,3 @@ def _anchored(line: str, path: Path) -> str:
     """An include is relative to its file, and the line is about to be written to another."""
     include = _INCLUDE.fullmatch(line)
     return f"-c {(path.parent / include[1]).as_uri()}" if include and "://" not in line else line
-
-
-def _is_a_package(folder: Path) -> bool:
-    described = pyproject(folder)
-    tool = described.get("tool", {})
-    if "package" in tool.get("uv", {}):
-        return bool(tool["uv"]["package"])
-    if poetry.builds_nothing(folder):
-        return False
-    return (folder / "setup.py").is_file() or "build-system" in described or "setuptools" in tool
