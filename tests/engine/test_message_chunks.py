@@ -82,7 +82,9 @@ def chunks_of(reply):
 class Reciter(BaseChatModel):
     """Streams the reply that the question names."""
 
-    _llm_type = "reciter"
+    @property
+    def _llm_type(self):
+        return "reciter"
 
     def _generate(self, *_, **__):
         raise NotImplementedError
