@@ -1,5 +1,7 @@
 """`threadkeep build`."""
 
+import os
+from collections.abc import Collection
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -41,13 +43,16 @@ def build(
     It holds Threadkeep, the graphs and dependencies that langgraph.json names (without one, the shipped
     agent), and their bytecode. It needs no Docker.
     """
+    models = [
+        name for each in ("MODEL", "MEMORY_MODEL") if (name := os.getenv(f"THREADKEEP_{each}", "").strip())
+    ]
     if image:
-        build_image(out or IMAGE_OUT, arch, python)
+        build_image(out or IMAGE_OUT, arch, python, models)
     else:
-        build_zip(out or DEFAULT_OUT, arch, python)
+        build_zip(out or DEFAULT_OUT, arch, python, models)
 
 
-def build_zip(out: Path, arch: Architecture, python: Path | None) -> str:
+def build_zip(out: Path, arch: Architecture, python: Path | None, models: Collection[str]) -> str:
     """Returns the Python version that it is for."""
     from threadkeep.cli.deployment.artifact import build_artifact
     from threadkeep.cli.deployment.build_keys import BuildKeys
@@ -66,12 +71,12 @@ def build_zip(out: Path, arch: Architecture, python: Path | None) -> str:
         print("Warning: a zip has no `base_image`. To build on it, add --image.")
     interpreter = lambda_python(python, version)
     print(f"Building for Python {version} on {arch}.")
-    size = build_artifact(project, out, arch, interpreter)
+    size = build_artifact(project, out, arch, interpreter, models=models)
     print(f"Built {out}: {size / 1e6:.0f} MB.")
     return version
 
 
-def build_image(out: Path, arch: Architecture, python: Path | None) -> None:
+def build_image(out: Path, arch: Architecture, python: Path | None, models: Collection[str]) -> None:
     from threadkeep.cli.deployment.build_keys import BuildKeys
     from threadkeep.cli.deployment.image_context import build_context
     from threadkeep.cli.deployment.lambda_python import lambda_python
@@ -81,5 +86,5 @@ def build_image(out: Path, arch: Architecture, python: Path | None) -> None:
     keys = BuildKeys.of(project.config)
     interpreter = lambda_python(python, keys.image_python)
     print(f"Building an image's context for Python {keys.image_python} on {arch}.")
-    size = build_context(project, keys, out, arch, interpreter)
+    size = build_context(project, keys, out, arch, interpreter, models)
     print(f"Built {out}: {size / 1e6:.0f} MB, without the base image.")

@@ -90,14 +90,15 @@ def deploy(
 
     check_before_deploy(stack, allow_stranded=allow_stranded)
     arch, repository = Architecture((deployed | given).get("Architecture", "x86_64")), ""
+    models = _models(template.defaults | deployed | given)
     if image:
         template.with_images("", "")  # A template that cannot have them is refused before the long part.
         docker.require_engine()
-        build_image(IMAGE_OUT, arch, python)
+        build_image(IMAGE_OUT, arch, python, models)
         images = docker.publish(IMAGE_OUT, stack, arch)
         template, repository = template.with_images(images.handlers, images.stream), images.repository
     else:
-        given["PythonVersion"] = build_zip(DEFAULT_OUT, arch, python)
+        given["PythonVersion"] = build_zip(DEFAULT_OUT, arch, python, models)
     if aurora:
         database = (
             Path(DATABASE_TEMPLATE) if Path(DATABASE_TEMPLATE).is_file() else shipped(DATABASE_TEMPLATE)

@@ -113,3 +113,14 @@ def test_a_template_that_cannot_allow_bedrock_is_warned_of(deployable, tmp_path)
     template.write_text(template.read_text().replace("Bedrock", "Other"))
     deployable.deploy(f"DATABASE_URL={URL}\nTHREADKEEP_MODEL=bedrock_converse:amazon.nova-lite-v1:0")
     assert "has no parameter Bedrock" in deployable.output
+
+
+@pytest.mark.parametrize("flags", [[], ["--image"]])
+def test_the_build_is_told_of_the_models_that_are_given_or_already_deployed(deployable, flags):
+    deployable.already_deployed(DatabaseUrlSecret="arn:stored", Model="anthropic:claude", MemoryModel="")
+    deployable.deploy("THREADKEEP_MEMORY_MODEL=google_genai:gemini", *flags)
+    deployable.run("build", *flags, THREADKEEP_MODEL="bedrock_converse:nova")
+    assert [each.models for each in deployable.builds] == [
+        ["anthropic:claude", "google_genai:gemini"],
+        ["bedrock_converse:nova"],
+    ]

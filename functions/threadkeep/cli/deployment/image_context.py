@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -23,14 +24,16 @@ _PARTS = ".lambda"
 _WEB_ADAPTER = "public.ecr.aws/awsguru/aws-lambda-adapter:0.9.1"
 
 
-def build_context(project: Project, keys: BuildKeys, out: Path, arch: str, python: Path) -> int:
+def build_context(
+    project: Project, keys: BuildKeys, out: Path, arch: str, python: Path, models: Collection[str] = ()
+) -> int:
     """Returns the artifact's size in bytes. A build that fails leaves the previous context as it was."""
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".threadkeep-build-", dir=out.parent) as name:
         context, parts = Path(name, "context"), Path(name, "context", _PARTS)
         _install_runtime_client(parts / "runtime", project, arch, python)
-        size = build_artifact(project, out, arch, python, zipped=False)
+        size = build_artifact(project, out, arch, python, zipped=False, models=models)
         out.rename(parts / "task")
         # A layer of its own, so that a change to the project does not upload the dependencies again.
         (parts / "task/project").rename(parts / "project")
