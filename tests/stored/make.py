@@ -10,6 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from langgraph_sdk import get_sync_client
+
 import threadkeep  # noqa: F401  Turns on strict deserialization, which LangGraph reads when first imported.
 from tests.http.protocol.graphs import counter
 from tests.stored import other_graphs
@@ -17,7 +19,7 @@ from tests.support.app import ServedApp
 from tests.support.environment import confine_to_loopback
 from tests.support.model import ScriptedModel
 from tests.support.payments import Payments
-from tests.support.sdk import sdk
+from tests.support.sdk import says, sdk
 from threadkeep.approvals import records
 from threadkeep.channels import links
 from threadkeep.local.postgres import running_postgres
@@ -27,6 +29,7 @@ from threadkeep.storage.schema import migrate
 
 # Enough for a delta snapshot, and for messages to have left the window.
 QUESTIONS = [f"{number} " + "很长的问题" * 8 for number in range(30)]
+DESK, DESK_KEY = Path(__file__).parents[1] / "http/project/desk", "key-of-ann-at-billing"
 CENTURY = 100 * 365 * 86400
 
 
@@ -53,6 +56,13 @@ def set_timers(carol):
     carol.runs.create("delayed", "counter", input={"count": 20}, after_seconds=86400, if_not_exists="create")
 
 
+def pause_signed_in(app):
+    """A run that keeps what a project's `auth` said of its user, on a thread with tags and a TTL."""
+    ann = get_sync_client(url=app.url, api_key=DESK_KEY)
+    ann.threads.create(thread_id="desk", ttl=CENTURY // 120)
+    ann.runs.wait("desk", "refund", input=says("Refund"))
+
+
 def main(name):
     confine_to_loopback()
     with (
@@ -69,6 +79,8 @@ def main(name):
             other_graphs.fill(sdk(app, "bob"))
         with ServedApp({"counter": counter}, **outside) as app:
             set_timers(sdk(app, "carol", operator=True))
+        with ServedApp(**outside, config=DESK, approval_ttl_seconds=CENTURY) as app:
+            pause_signed_in(app)
         command = [installed_postgres() / "pg_dump", "--inserts", "--no-owner", postgres.url]
         dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # Without psql's own commands, the file is plain SQL.

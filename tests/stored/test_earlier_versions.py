@@ -5,10 +5,11 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from langgraph_sdk import get_sync_client
 
 from tests.http.protocol.graphs import counter
 from tests.stored import other_graphs
-from tests.stored.make import QUESTIONS
+from tests.stored.make import DESK, DESK_KEY, QUESTIONS
 from tests.support.clock import skip
 from tests.support.sdk import resume, sdk
 from threadkeep.approvals import decisions
@@ -89,3 +90,18 @@ def test_stored_crons_and_delayed_runs_start_when_they_are_due(dump, empty_datab
         {"count": 21},
     ]
     assert carol.crons.search()[0]["next_run_date"].endswith("-01-01T01:00:00Z")
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [each for each in DUMPS if not each.name.startswith(("0.1.0", "0.2.0.sql", "0.2.0-timers"))],
+    ids=lambda path: path.name,
+)
+def test_a_stored_run_keeps_its_user_and_its_thread_its_tags(dump, empty_database_url, serve, project):
+    restore(dump, empty_database_url)
+    app = serve(config=DESK, database_url=empty_database_url)
+    ann = get_sync_client(url=app.url, api_key=DESK_KEY)
+    assert ann.threads.get("desk", include=["ttl"])["ttl"]["strategy"] == "delete"
+    ann.runs.create("desk", "refund", command={"resume": {"type": "approve"}})
+    app.work()
+    assert ann.threads.get_state("desk")["values"]["user"]["desk"] == "billing"
