@@ -35,9 +35,9 @@ class Requirements:
         for entry in project.packages():
             path = named_path(project.folder, entry)
             found.lines.append(path.resolve().as_uri() if entry.endswith(".whl") and path.exists() else entry)
-            found._declare([entry], project.folder / CONFIG)
+            found.declare([entry], project.folder / CONFIG)
         for folder in project.local_folders():
-            found._add_folder(folder)
+            found.add_folder(folder)
         if (pins := project.folder / PINS).is_file():
             # Its pins are a lock. Whatever else was added to it binds.
             found.constraints = [_anchored(line, pins) for line in read_lines(pins) if not pin_in(line)]
@@ -46,10 +46,10 @@ class Requirements:
     def naming(self, name: str) -> list[tuple[Requirement, Path]]:
         return [(each, path) for each, path in self.declared if canonicalize_name(each.name) == name]
 
-    def _add_folder(self, folder: Path) -> None:
+    def add_folder(self, folder: Path) -> None:
         listing, described = folder / "requirements.txt", folder / "pyproject.toml"
         by_poetry = poetry.requirements(folder)
-        self._declare(by_poetry or pyproject(folder).get("project", {}).get("dependencies", []), described)
+        self.declare(by_poetry or pyproject(folder).get("project", {}).get("dependencies", []), described)
         if is_a_package(folder):
             self.lines.append(folder.as_uri())
             return
@@ -61,13 +61,13 @@ class Requirements:
             # A lock in all but name, so a version may move.
             lines = [_unpinned(line) for line in read_lines(listing)]
             self.lines += lines
-            self._declare(lines, listing)
+            self.declare(lines, listing)
         elif listing.is_file():
             self.files.append(listing)
             for line, path in with_includes(listing):
-                self._declare([line], path)
+                self.declare([line], path)
 
-    def _declare(self, lines: list[str], path: Path) -> None:
+    def declare(self, lines: list[str], path: Path) -> None:
         for line in lines:
             # An option, a path or a bare URL. uv reports a line that is none of these.
             with suppress(InvalidRequirement):
