@@ -27,6 +27,10 @@ def explain(failure: UvFailed, versions: Versions) -> str:
             f"LangChain 1, and raise or remove what holds it back.\n{_causes([old], versions)}"
         )
     clashes = {name: clash for name in outside if (clash := _clash(versions.ours[name], versions))}
+    # A package that the project names is the cause, and the others follow from it.
+    clashes = {
+        name: each for name, each in clashes.items() if versions.resolver.theirs.naming(name)
+    } or clashes
     sides = [
         f"The project's dependencies lead to {name} {alone.version(name)}, but Threadkeep needs {versions.ours[name]}."
         for name in clashes
