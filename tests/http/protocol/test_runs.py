@@ -183,3 +183,8 @@ def test_a_chat_message_for_a_graph_without_messages_is_refused(host):
         reply = app.client().post("/chat/ask", json={"question": "hi", **more})
         assert (reply.status_code, reply.json()["code"]) == (422, "graph_takes_no_messages")
     assert (sdk(app).threads.count(), statuses(sdk(app))) == (1, ["success"])
+
+
+def test_the_raise_error_that_older_sdks_send_is_accepted(host):
+    body = {"assistant_id": "counter", "input": {"count": 1}, "raise_error": True}
+    assert host().client().post("/runs/wait", json=body).json() == {"count": 2}

@@ -94,6 +94,8 @@ class RunBody(Body):
     webhook: Annotated[
         str | None, Field(description="Called when the run ends, if the project allows it.")
     ] = None
+    # Older Python SDKs send it, though it is the client that acts on it.
+    raise_error: Annotated[bool, Field(exclude=True)] = True
     strict_resume: Annotated[bool, Field(description="Always true.")] = True
 
     @property
