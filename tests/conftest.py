@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -32,6 +33,8 @@ from threadkeep.storage.database import Database
 from threadkeep.storage.schema import migrate
 
 confine_to_loopback()
+
+PROJECTS = Path(__file__).parent / "http" / "project"
 
 
 @pytest.fixture(autouse=True)
@@ -173,7 +176,10 @@ def host(serve):
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """`project(config, files)` writes them and gives the config's path. What they import is forgotten afterwards."""
+    """`project(config, files)` writes them and gives the config's path.
+
+    Their modules are forgotten afterwards, and so are those of the projects in `http/project`.
+    """
 
     def write(config, files):
         files = {"langgraph.json": config if isinstance(config, str) else json.dumps(config), **files}
@@ -189,7 +195,7 @@ def project(tmp_path, monkeypatch):
     written = [
         name
         for name in sys.modules.keys() - known
-        if str(tmp_path) in str(vars(sys.modules[name]).get("__spec__"))
+        if any(str(each) in str(vars(sys.modules[name]).get("__spec__")) for each in (tmp_path, PROJECTS))
     ]
     for name in written:
         del sys.modules[name]

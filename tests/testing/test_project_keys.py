@@ -11,7 +11,7 @@ PROJECTS = Path(__file__).parents[1] / "http" / "project"
 
 def test_a_projects_auth_says_who_the_user_is_and_its_handlers_are_asked(threadkeep, project):
     threadkeep.serve(PROJECTS / "desk")
-    ann = threadkeep.user(headers={"X-Api-Key": "key-of-ann-at-billing"})
+    ann = threadkeep.user(headers={"x-api-key": "key-of-ann-at-billing"})
     ann.ask("Hello")
     assert (ann.state()["user"]["identity"], ann.state()["user"]["desk"]) == ("ann", "billing")
     assert ann.sdk.threads.get("test")["metadata"]["desk"] == "billing"

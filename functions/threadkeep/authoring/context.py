@@ -88,7 +88,7 @@ class RunContext:
     tokens: Counter[str] = field(default_factory=Counter)
     used_ledger: bool = False
     calls_in_flight: set[str] = field(default_factory=set)
-    # Why the run must end in an error, however its graph ends.
+    # Why the attempt must end in an error or a hand-over, however its graph ends.
     fault: Exception | None = None
     _stopped: bool = False
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -121,7 +121,7 @@ class RunContext:
         return self._nodes.setdefault((task_path(), node_attempt()), CallScope())
 
     def fail(self, fault: Exception) -> NoReturn:
-        """Ends the run from inside a node. One that could catch the fault might take it for a failed payment."""
+        """Ends the attempt from inside a node. One that could catch the fault might take it for a failed payment."""
         self.fault = self.fault or fault
         self.stop()
         raise Stopped

@@ -47,6 +47,10 @@ def import_data(
     user: Annotated[str | None, _option("ID", "The user of all that no other rule gives one.")] = None,
     tenant: Annotated[str | None, _option("ID", "The same for the tenant.")] = None,
     graph: Annotated[str | None, _option("ID", "The same for the graph.")] = None,
+    owner_tag: Annotated[
+        list[str] | None,
+        _option("KEY", "Put each thread's user in this key of its metadata, for `@auth.on` filters."),
+    ] = None,
     threads: Annotated[bool, typer.Option(help="Whether to copy threads.")] = True,
     store: Annotated[bool, typer.Option(help="Whether to copy Store items.")] = True,
     dry_run: Annotated[
@@ -113,10 +117,19 @@ def import_data(
             defaults={"user": user, "tenant": tenant, "graph": graph},
             has_tenants=bool(engine.settings.tenant_claim),
         )
-        plan = Plan(source, engine, chosen, _cipher(decrypt_with), dry_run, notify, restore_deleted)
+        plan = Plan(
+            source, engine, chosen, _cipher(decrypt_with), dry_run, notify, restore_deleted, owner_tag or ()
+        )
         print(f"From {source.name} to {engine.db.using(name_of)}")
         if threads and source.has_threads and engine.settings.config is None:
             print(f"Warning: there is no {CONFIG} here, so threads go to the shipped agent.", file=sys.stderr)
+        config = engine.graphs.config
+        if threads and config and config.section("auth").get("path") and not (owner_tag or thread_function):
+            print(
+                "Warning: if your `@auth.on` handlers filter by a tag, they will hide these threads. "
+                "Name it, as in --owner-tag owner.",
+                file=sys.stderr,
+            )
         shown = Report(
             stack.enter_context(report.open("w", encoding="utf-8")) if report else None, dry_run=dry_run
         )

@@ -63,6 +63,8 @@ class Attempt:
                 # Whatever the graph's code has made of it.
                 if self._run.fault:
                     raise self._run.fault
+        except GraphDrained:
+            return Outcome("handed_over")
         except (CodeMissing, NotFound) as error:
             lacking = self._graphs.may_be_outdated and error.code in rolling_deploys.CODES
             if lacking and await asyncio.to_thread(rolling_deploys.may_be_under_way, self._run):
@@ -104,8 +106,6 @@ class Attempt:
                 return await pause_limit.applied(
                     run, replace(await self._drive(graph, given, config), plan=answers)
                 )
-            except GraphDrained:
-                return Outcome("handed_over")
             except Exception as error:
                 questions = [each for each in answers.approvals if each.kind == "question"]
                 if not (is_invalid_resume(error) and questions):

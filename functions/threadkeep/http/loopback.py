@@ -11,7 +11,7 @@ import httpx
 from langgraph.errors import GraphDrained
 from starlette.types import ASGIApp, Message, Scope
 
-from threadkeep.authoring.context import RunContext, current_run, node_attempt, task_path
+from threadkeep.authoring.context import EFFECT, RunContext, current_run, node_attempt, task_path
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
 from threadkeep.http.sign_in import PARENT_RUN, SIGNED_IN
@@ -33,7 +33,8 @@ async def from_node(engine: Engine, app: ASGIApp, request: httpx.Request) -> htt
     def hand_over_in_time() -> None:
         """As a subgraph does. The node runs again in the worker, and comes back to the run that it waits for."""
         if time.monotonic() > engine.deadline - _HAND_OVER_SECONDS and not run.calls_in_flight:
-            raise GraphDrained("hand-over")
+            # Not by raising it: a node that caught it would take the child run for failed.
+            run.fail(GraphDrained("hand-over"))
 
     return await _call(app, request, {SIGNED_IN: profile_of(run.caller), PARENT_RUN: run}, hand_over_in_time)
 
@@ -51,12 +52,14 @@ def _repeatable_key(run: RunContext, request: httpx.Request) -> str:
     """A node that runs again, after a crash or a pause, gets the thread or the run that it made before."""
     asked = digest(request.url.path, request.content.decode(errors="replace"))
     try:
-        scope, place = run.scope(), task_path()
+        scope, task = run.scope(), task_path()
     except (RuntimeError, KeyError):
         return ""  # A graph's factory is in no task.
-    return digest(
-        "child", run.claim.turn_id, place, scope.tool_call_id, node_attempt(), asked, scope.count(asked)
-    )
+    place: tuple[object, ...] = task, scope.tool_call_id, node_attempt()
+    if (effect := EFFECT.get()) and effect[0] == task:
+        # A recorded effect is skipped when the node runs again, so the node cannot count the requests inside it.
+        place, scope = (effect[1],), effect[2]
+    return digest("child", run.claim.turn_id, place, asked, scope.count(asked))
 
 
 async def _call(

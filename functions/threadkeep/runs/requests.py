@@ -24,6 +24,7 @@ class RunRequest(TypedDict, total=False):
     multitask_strategy: str
     if_pending: str  # Only if it cancels approvals, which it does for as long as it is queued.
     parent_thread: str  # The key of the thread whose node started this run.
+    parent_turn: str  # That node's turn. Until it ends, the node may run again and ask for this run.
     profile: dict[str, Any]  # What the project's `@auth.authenticate` said of the caller, less any secret.
     stream: dict[str, Any]  # `modes` and `subgraphs`. Without it, no events are stored.
     webhook: str | None  # Called when the run ends.

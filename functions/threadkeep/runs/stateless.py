@@ -17,7 +17,8 @@ UPDATE threadkeep.threads t SET temporary = false WHERE thread_key = %(key)s AND
 # A job here is a cron's next tick, or the webhook that has yet to announce the run's end.
 _IDLE = f"""temporary AND NOT EXISTS (
     SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status IN ('queued', 'running')
-) AND NOT EXISTS (SELECT FROM threadkeep.jobs WHERE thread_key = t.thread_key AND kind <> '{kinds.EXPIRY}')"""
+) AND NOT EXISTS (SELECT FROM threadkeep.jobs WHERE thread_key = t.thread_key AND kind <> '{kinds.EXPIRY}')
+AND {threads.NO_PARENT_NEEDS}"""
 _REQUIRE_IDLE = f"""
 SELECT threadkeep.require(EXISTS (SELECT FROM threadkeep.threads t WHERE thread_key = %(key)s AND {_IDLE}), 'kept')
 """

@@ -13,6 +13,14 @@ from threadkeep.storage.scoping import thread_key
 
 # For the SET clause of a statement that changes a thread's state. The memory job reads it next.
 CHANGED = "updated_at = now(), unread_at = CASE WHEN NOT temporary THEN clock_timestamp() END"
+# A condition on `threads t`. A node that found its child run gone would start it, and its payments, a second time.
+NO_PARENT_NEEDS = """NOT EXISTS (
+    SELECT FROM threadkeep.runs child, CAST(child.request ->> 'parent_turn' AS uuid) parent_turn
+    WHERE child.thread_key = t.thread_key AND (
+        EXISTS (SELECT FROM threadkeep.runs WHERE turn_id = parent_turn AND status IN ('queued', 'running'))
+        OR EXISTS (SELECT FROM threadkeep.approvals WHERE turn_id = parent_turn AND status = 'pending')
+    )
+)"""
 _LABEL = """
 UPDATE threadkeep.threads SET metadata = metadata || %(metadata)s::jsonb, updated_at = now()
 WHERE thread_key = %(key)s AND metadata <> metadata || %(metadata)s::jsonb

@@ -13,8 +13,8 @@ from threadkeep.storage.scoping import thread_key
 
 def cannot_decide() -> Forbidden:
     return Forbidden(
-        "Only a person decides an approval. So a graph cannot resume a thread, run it without input, change it while "
-        "it is paused, or write to /chat, /approvals or /me.",
+        "Only a person decides an approval. So a graph cannot resume a thread, run it without input, "
+        "change or delete it while it is paused, or write to /chat, /approvals or /me.",
         code="graph_cannot_decide",
     )
 
@@ -25,7 +25,11 @@ def limited(parent: RunContext, asked: Submission) -> Submission:
         raise cannot_decide()
     if asked.attended and asked.thread_id:
         waits.refuse_cycle(parent.db, parent.fence, thread_key(asked.caller, asked.thread_id))
-    request: RunRequest = {**asked.request, "parent_thread": parent.fence.thread_key}
+    request: RunRequest = {
+        **asked.request,
+        "parent_thread": parent.fence.thread_key,
+        "parent_turn": parent.claim.turn_id,
+    }
     return replace(asked, request=request, if_pending="reject" if asked.attended else "queue")
 
 

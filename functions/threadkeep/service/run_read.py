@@ -100,3 +100,13 @@ def page(
         offset=offset,
     )
     return [Run(**row) for row in page_bytes.whole(rows)]
+
+
+def latest_of_turn(db: Database, run_id: str) -> str:
+    """The run that has followed the last decision in this one's turn, or else itself."""
+    rows = db.rows(
+        "SELECT run_id::text FROM threadkeep.runs "
+        "WHERE turn_id = (SELECT turn_id FROM threadkeep.runs WHERE run_id = %(id)s) ORDER BY seq DESC LIMIT 1",
+        id=run_id,
+    )
+    return str(rows[0]["run_id"]) if rows else run_id

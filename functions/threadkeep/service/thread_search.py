@@ -33,6 +33,9 @@ _NARROWED = {"busy": f"EXISTS ({_OPEN})", "interrupted": _PAUSED}
 _BRIEF = f"thread_key, thread_id, graph_id, created_at, updated_at, {_STATUS} AS status"
 _METADATA = "metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id))"
 _COLUMNS = f"{_BRIEF}, {_METADATA} AS metadata"
+_LASTING = (
+    "(NOT temporary OR EXISTS (SELECT FROM threadkeep.approvals a WHERE a.thread_key = threads.thread_key))"
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,6 @@ def hidden(caller: Caller, allowed: MetadataFilter) -> Statement:
 def is_hidden(db: Database, caller: Caller, allowed: MetadataFilter, thread_id: str | None) -> bool:
     """With no `thread_id`, whether any of the caller's threads is."""
     found = hidden(caller, allowed)
-    which = "NOT temporary" if thread_id is None else "thread_key = %(key)s"
+    which = _LASTING if thread_id is None else "thread_key = %(key)s"
     key = thread_id and thread_key(caller, thread_id)
     return bool(db.rows(f"{found.sql} AND {which} LIMIT 1", **found.params, key=key))

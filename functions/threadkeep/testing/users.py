@@ -118,7 +118,10 @@ class User:
     @cached_property
     def sdk(self) -> SyncLangGraphClient:
         """The LangGraph SDK's client, likewise."""
-        client = get_sync_client(url=self._deployment.url, headers=self.headers, api_key=None)
+        headers = httpx.Headers(self.headers)
+        # The SDK takes this header only as its key.
+        key = headers.pop("x-api-key", None)
+        client = get_sync_client(url=self._deployment.url, headers=headers, api_key=key)
         return self._stack.enter_context(client)
 
     def _submit(self, asked: Submission) -> TurnView:

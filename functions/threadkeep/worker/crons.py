@@ -63,7 +63,11 @@ def _skip_failed(engine: Engine, cron: Cron) -> None:
 def _start(engine: Engine, cron: Cron) -> None:
     def record(run_id: str, thread_key: str) -> list[Statement]:
         moved_on = replace(cron, next_run_date=tick_after_now(cron), last_run_id=run_id, last_error=None)
-        label = [] if cron.thread_key else [threads.labelling(thread_key, {"cron_id": cron.cron_id})]
+        label = (
+            []
+            if cron.thread_key
+            else [threads.labelling(thread_key, {**cron.metadata, "cron_id": cron.cron_id})]
+        )
         return [*crons.updating(moved_on), *label]
 
     try:

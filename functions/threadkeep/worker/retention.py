@@ -16,7 +16,8 @@ AND NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = t.thread_key
 AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status IN ('queued', 'running'))
 AND NOT EXISTS (
     SELECT FROM threadkeep.jobs WHERE thread_key = t.thread_key AND kind IN ('{kinds.WEBHOOK}', '{kinds.RUN_WEBHOOK}')
-)"""
+)
+AND {threads.NO_PARENT_NEEDS}"""
 NO_CRON = (
     "NOT EXISTS (SELECT FROM threadkeep.crons WHERE thread_key = t.thread_key AND next_run_date IS NOT NULL)"
 )

@@ -44,6 +44,13 @@ def test_a_key_of_the_metadata_counts_from_any_checkpoint_and_must_be_one_value(
     }
 
 
+def test_a_thread_gets_its_owners_tag_also_in_a_later_import(old, run_import, here):
+    old.say("Hello", "t")
+    run_import("--user", "alice")
+    run_import("--user", "alice", "--owner-tag", "owner")
+    assert sdk(here).threads.get("t")["metadata"]["owner"] == "alice"
+
+
 def test_a_pattern_takes_the_owner_the_graph_and_a_new_id_from_the_threads_id(old, run_import, serve, here):
     old.run("review", {}, "acme/ana/review/7", graph_id=None)
     old.say("Hello", "other")

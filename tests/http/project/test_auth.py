@@ -12,11 +12,13 @@ from pydantic import BaseModel, SecretStr
 from starlette.datastructures import Headers
 
 from tests.handlers.test_isolation import BODIES, QUERIES
+from tests.support.clock import skip
 from tests.support.sdk import refused, run, says, sdk, stream
 from tests.support.tokens import auth
 from threadkeep.errors import Denied, Misconfigured
 from threadkeep.http.project.users import profile_from
 from threadkeep.settings import Settings
+from threadkeep.worker.sweep import sweep
 
 DESK = Path(__file__).parent / "desk"
 BILLING, RETURNS, BO = "key-of-ann-at-billing", "key-of-ann-at-returns", "key-of-bo-at-billing"
@@ -115,6 +117,29 @@ def test_a_filter_never_reaches_another_users_thread(desk):
     assert keyed(desk, BO).threads.search() == []
     with refused(404):
         keyed(desk, BO).threads.get("t")
+
+
+def test_a_crons_threads_are_tagged_so_that_its_approvals_can_be_decided(desk):
+    keyed(desk, BILLING).crons.create("refund", schedule="0 9 1 1 *", input=says("Refund"))
+    skip(desk, 400 * 86400)
+    sweep(desk.engine.backend)
+    desk.work()
+    assert plain(desk, RETURNS).get("/me/export").status_code == 403
+    [waiting] = plain(desk, BILLING).get("/approvals").json()["approvals"]
+    assert plain(desk, BILLING).decide(waiting, "approve")["status"] == "success"
+
+
+def test_a_cron_is_no_way_around_the_handler_for_runs(with_auth):
+    app = with_auth(
+        "@auth.on.threads.create_run\nasync def pay(ctx, value):\n    return 'paying' in ctx.permissions"
+    )
+    cron = sdk(app, groups=["paying"], operator=True).crons.create("echo", schedule="0 9 1 1 *")
+    lapsed = sdk(app, operator=True)
+    with refused(403):
+        lapsed.crons.create("echo", schedule="0 9 1 1 *")
+    assert not lapsed.crons.update(cron["cron_id"], enabled=False)["enabled"]
+    with refused(403):
+        lapsed.crons.update(cron["cron_id"], enabled=True)
 
 
 def test_a_store_handler_may_move_the_namespace(desk):
@@ -312,6 +337,11 @@ def test_only_plain_fields_are_stored():
         "seen": "short-cookie",
         "given": "it was opensesame",
         "client": object(),
+        "url": "https://example.com/?access_token=a",
+        "warehouse": "host=example.com password=a",
+        "chat": "https://hooks.example.com/services/T01/B02/abcdefghijklmnopqrstuvwx",
+        "openaikey": "a",
+        "stripe": "whsec_a",
     }
     headers = {"authorization": "Bearer opensesame", "cookie": "theme=dark; sid=short-cookie"}
     assert profile({"identity": "a", **kept, **secrets}, headers).fields == kept

@@ -1,5 +1,6 @@
 """A node's `get_client()` with no URL."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.support.sdk import resume, run, sdk
 from tests.support.waiting import eventually, in_background
 from threadkeep.worker import dispatch
+from threadkeep.worker.sweep import sweep
 
 TEAM = Path(__file__).parent / "team"
 
@@ -88,10 +90,13 @@ def test_it_never_decides_an_approval(team):
         ("POST", f"/approvals/{before[1]['id']}/cancel"),
         ("GET", "/chat/ask?question=hi&thread_id=paying&if_pending=cancel"),
         ("DELETE", "/me"),
+        ("DELETE", "/threads/paying"),
     ]:
         assert result(team, "send", *request, operator=True) == "graph_cannot_decide", request
     skipping = {"assistant_id": "halting", "input": {}, "interrupt_before": ["__start__"]}
     assert result(team, "send", "POST", "/runs/wait", skipping, operator=True) == "operator_required"
+    cron = {**skipping, "schedule": "0 9 1 1 *"}
+    assert result(team, "send", "POST", "/runs/crons", cron, operator=True) == "operator_required"
     assert result(team, "wait", "paying") == "approval_pending"
     result(team, "start", "paying")
     team.work()
@@ -105,6 +110,35 @@ def test_a_node_that_runs_again_after_a_pause_finds_the_run_that_it_started(team
         run(alice, "lead", errand("delegate_and_ask"))
         assert resume(alice, "lead", "yes")["result"] == ["alice", "yes"]
         assert alice.threads.count(metadata={"graph_id": "helper"}) == turn
+
+
+@pytest.mark.parametrize("child", [None, "child"])
+def test_a_child_outlasts_the_sweep_for_as_long_as_its_parent_waits(serve, project, child):
+    app = serve(config=TEAM, retention_days=1)
+
+    def sweep_two_days_later():
+        app.db.rows("UPDATE threadkeep.threads SET updated_at = now() - interval '2 days'")
+        sweep(app.engine.backend)
+
+    run(sdk(app), "lead", errand("wait_and_ask", child, "helper"))
+    sweep_two_days_later()
+    assert resume(sdk(app), "lead", "yes")["result"] == "alice"
+    assert len(sys.modules["team_graphs"].helped) == 1
+    sweep_two_days_later()
+    assert app.db.rows("SELECT FROM threadkeep.threads") == []
+
+
+def test_a_parent_sees_what_came_of_its_childs_approval(team):
+    run(sdk(team), "lead", errand("wait_and_ask", "child", "careful"))
+    resume(sdk(team), "careful", {"type": "approve"}, "child")
+    assert resume(sdk(team), "lead", "yes")["result"] == "approve"
+
+
+def test_each_effect_has_a_child_of_its_own(team, steps):
+    run(sdk(team), "lead", errand("pay_rent", f"{steps.url}/1"))
+    for _ in range(2):
+        resume(sdk(team), "lead", "Go on")
+    assert steps.seen == [1, 1]
 
 
 def test_a_node_that_runs_out_of_time_is_handed_over_and_goes_on_waiting(team, steps):

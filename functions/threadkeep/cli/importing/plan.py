@@ -1,5 +1,6 @@
 """What an import works with, and what it was asked to do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langgraph.checkpoint.serde.base import CipherProtocol
@@ -18,3 +19,5 @@ class Plan:
     dry_run: bool
     notify: bool
     restore_deleted: bool
+    # Keys of a thread's metadata that are to hold its user's id.
+    owner_tags: Sequence[str] = ()

@@ -39,6 +39,7 @@ class Answer(BaseModel):
     graph: Name | None = None
     thread_id: Name | None = None
     context: dict[str, JsonValue] | None = None
+    metadata: dict[str, JsonValue] | None = None
     namespace: tuple[Name, ...] | None = None
 
 

@@ -18,7 +18,7 @@ from threadkeep.cli.importing.thread_write import UNFINISHED, ThreadWrite, moved
 from threadkeep.errors import Invalid, NotFound, Unavailable
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.requests import RunRequest
-from threadkeep.storage.database import Refused, Row
+from threadkeep.storage.database import Refused, Row, to_json
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.scoping import thread_key
 from threadkeep.text import digest, normal_thread_id
@@ -27,6 +27,9 @@ _TRIES = 3
 
 # The source may be this very database, whose tables then hold our own threads too.
 _OURS = "SELECT thread_key FROM threadkeep.threads WHERE thread_key = ANY(%(ids)s)"
+_TAG = """
+UPDATE threadkeep.threads SET metadata = metadata || %(tags)s::jsonb WHERE thread_key = %(key)s
+"""
 _HERE = f"""
 SELECT receipt, last.run_id::text AS last_run, {moved_on("last.run_id")} AS moved_on,
     EXISTS (
@@ -98,6 +101,10 @@ def _copy(plan: Plan, summary: Summary, outcome: Outcome) -> None:
         outcome.checkpoints, outcome.approvals = summary.checkpoints, len(stands.pauses)
         if stands.mid_run:
             outcome.code, outcome.detail = UNFINISHED["code"], UNFINISHED["detail"]
+    # Also for a thread that is unchanged, so that a second import adds the tags which the first left out.
+    tags = labels.without_secrets(answer.metadata or {}) | dict.fromkeys(plan.owner_tags, claim.caller.user)
+    if tags and not plan.dry_run:
+        engine.db.rows(_TAG, key=claim.fence.thread_key, tags=to_json(tags))
     outcome.result = result
 
 

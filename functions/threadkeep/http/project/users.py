@@ -18,15 +18,16 @@ from threadkeep.text import scrub
 
 # Wider than the check of a run's config. That one refuses a request; here a false alarm only leaves a field out.
 _SECRET_NAME = re.compile(
-    r"token|secret|passw|passphrase|credential|cookie|jwt|bearer|authorization|signature|session|apikey|private"
+    r"token|secret|passw|passphrase|credential|cookie|jwt|bearer|authorization|signature|session|key$|private"
     r"|(^|_)(keys?|pat|pwd?|pass|pin|otp|auth|dsn|headers)($|_)"
 )
 _SECRET_VALUE = re.compile(
     r"eyJ[\w-]+\.[\w-]+\.|://[^/@\s]*:[^/@\s]+@|-----BEGIN|^(?i:bearer|basic) \S+$"
-    r"|^(sk|rk|xox[a-z]|gh[a-z]|github_pat|glpat|lsv2|ya29)[-_.]|^AKIA"
+    r"|^(sk|rk|xox[a-z]|gh[a-z]|github_pat|glpat|lsv2|ya29)[-_.]|^AKIA|^whsec_"
+    r"|(?i:(token|pass\w*|pwd|secret|key|sig|signature|auth)\s*=)"
 )
-# A long run of letters and digits. Unless it is called an id, it is more likely a key than a word.
-_OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.-]{24,}", re.ASCII)
+# A long run of letters and digits, also inside a URL. Unless it is called an id, it is more likely a key than a word.
+_OPAQUE = re.compile(r"(?=[\w-]*\d)[\w-]{24}|^(?=.*\d)[\w+/=.-]{24,}$|://\S*\w{20}", re.ASCII)
 _NAMES_AN_ID = re.compile(r"(^|_)(u?u?ids?|sub|org|organization|tenant|team|workspace|account|project)$")
 _OF_THE_CALLER = ("identity", "permissions", "is_authenticated")
 MAX_STORED_BYTES = 16 * 1024
@@ -109,7 +110,7 @@ def _to_store(whole: Mapping[str, Any], credentials: set[str]) -> dict[str, Any]
             return kept(value).keys() == value.keys()
         if not isinstance(value, str):
             return value is None or isinstance(value, int | float | UUID)
-        opaque = _OPAQUE.fullmatch(value) and not _NAMES_AN_ID.search(name)
+        opaque = _OPAQUE.search(value) and not _NAMES_AN_ID.search(name)
         return not (opaque or _SECRET_VALUE.search(value) or any(each in value for each in credentials))
 
     def kept(fields: Mapping[Any, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What the protocol's requests and replies have in common."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, ClassVar
 
 from fastapi import Depends, Path, Query
@@ -30,6 +30,8 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
     # Options of the protocol that we lack, and what to do instead.
     lacking: ClassVar[Mapping[str, str]] = {}
+    # Fields for which null says something.
+    nullable: ClassVar[Collection[str]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -42,7 +44,7 @@ class Body(BaseModel):
         return {
             name: value
             for name, value in scrub(data).items()
-            if value is not None and name not in cls.lacking
+            if (value is not None or name in cls.nullable) and name not in cls.lacking
         }
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from fastapi import APIRouter, Depends, Response
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import AfterValidator, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from threadkeep import reply_size
@@ -32,10 +32,11 @@ from threadkeep.http.protocol.bodies import (
     unsupported,
 )
 from threadkeep.http.protocol.run_request import Nodes, RunBody, StreamMode
+from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.runs.crons import Cron
 from threadkeep.service import crons
 from threadkeep.service.assistants import assistants_of
-from threadkeep.service.crons import Filter, SortBy
+from threadkeep.service.crons import Edit, Filter, SortBy
 from threadkeep.service.run_webhook import check_webhook
 from threadkeep.service.submit import Strategy
 
@@ -85,6 +86,8 @@ EndTime = Annotated[datetime, AfterValidator(_storable)]
 
 
 class CronChanges(Body):
+    nullable: ClassVar = {"end_time"}
+
     schedule: Schedule | None = None
     timezone: Annotated[str, Field(max_length=100)] | None = Field(None, description="By default, UTC.")
     end_time: EndTime | None = Field(None, description="With no offset, in `timezone`. Null removes it.")
@@ -103,14 +106,6 @@ class CronChanges(Body):
     durability: Literal["sync", "async", "exit"] = "sync"
     checkpoint_during: bool = True
     webhook: str | None = Field(None, description="Called when each run ends. Empty text removes it.")
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _null_end_time_counts(cls, data: Any, validate: Any) -> Any:
-        body = validate(data)
-        if isinstance(data, dict) and "end_time" in data:
-            body.model_fields_set.add("end_time")
-        return body
 
     def for_handlers(self) -> Json:
         payload = self.model_dump(mode="json", exclude_unset=True, exclude=_OWN)
@@ -202,34 +197,54 @@ def _reached(access: Access, action: str, cron_id: str, **more: Any) -> Json:
     return access.to_record("crons", action, value, stored.metadata, crons.missing())
 
 
-def _create(access: Access, thread_id: str | None, body: NewCron, key: str | None) -> CronView:
+def _edit(request: Request, access: Access, body: CronChanges) -> Edit:
+    """Nobody is there when a cron ticks, so what holds for starting its run is settled now."""
+
+    def edit(stored: Cron) -> Cron:
+        cron = body.applied_to(stored)
+        asked = cron.request
+        if access.handlers:
+            asked = access.to_run(replace(crons.submission(access.engine, cron), request=asked)).request
+        if parent := request.scope.get(PARENT_RUN):
+            asked = {**asked, "parent_thread": parent.fence.thread_key}
+        return replace(cron, request=asked, metadata=asked.get("metadata", {}))
+
+    return edit
+
+
+def _create(
+    request: Request, access: Access, thread_id: str | None, body: NewCron, key: str | None
+) -> CronView:
     engine, caller = access.engine, access.caller
     require_operator(engine, caller, "Creating a cron")
     value = {**body.for_handlers(), "cron_id": None, "thread_id": as_uuid(thread_id), "user_id": caller.user}
     access.ask("crons", "create", value)
     body.metadata = tags_in(value)
-    if access.handlers:
-        access.to_use(assistants_of(engine, caller).get(body.assistant_id))
     if thread_id:
         access.to_thread("read", thread_id)
     check_webhook(engine, body.webhook)
-    return _view(crons.create(engine, caller, thread_id, body.assistant_id, body.applied_to, key))
+    return _view(
+        crons.create(engine, caller, thread_id, body.assistant_id, _edit(request, access, body), key)
+    )
 
 
 @router.post("/runs/crons", responses=documented(403, 429))
-def create_cron(body: NewCron, access: TheAccess, idempotency_key: IdempotencyKey = None) -> CronView:
+def create_cron(
+    body: NewCron, request: Request, access: TheAccess, idempotency_key: IdempotencyKey = None
+) -> CronView:
     """Each tick runs on a new thread."""
-    return _create(access, None, body, idempotency_key)
+    return _create(request, access, None, body, idempotency_key)
 
 
 @router.post("/threads/{thread_id}/runs/crons", responses=documented(403, 429))
 def create_cron_for_thread(
     thread_id: ThreadInPath,
     body: NewCron,
+    request: Request,
     access: TheAccess,
     idempotency_key: IdempotencyKey = None,
 ) -> CronView:
-    return _create(access, thread_id, body, idempotency_key)
+    return _create(request, access, thread_id, body, idempotency_key)
 
 
 @router.post("/runs/crons/search")
@@ -259,14 +274,24 @@ def get_cron(cron_id: CronInPath, engine: TheEngine, caller: TheCaller, access: 
 
 @router.patch("/runs/crons/{cron_id}", responses=documented(403))
 def update_cron(
-    cron_id: CronInPath, body: CronChanges, engine: TheEngine, caller: TheCaller, access: TheAccess
+    cron_id: CronInPath,
+    body: CronChanges,
+    request: Request,
+    engine: TheEngine,
+    caller: TheCaller,
+    access: TheAccess,
 ) -> CronView:
     """Its owner can always disable it. Any other change needs an operator."""
-    if body.enabled or body.model_fields_set != {"enabled"}:
+    only_disables = not body.enabled and body.model_fields_set == {"enabled"}
+    if not only_disables:
         require_operator(engine, caller, "Changing a cron")
     body.metadata = tags_in(_reached(access, "update", cron_id, **body.for_handlers()))
     check_webhook(engine, body.webhook)
-    return _view(crons.update(engine, caller, cron_id, body.applied_to))
+    return _view(
+        crons.update(
+            engine, caller, cron_id, body.applied_to if only_disables else _edit(request, access, body)
+        )
+    )
 
 
 @router.delete("/runs/crons/{cron_id}", status_code=204, response_class=Response)

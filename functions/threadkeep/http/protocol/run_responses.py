@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import AsyncIterator, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 import anyio
@@ -124,6 +124,10 @@ class Responder:
 
     async def _follow(self, after: int | None) -> None:
         if self._parent:
+            if not (after or self.run.claim):
+                # A child that paused may have been decided since. Its first result would say that it never paid.
+                latest = await to_thread.run_sync(run_read.latest_of_turn, self.engine.db, self.run.run_id)
+                self.run = replace(self.run, run_id=latest)
             awaited = self.run.run_id, self.run.thread_key
             self._wait_id = await to_thread.run_sync(
                 waits.begin, self.engine.db, self._parent.fence, *awaited

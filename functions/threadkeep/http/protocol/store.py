@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 from fastapi import APIRouter, Depends, Query, Request
-from pydantic import Field, model_validator
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from threadkeep import reply_size
@@ -47,17 +47,11 @@ class ItemName(Body):
 
 
 class NewItem(ItemName):
+    nullable: ClassVar = {"ttl"}
+
     value: Json
     index: Literal[False] | list[str] | None = Field(None, description="The fields that a query searches.")
     ttl: float | None = Field(None, description="Minutes since it was last read or written. Null: for ever.")
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _null_ttl_counts(cls, data: Any, validate: Any) -> Any:
-        body = validate(data)
-        if isinstance(data, dict) and "ttl" in data:
-            body.model_fields_set.add("ttl")
-        return body
 
 
 class ItemSearch(Body):

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
 from uuid import UUID, uuid4
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from langgraph.types import StateUpdate
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -36,11 +36,12 @@ from threadkeep.http.protocol.bodies import (
     unsupported,
 )
 from threadkeep.http.protocol.run_request import Command
+from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.identity import Caller
 from threadkeep.runs import thread_ttl, threads
 from threadkeep.runs.thread_ttl import Strategy, ThreadTtl
 from threadkeep.runs.threads import Thread
-from threadkeep.service import follow, state_update, thread_create, thread_search
+from threadkeep.service import child_runs, follow, state_update, thread_create, thread_search
 from threadkeep.service.state_read import HEAD, ThreadState
 from threadkeep.service.thread_copy import copy_thread
 from threadkeep.service.thread_search import Filter, SortBy, ThreadStatus
@@ -268,6 +269,8 @@ def copy(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller, access: 
 
 
 @router.delete("/{thread_id}", status_code=204)
-def delete_thread(stored: Annotated[ThreadState, thread_state("delete")]) -> None:
+def delete_thread(stored: Annotated[ThreadState, thread_state("delete")], request: Request) -> None:
     """With its runs, approvals and checkpoints. A run under way stops, and writes nothing more."""
+    if parent := request.scope.get(PARENT_RUN):
+        child_runs.refuse_if_paused(parent, stored.thread.key)
     threads.delete(stored.engine.backend, [stored.thread.key])

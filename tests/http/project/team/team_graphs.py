@@ -15,6 +15,7 @@ from threadkeep import aonce, gate
 
 client = get_client()
 first_word_heard = asyncio.Event()
+helped = []
 
 
 class Errand(TypedDict, total=False):
@@ -62,9 +63,24 @@ async def delegate_and_ask():
 
 
 async def delegate_and_report(pay_at, report_at):
-    paid = await start_and_join({"do": "pay", "args": [pay_at]})
+    try:
+        paid = await start_and_join({"do": "pay", "args": [pay_at]})
+    except Exception:
+        paid = "paid in another way"
     await post(report_at)
     return paid
+
+
+async def wait_and_ask(thread, graph):
+    result = await wait(thread, graph)
+    interrupt("Good?")
+    return result
+
+
+async def pay_rent(url):
+    for month in ("January", "February"):
+        await aonce("rent", lambda: wait(input={"do": "pay", "args": [url]}), key=month)
+        interrupt(f"{month} is paid")
 
 
 async def keep(namespace, key, value):
@@ -89,6 +105,7 @@ async def run_errand(state):
 
 
 async def help_out(state, config):
+    helped.append(config["configurable"]["thread_id"])
     if state.get("do") == "speak":
         get_stream_writer()("first word")
         await first_word_heard.wait()
