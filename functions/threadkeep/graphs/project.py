@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from threadkeep.aws.telemetry import logger
@@ -26,8 +27,9 @@ _NOT_SERVED = {
 }
 
 
-def read_graphs(config: ConfigFile) -> tuple[dict[str, Any], dict[str, str], set[type]]:
+def read_graphs(given: Path) -> tuple[dict[str, Any], dict[str, str], set[type]]:
     """What each entry names, the descriptions of those that have one, and the project's data classes."""
+    config = ConfigFile.read(given)
     _check_servable(config)
     entries = config.graphs
     _load_env(config)

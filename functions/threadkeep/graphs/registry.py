@@ -65,9 +65,8 @@ class Graphs:
             from threadkeep.graphs.project import read_graphs
 
             export_for_graphs(settings)
-            config = ConfigFile.read(settings.config)
-            graphs = cls(*read_graphs(config))
-            graphs.config = config
+            graphs = cls(*read_graphs(settings.config))
+            graphs.config = ConfigFile.read(settings.config)
             return graphs
         from threadkeep.agent.graph import build
 
