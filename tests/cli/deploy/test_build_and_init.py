@@ -196,7 +196,15 @@ def test_an_arm64_build_takes_arm64_binaries(folder, build):
 
 def test_an_artifact_over_lambdas_limit_names_its_largest_parts(build, monkeypatch):
     monkeypatch.setattr(artifact, "LAMBDA_LIMIT_BYTES", 1000)
-    with pytest.raises(Misconfigured, match=r"largest parts are .*six\.py.*`threadkeep build --image`"):
+    with pytest.raises(
+        Misconfigured, match=r"before its bytecode.* largest parts are .*six\.py.*build --image`"
+    ):
+        build()
+
+
+def test_an_artifact_that_only_its_bytecode_puts_over_the_limit_is_refused(build, monkeypatch):
+    monkeypatch.setattr(artifact, "LAMBDA_LIMIT_BYTES", build() - 1000)
+    with pytest.raises(Misconfigured, match="MB, and Lambda allows"):
         build()
 
 

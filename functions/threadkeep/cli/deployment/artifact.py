@@ -44,18 +44,26 @@ def build_artifact(
         shutil.copytree(scratch / "project", root / "project", dirs_exist_ok=True)
         _add_threadkeep(root)
         (root / MANIFEST).write_text(json.dumps({"architecture": arch}))
+        if zipped:
+            # Compiling is the slowest part, and only adds to the size.
+            _check_fits_zip(root, _open_to_all(root), " even before its bytecode")
         _compile(root, root, python, strict=False)
         size = _open_to_all(root)
-        if zipped and size > LAMBDA_LIMIT_BYTES:
-            raise Misconfigured(
-                f"The artifact would take {size / 1e6:.0f} MB, and Lambda allows {LAMBDA_LIMIT_BYTES / 1e6:.0f} "
-                f"for a zip. The largest parts are {_largest(root)}. Drop a dependency, or use "
-                "`threadkeep build --image`: a container image may take 10 GB."
-            )
+        if zipped:
+            _check_fits_zip(root, size)
         if out.exists():
             out.rename(scratch / "previous")
         root.rename(out)
     return size
+
+
+def _check_fits_zip(root: Path, size: int, stage: str = "") -> None:
+    if size > LAMBDA_LIMIT_BYTES:
+        raise Misconfigured(
+            f"The artifact would take {size / 1e6:.0f} MB{stage}, and Lambda allows "
+            f"{LAMBDA_LIMIT_BYTES / 1e6:.0f} for a zip. The largest parts are {_largest(root)}. Drop a dependency, "
+            "or use `threadkeep build --image`: a container image may take 10 GB."
+        )
 
 
 def _add_threadkeep(root: Path) -> None:
