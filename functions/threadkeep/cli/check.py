@@ -20,6 +20,10 @@ def check(
     It looks for a removed graph, node, tool, task or gate, and for a class that no longer loads. It reads
     DATABASE_URL, or else the database of `dev`. It changes nothing and runs no node.
     """
+    from threadkeep.cli.diagnostics.installed import check_installed
+
+    check_installed()
+
     from threadkeep.aws.telemetry import logger
     from threadkeep.cli.checking.databases import local_settings, report_on, stack_settings
 

@@ -34,6 +34,9 @@ def dev(
     if reloaded_by:
         _serve_until_replaced(data_dir, *reloaded_by)
     else:
+        from threadkeep.cli.diagnostics.installed import check_installed
+
+        check_installed()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.default_int_handler)
         print("Starting Threadkeep...")

@@ -86,6 +86,10 @@ def import_data(
             "Say who owns what is imported: for threads, such as with --user-key user_id; for Store items, such as "
             "with --namespace-pattern 'memories.{user}'; or --user ID for all. --help lists the other rules."
         )
+    from threadkeep.cli.diagnostics.installed import check_installed
+
+    check_installed()
+
     from threadkeep.aws.telemetry import logger
     from threadkeep.cli.importing import items, rules, source_items, source_threads
     from threadkeep.cli.importing import threads as thread_import
