@@ -41,6 +41,22 @@ async def check_ids(role: str, graph: Graph, config: RunnableConfig, given: Any)
                 raise needs_operator(role, "A message with the id of an earlier one")
 
 
+async def without_echoes(graph: Graph, config: RunnableConfig, given: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the graph's own messages that a client sends back, so that the stored ones stand."""
+    stored, kept = message_lists(graph, (await state_of(graph, config)).values), dict(given)
+    for name, items in given.items():
+        if isinstance(items, list) and len(_after_two_messages(graph.channels.get(name))) == 2:
+            known = {each.id: each for each in map(as_message, stored.get(name, [])) if each and each.id}
+            kept[name] = [item for item in items if not _is_echo(as_message(item), known)]
+    return kept
+
+
+def _is_echo(sent: BaseMessage | None, known: Mapping[str, BaseMessage]) -> bool:
+    if sent is None or isinstance(sent, HumanMessage) or (old := known.get(sent.id or "")) is None:
+        return False
+    return isinstance(old, type(sent)) and old.content == sent.content
+
+
 def message_lists(graph: Graph, values: Any) -> dict[str, list[Any]]:
     if not isinstance(values, Mapping) or "__root__" in graph.channels:
         values = {"__root__": values}
@@ -53,15 +69,20 @@ def message_lists(graph: Graph, values: Any) -> dict[str, list[Any]]:
 
 def converts_messages(channel: Any) -> bool:
     """Whether the channel's reducer turns data into messages. Asked by trying, since reducers get wrapped."""
+    return bool(_after_two_messages(channel))
+
+
+def _after_two_messages(channel: Any) -> list[Any]:
+    """What the channel then holds, or nothing if it does not make messages of them."""
     if not isinstance(channel, BaseChannel):
-        return False
+        return []
     try:
         trial = channel.from_checkpoint(MISSING)
         for _ in range(2):  # An empty channel may keep its first value without reducing it.
             trial.update([[{"role": "user", "content": "?"}]])
-        return isinstance(trial.get()[-1], BaseMessage)
+        return list(trial.get()) if isinstance(trial.get()[-1], BaseMessage) else []
     except Exception:
-        return False
+        return []
 
 
 def as_message(item: Any) -> BaseMessage | None:

@@ -61,6 +61,10 @@ async def check_takes_messages(graph: Graph, config: RunnableConfig) -> None:
         )
 
 
+def may_steer(given: Any) -> bool:
+    return any(_steering_in(given))
+
+
 def _check_messages(role: str, graph: Graph, given: Any, *, operator: bool) -> None:
     """Raises `Invalid` for messages that the graph could not read, and `Forbidden` for steering."""
     if not operator and (found := next(_steering_in(given), None)):

@@ -12,6 +12,7 @@ from threadkeep.approvals.decisions import Answer
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Conflict, Invalid, NotFound
+from threadkeep.graphs.messages import without_echoes
 from threadkeep.identity import Caller, needs_operator
 from threadkeep.runs import delayed_runs, lifecycle, stateless, thread_ttl, threads, transaction
 from threadkeep.runs.leases import Claim
@@ -141,6 +142,7 @@ def require_worker(engine: Engine, feature: str) -> None:
 
 def _accept(state: ThreadState, asked: Submission) -> Accepted:
     """Stores the run. If the caller stays and the thread is free, the same round trip claims it and loads its state."""
+    asked = _without_echoes(state, asked)
     (_check_takes_messages if asked.is_chat_message else _check_request)(state, asked)
     engine, thread = state.engine, state.thread
     run_id, fence = str(uuid4()), Fence(thread.key)
@@ -229,6 +231,19 @@ def _decide(state: ThreadState, asked: Submission, answers: list[Answer]) -> Acc
         follows=asked.attended,
     )
     return Accepted(run_id, thread.key, thread.thread_id)
+
+
+def _without_echoes(state: ThreadState, asked: Submission) -> Submission:
+    """Many front ends send the whole conversation with each new message."""
+    given = asked.request.get("input")
+    may_send_any = asked.caller.operator or "parent_thread" in asked.request
+    if may_send_any or not isinstance(given, dict) or not input_policy.may_steer(given):
+        return asked
+    kept = state.inspect(
+        lambda graph, config: without_echoes(graph, asked.place.within(config), given),
+        request=asked.whole_request,
+    )
+    return replace(asked, request={**asked.request, "input": kept})
 
 
 def _check_request(state: ThreadState, asked: Submission) -> None:
