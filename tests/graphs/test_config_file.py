@@ -9,9 +9,11 @@ from textwrap import dedent
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config, get_store
 from langgraph.func import entrypoint, task
 from langgraph.graph import MessagesState
 from langgraph.types import interrupt
+from langgraph_sdk import get_client
 from langgraph_sdk.runtime import ServerRuntime
 from pydantic import BaseModel
 
@@ -182,6 +184,23 @@ def test_factories_of_every_kind_are_served(serve):
     assert answers == ["plain", "async", "dry", ["alice", "threads.create_run", True], "managed", "sync"]
     assert calls.count("built") == 1 and calls.count("opened") == calls.count("closed") > 0
     assert len(alice.threads.get_history("once_only")) == 3
+
+
+def test_a_factory_is_told_of_a_run_and_reaches_the_callers_store(serve):
+    def by_flag(config):
+        return answering("real" if config["configurable"]["__is_for_execution__"] else "empty")
+
+    async def by_store(config):
+        assert get_config()["configurable"]["thread_id"] == config["configurable"]["thread_id"]
+        if not config["configurable"]["__is_for_execution__"]:
+            return answering("empty")
+        await get_store().aput(("settings",), "tone", {"is": "dry"})
+        return answering((await get_client().store.get_item(["settings"], "tone"))["value"])
+
+    alice = sdk(serve({"by_flag": by_flag, "by_store": by_store}))
+    assert run(alice, "by_flag", {})["answer"] == "real"
+    assert run(alice, "by_store", {}, "u")["answer"] == {"is": "dry"}
+    assert alice.threads.get_state("u")["values"] == {"answer": {"is": "dry"}}
 
 
 def test_a_factory_that_needs_its_config_gets_it_for_every_read(serve):

@@ -8,11 +8,12 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, Asyn
 from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
 from threadkeep.aws.telemetry import log_failure
-from threadkeep.compat.pregel import server_runtime, set_allowlist
+from threadkeep.compat.pregel import config_with_store, server_runtime, set_allowlist
 from threadkeep.errors import Invalid, Unavailable
 from threadkeep.graphs import state_classes
 from threadkeep.graphs.event_loop import run_on_loop
@@ -37,6 +38,21 @@ class Factory:
         return any(self._wants_runtime.values())
 
     async def build(
+        self, stack: AsyncExitStack, config: RunnableConfig, store: Any, access: Access, context: Any
+    ) -> Graph:
+        # As on LangGraph's server, where some factories give an empty graph unless this is set.
+        own = {**config.get("configurable", {}), "__is_for_execution__": access == "threads.create_run"}
+        config = {**config, "configurable": own}
+        # For `get_config()` and `get_store()`.
+        ambient = copy.deepcopy(config)
+        ambient["configurable"] |= config_with_store(store)["configurable"]
+        token = var_child_runnable_config.set(ambient)
+        try:
+            return await self._call(stack, config, store, access, context)
+        finally:
+            var_child_runnable_config.reset(token)
+
+    async def _call(
         self, stack: AsyncExitStack, config: RunnableConfig, store: Any, access: Access, context: Any
     ) -> Graph:
         positional, named = [], {}
