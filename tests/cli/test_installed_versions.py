@@ -68,6 +68,9 @@ def test_requirements_that_do_not_apply_are_silent(install, capsys):
         "tools", "1", "langchain-core<1; extra == 'old'", "langchain-absent<1", "langgraph>=1.*x", "httpx<0.1"
     )
 
+    install("langgraph-api", "0.2", "langgraph<1")
+    install("shop", "1", "langgraph-api>=0.4")
+
     check_installed()
 
     assert capsys.readouterr().err == ""

@@ -28,7 +28,12 @@ def check_installed() -> None:
             "\n".join(["This environment has versions that Threadkeep cannot run on:", *lines])
             + "\nUpgrade them, also in the project's lock file, or `uv run` and `uv sync` will bring them back."
         )
-    held_back = [(package, each) for package in distributions() for each in _unmet(package)]
+    held_back = [
+        (package, each)
+        for package in distributions()
+        for each in _unmet(package)
+        if not (_is_server(package.name) or _is_server(each.name))
+    ]
     if not held_back:
         return
     lines = sorted(
@@ -64,3 +69,10 @@ def _is_for_langchain_0(needed: Requirement) -> bool:
     return canonicalize_name(needed.name) == _CORE and any(
         each.version.startswith("0.") or str(each) in ("<1", "<1.0", "<1.0.0") for each in ceilings
     )
+
+
+def _is_server(name: str) -> bool:
+    """LangGraph's own server may stay installed, and is never loaded."""
+    from threadkeep.cli.deployment.dependencies.resolver import SERVER_PACKAGES
+
+    return canonicalize_name(name) in SERVER_PACKAGES
