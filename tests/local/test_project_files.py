@@ -64,6 +64,8 @@ def test_data_libraries_and_unchanged_code_are_not_changes(app, changes):
         ".venv/x.py",
         "env/lib/x.py",
         "web/node_modules/x.py",
+        "build/lib/shop/x.py",
+        "build/bdist.linux-x86_64/wheel/shop/x.py",
     )
     for name in (*others, ".#agent.py", "agent.py"):
         write(app / name)

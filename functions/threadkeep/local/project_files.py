@@ -88,6 +88,9 @@ class ProjectFiles:
                     continue
                 walked.add(here)
                 inner[:] = [each for each in inner if not each.startswith(".") and each not in _NOT_CODE]
+                if here.name == "build":
+                    # Setuptools copies the project there each time it is installed or built.
+                    inner[:] = [each for each in inner if each.partition(".")[0] not in ("lib", "bdist")]
                 files |= {here / each for each in names if each.endswith(".py") and not each.startswith(".")}
         contents = {}
         for file in files:
