@@ -54,9 +54,10 @@ class User(dict[str, Any]):
         return vars(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "User":
-        twin = copy.copy(self)
+        """The profile is shared, since what a handler has returned may not allow a copy."""
+        twin = User(Caller(self["identity"]), self._profile)
         twin.update(copy.deepcopy(dict(self), memo))
-        twin._profile = self._profile
+        vars(twin).update({name: twin[name] for name in vars(self) if name in twin})
         return twin
 
 
