@@ -22,6 +22,15 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and so would its children. They do not inherit a handler."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_an_import_that_is_stopped_or_killed_ends_with_the_same_result(old, folder, db, wire, run_import):
     for thread in "abcd":
         old.run("review", {}, thread)
