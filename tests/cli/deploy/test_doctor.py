@@ -13,7 +13,7 @@ from tests.support.model import http_error
 from threadkeep.aws import account
 from threadkeep.aws.clients import client
 from threadkeep.aws.telemetry import logger
-from threadkeep.cli.doctor import _adopt_settings_of
+from threadkeep.cli.doctor import adopt_settings_of
 from threadkeep.cli.main import app
 from threadkeep.settings import Settings, get_settings
 from threadkeep.storage.schema import migrate
@@ -168,7 +168,7 @@ def test_a_stack_is_not_checked_with_a_key_from_this_machine(aws, monkeypatch):
     monkeypatch.setattr(account, "find_stack", lambda name: found)
     monkeypatch.setattr(account, "function_environment", lambda name: {})
     monkeypatch.setenv("ANTHROPIC_API_KEY", "mine")
-    _adopt_settings_of("shop")
+    adopt_settings_of("shop")
     assert "ANTHROPIC_API_KEY" not in os.environ
 
 
