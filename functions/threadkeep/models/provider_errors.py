@@ -15,6 +15,8 @@ _CLIENTS = ("openai", "anthropic", "ollama", "groq", "cohere")
 # These also let the errors of their HTTP library through, which only the traceback tells from a graph's own.
 _CALLERS = ("langchain_anthropic.", "langchain_aws.chat_models.", "langchain_google_genai.", "google.genai.")
 _BEDROCK_CALLS = ("Converse", "ConverseStream", "InvokeModel", "InvokeModelWithResponseStream")
+# Anthropic's client raises a plain `TypeError`, which later versions of LangChain's class reword.
+_NO_KEY = ("Could not resolve authentication method", "authentication failed: no API key")
 
 # An error in mid-stream follows a 200, and has only a name. This is the status that it would have had.
 # Any other is tried again.
@@ -65,7 +67,7 @@ def from_provider(error: BaseException) -> ProviderError | None:
         return _answered(status, quota_spent=getattr(error, "code", None) == "insufficient_quota")
     if not _raised_in_a_call(error):
         return None
-    if type(error).__name__ == "NoCredentialsError" or "authentication failed: no API key" in str(error):
+    if type(error).__name__ == "NoCredentialsError" or any(each in str(error) for each in _NO_KEY):
         return ProviderError(False, hint="The provider's key is not set.")
     broke = any(each.__name__ in _NETWORK.get(_package(each), ()) for each in type(error).__mro__)
     return ProviderError(True) if broke or is_network_error(error) else None
