@@ -52,7 +52,8 @@ class ResponsesApi:
             part = {"type": "output_text", "text": message["content"], "annotations": []}
             if message.get("refusal"):
                 part = {"type": "refusal", "refusal": message["refusal"]}
-            output.append({"type": "message", "id": _new("msg"), "role": "assistant", "content": [part]})
+            said = {"id": _new("msg"), "role": "assistant", "status": "completed", "content": [part]}
+            output.append({"type": "message", **said})
         for call in message.get("tool_calls", []):
             self._reasoning_of[call["id"]] = thought["id"]
             output.append(
@@ -66,11 +67,14 @@ class ResponsesApi:
             "status": "completed",
             "text": request.get("text", {"format": {"type": "text"}}),
             "output": output,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
             "usage": {
                 "input_tokens": usage["prompt_tokens"],
                 "output_tokens": usage["completion_tokens"],
                 "total_tokens": usage["total_tokens"],
-                "input_tokens_details": {"cached_tokens": 0},
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
                 "output_tokens_details": {"reasoning_tokens": 1},
             },
         }
@@ -78,7 +82,8 @@ class ResponsesApi:
 
 
 def event_stream(events):
-    lines = (f"event: {each['type']}\ndata: {json.dumps(each)}\n\n".encode() for each in events)
+    numbered = (each | {"sequence_number": number} for number, each in enumerate(events))
+    lines = (f"event: {each['type']}\ndata: {json.dumps(each)}\n\n".encode() for each in numbered)
     return Response(200, lines, {"Content-Type": "text/event-stream"})
 
 
@@ -90,10 +95,11 @@ def _events(whole):
         blank = blanks.get(item["type"], {"arguments": ""})
         yield {"type": "response.output_item.added", "output_index": index, "item": item | blank}
         for part in item.get("content", []):
+            within = {**at, "content_index": 0, "logprobs": []}
             for piece in pieces(part.get("text", "")):
-                yield {"type": "response.output_text.delta", **at, "content_index": 0, "delta": piece}
+                yield {"type": "response.output_text.delta", **within, "delta": piece}
             kind = "response.refusal.done" if part["type"] == "refusal" else "response.output_text.done"
-            yield {**part, "type": kind, **at, "content_index": 0}
+            yield {**part, "type": kind, **within}
         for piece in pieces(item.get("arguments", "")):
             yield {"type": "response.function_call_arguments.delta", **at, "delta": piece}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}

@@ -127,7 +127,9 @@ tasks_in_node = line("outer", line("n", lambda state: flow({}) and None, checkpo
 
 
 class Model(BaseChatModel):
-    _llm_type = "calls pay"
+    @property
+    def _llm_type(self):
+        return "calls pay"
 
     def bind_tools(self, tools, **options):
         return self

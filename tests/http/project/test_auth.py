@@ -247,18 +247,19 @@ def test_a_broken_handler_lets_nobody_in(with_auth, code):
         "def who(authorization, method, path):\n    return f'{authorization[:6]} {method} {path}'",
         "async def who(request):\n    return (await request.json())['question'] + ' POST /chat/ask'",
         "async def who(body, query_params):\n    return ['staff'], body['question'] + ' POST /chat/ask'",
-        "async def who(given: Annotated[object, Depends(HTTPBearer())], method):\n"
-        "    return f'{given.scheme} {method} /chat/ask'",
+        "async def who(token: Annotated[str, Depends(OAuth2PasswordBearer('token'))], method):\n"
+        "    return f'{token} {method} /chat/ask'",
     ],
 )
 def test_authenticate_may_take_any_of_the_usual_parameters(with_auth, code):
     imports = (
-        "from typing import Annotated\nfrom fastapi import Depends\nfrom fastapi.security import HTTPBearer"
+        "from typing import Annotated\nfrom fastapi import Depends\n"
+        "from fastapi.security import OAuth2PasswordBearer"
     )
     app = with_auth(f"{imports}\n@auth.authenticate\n{code}")
-    assert app.client(None).post("/chat/ask", json={"question": "Bearer"}, headers=auth("x")).json()[
-        "answer"
-    ] == ("Bearer POST /chat/ask")
+    headers = {"Authorization": "Bearer Bearer"}
+    reply = app.client(None).post("/chat/ask", json={"question": "Bearer"}, headers=headers)
+    assert reply.json()["answer"] == "Bearer POST /chat/ask"
     if "Depends" in code:
         assert app.client(None).get("/approvals").status_code == 401
 

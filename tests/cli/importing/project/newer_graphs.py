@@ -15,7 +15,9 @@ from legacy_graphs import act, line
 class Teller(BaseChatModel):
     """Pays what the user names, and then repeats the tool's result."""
 
-    _llm_type: str = "teller"
+    @property
+    def _llm_type(self):
+        return "teller"
 
     def bind_tools(self, tools, **options):
         return self
