@@ -14,7 +14,6 @@ from starlette.datastructures import Headers
 from tests.handlers.test_isolation import BODIES, QUERIES
 from tests.support.clock import skip
 from tests.support.sdk import refused, run, says, sdk, stream
-from tests.support.tokens import auth
 from threadkeep.errors import Denied, Misconfigured
 from threadkeep.http.project.users import profile_from
 from threadkeep.settings import Settings
