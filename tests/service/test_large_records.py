@@ -10,7 +10,7 @@ from tests.support.model import call, calls, http_error
 from tests.support.sdk import refused, run, sdk
 from threadkeep import ApprovalMiddleware, reply_size
 from threadkeep.http.protocol import run_responses
-from threadkeep.service import metadata_limit
+from threadkeep.service.policies import metadata_limit
 
 LONG = "x" * 900_000
 

@@ -18,10 +18,11 @@ from threadkeep.graphs.client_json import as_json
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
 from threadkeep.runs.requests import RunRequest
-from threadkeep.service import assistants, thread_search
+from threadkeep.service import assistants
 from threadkeep.service.assistants import Assistant
-from threadkeep.service.config_policy import admitted, refuse_secrets
+from threadkeep.service.policies.config_policy import admitted, refuse_secrets
 from threadkeep.service.submit import Submission
+from threadkeep.service.threads import thread_search
 from threadkeep.storage import metadata_filter
 from threadkeep.storage.metadata_filter import MetadataFilter
 

@@ -27,10 +27,11 @@ from threadkeep.http.turns import STILL_RUNNING, TurnView, started, turn_view
 from threadkeep.models.replies import visible_text
 from threadkeep.runs import threads
 from threadkeep.runs.requests import Idempotency
-from threadkeep.service import follow, transcript, turns
+from threadkeep.service import follow, turns
 from threadkeep.service.cancel import cancel_turn
 from threadkeep.service.submit import Submission, submit
-from threadkeep.service.transcript import MAX_PAGE_CHARACTERS, Position
+from threadkeep.service.threads import transcript
+from threadkeep.service.threads.transcript import MAX_PAGE_CHARACTERS, Position
 from threadkeep.text import scrub
 
 MAX_QUESTION = 32_000

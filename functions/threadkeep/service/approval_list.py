@@ -6,7 +6,7 @@ from threadkeep.approvals import approvers, decisions, records
 from threadkeep.approvals.records import Approval, Status
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
-from threadkeep.service import thread_search
+from threadkeep.service.threads import thread_search
 from threadkeep.storage.database import Statement
 from threadkeep.storage.metadata_filter import MetadataFilter
 

@@ -11,7 +11,7 @@ from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
 from threadkeep.runs import crons
 from threadkeep.runs.requests import RunRequest
-from threadkeep.service import metadata_limit
+from threadkeep.service.policies import metadata_limit
 from threadkeep.storage import metadata_filter, page_bytes
 from threadkeep.storage.database import Database, Statement, to_json
 from threadkeep.storage.metadata_filter import MetadataFilter

@@ -12,8 +12,8 @@ from threadkeep.runs.events import Event
 from threadkeep.service import run_read
 from threadkeep.service.follow import Follower
 from threadkeep.service.run_read import Run
-from threadkeep.service.state_read import CheckpointAddress, ThreadState
 from threadkeep.service.submit import Accepted
+from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
 from threadkeep.storage.database import Row, Statement
 
 # Between two looks, while events keep coming.

@@ -19,10 +19,11 @@ from threadkeep.runs.leases import Claim
 from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
 from threadkeep.runs.threads import Thread
-from threadkeep.service import admission, input_policy, resume
+from threadkeep.service import admission, resume
 from threadkeep.service.admission import IfPending
 from threadkeep.service.assistants import Assistant
-from threadkeep.service.state_read import HEAD, CheckpointAddress, ThreadState
+from threadkeep.service.policies import input_policy
+from threadkeep.service.threads.state_read import HEAD, CheckpointAddress, ThreadState
 from threadkeep.settings import PREFIX
 from threadkeep.storage import head
 from threadkeep.storage.database import Refused, Statement

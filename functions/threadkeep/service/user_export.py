@@ -13,9 +13,9 @@ from threadkeep.errors import Invalid
 from threadkeep.graphs.snapshots import state_of
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
-from threadkeep.service import transcript
-from threadkeep.service.state_read import ThreadState
-from threadkeep.service.transcript import MAX_PAGE_CHARACTERS, Position
+from threadkeep.service.threads import transcript
+from threadkeep.service.threads.state_read import ThreadState
+from threadkeep.service.threads.transcript import MAX_PAGE_CHARACTERS, Position
 from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Row, to_json
 from threadkeep.storage.scoping import namespace_of, scopes_of

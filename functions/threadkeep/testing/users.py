@@ -19,8 +19,8 @@ from threadkeep.http.turns import TurnView, turn_view
 from threadkeep.runs import threads
 from threadkeep.service import approval_list
 from threadkeep.service.assistants import assistants_of
-from threadkeep.service.state_read import ThreadState
 from threadkeep.service.submit import Submission, submit
+from threadkeep.service.threads.state_read import ThreadState
 from threadkeep.testing.deployment import Deployment
 
 THREAD = "test"

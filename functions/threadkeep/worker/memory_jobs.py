@@ -16,7 +16,7 @@ from threadkeep.memory.dialogue import Line, lines_of
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.thread_reader import Reader
 from threadkeep.runs.threads import Thread
-from threadkeep.service import transcript
+from threadkeep.service.threads import transcript
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.store_items import fill_project_vectors, fill_vectors

@@ -19,7 +19,7 @@ from threadkeep.identity import Caller
 from threadkeep.jobs.queue import Job
 from threadkeep.service import assistants, run_output, run_read
 from threadkeep.service.run_read import Run
-from threadkeep.service.state_read import CheckpointAddress, ThreadState
+from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
 from threadkeep.storage.database import Row
 from threadkeep.text import digest
 

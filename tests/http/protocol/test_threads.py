@@ -5,7 +5,7 @@ from uuid import uuid4
 from tests.http.protocol import graphs
 from tests.support.sdk import refused, run, sdk
 from threadkeep.identity import Caller
-from threadkeep.service import thread_search
+from threadkeep.service.threads import thread_search
 from threadkeep.worker.sweep import sweep
 
 

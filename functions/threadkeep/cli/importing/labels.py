@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from threadkeep.errors import Invalid
-from threadkeep.service import config_policy
+from threadkeep.service.policies import config_policy
 
 _OF_LANGGRAPH = ("source", "step", "delta_writes_versioned")
 

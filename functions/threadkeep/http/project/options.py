@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from threadkeep.runs.requests import RunRequest
-from threadkeep.service.config_policy import admitted
+from threadkeep.service.policies.config_policy import admitted
 
 # Ours too: `/chat` must not be a way around a switch. `/approvals` stays, so that nothing waits for ever.
 _SWITCHES = {

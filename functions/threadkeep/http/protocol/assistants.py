@@ -20,8 +20,8 @@ from threadkeep.http.protocol.bodies import Body, Config, Json, Offset, PageSize
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
 from threadkeep.service.assistants import Assistant, Assistants, Fields, SortBy, assistants_of
-from threadkeep.service.config_policy import admitted
-from threadkeep.service.state_read import ThreadState
+from threadkeep.service.policies.config_policy import admitted
+from threadkeep.service.threads.state_read import ThreadState
 from threadkeep.storage.metadata_filter import MetadataFilter
 from threadkeep.text import scrub
 

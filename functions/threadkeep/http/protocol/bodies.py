@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from threadkeep.errors import Invalid
 from threadkeep.http.parameters import TheAccess
 from threadkeep.runs import threads
-from threadkeep.service.config_policy import admitted
-from threadkeep.service.state_read import CheckpointAddress, ThreadState
+from threadkeep.service.policies.config_policy import admitted
+from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
 from threadkeep.text import normal_thread_id, scrub
 
 MAX_PAGE = 1000

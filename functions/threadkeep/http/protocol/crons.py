@@ -37,7 +37,7 @@ from threadkeep.runs.crons import Cron
 from threadkeep.service import crons
 from threadkeep.service.assistants import assistants_of
 from threadkeep.service.crons import Edit, Filter, SortBy
-from threadkeep.service.run_webhook import check_webhook
+from threadkeep.service.policies.run_webhook import check_webhook
 from threadkeep.service.submit import Strategy
 
 router = APIRouter(tags=["crons"], responses=documented(404))

@@ -8,8 +8,8 @@ from threadkeep.errors import Invalid
 from threadkeep.http.protocol.bodies import Body, CheckpointRef, Config, Json, place_of, unsupported
 from threadkeep.runs.delayed_runs import MAX_SECONDS
 from threadkeep.runs.requests import RunRequest
-from threadkeep.service.config_policy import admitted
-from threadkeep.service.state_read import CheckpointAddress
+from threadkeep.service.policies.config_policy import admitted
+from threadkeep.service.threads.state_read import CheckpointAddress
 
 StreamMode = Literal[
     "values", "updates", "messages-tuple", "custom", "events", "tasks", "checkpoints", "debug", "tools",

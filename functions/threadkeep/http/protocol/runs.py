@@ -27,10 +27,10 @@ from threadkeep.runs.requests import Idempotency
 from threadkeep.service import assistants, child_runs, follow, run_read
 from threadkeep.service.assistants import assistants_of
 from threadkeep.service.cancel import cancel_turn
+from threadkeep.service.policies.run_webhook import check_webhook
 from threadkeep.service.run_read import Run, RunStatus
-from threadkeep.service.run_webhook import check_webhook
-from threadkeep.service.state_read import ThreadState
 from threadkeep.service.submit import Accepted, Submission, submit
+from threadkeep.service.threads.state_read import ThreadState
 
 router = APIRouter(tags=["runs"], responses=documented(404))
 

@@ -22,8 +22,9 @@ from threadkeep.http.protocol.bodies import (
     thread_state,
 )
 from threadkeep.http.sign_in import PARENT_RUN
-from threadkeep.service import child_runs, follow, state_update
-from threadkeep.service.state_read import HEAD, State, ThreadState
+from threadkeep.service import child_runs, follow
+from threadkeep.service.threads import state_update
+from threadkeep.service.threads.state_read import HEAD, State, ThreadState
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["state"], responses=documented(404))
 

@@ -41,10 +41,11 @@ from threadkeep.identity import Caller
 from threadkeep.runs import thread_ttl, threads
 from threadkeep.runs.thread_ttl import Strategy, ThreadTtl
 from threadkeep.runs.threads import Thread
-from threadkeep.service import child_runs, follow, state_update, thread_create, thread_search
-from threadkeep.service.state_read import HEAD, ThreadState
-from threadkeep.service.thread_copy import copy_thread
-from threadkeep.service.thread_search import Filter, SortBy, ThreadStatus
+from threadkeep.service import child_runs, follow
+from threadkeep.service.threads import state_update, thread_create, thread_search
+from threadkeep.service.threads.state_read import HEAD, ThreadState
+from threadkeep.service.threads.thread_copy import copy_thread
+from threadkeep.service.threads.thread_search import Filter, SortBy, ThreadStatus
 from threadkeep.storage.database import Row
 from threadkeep.storage.scoping import thread_key
 from threadkeep.storage.store import MAX_TTL_MINUTES

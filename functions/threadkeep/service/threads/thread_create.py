@@ -7,7 +7,7 @@ from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
 from threadkeep.runs.thread_ttl import ThreadTtl, starting
 from threadkeep.runs.threads import Thread
-from threadkeep.service.thread_search import query
+from threadkeep.service.threads.thread_search import query
 from threadkeep.storage.database import Database, Row, Statement, to_json
 
 _CREATE = """

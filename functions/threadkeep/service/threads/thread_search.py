@@ -6,7 +6,7 @@ from typing import Any, Literal
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
 from threadkeep.runs.pending_work import IN_LINE
-from threadkeep.service import metadata_limit
+from threadkeep.service.policies import metadata_limit
 from threadkeep.storage import metadata_filter, page_bytes
 from threadkeep.storage.database import Database, Row, Statement, to_json
 from threadkeep.storage.metadata_filter import MetadataFilter

@@ -20,7 +20,7 @@ from threadkeep.graphs.snapshots import saver_of
 from threadkeep.runs import leases, threads, transaction
 from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.pending_work import IN_LINE
-from threadkeep.service.state_read import CheckpointAddress, ThreadState
+from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
 from threadkeep.storage import head
 from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.fence import Fence

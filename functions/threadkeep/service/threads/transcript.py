@@ -20,7 +20,7 @@ from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.snapshots import state_of
 from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.runs.threads import Thread
-from threadkeep.service.state_read import CheckpointAddress, ThreadState
+from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
 
 # Lambda refuses a response over 6 MB, and escapes the body once more on its way out.
 MAX_PAGE_CHARACTERS = 500_000

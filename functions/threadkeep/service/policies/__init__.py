@@ -1,0 +1,1 @@
+"""What a caller may send. Each module refuses a request before anything is stored."""

@@ -1,0 +1,1 @@
+"""Making, finding and copying threads, and reading or changing what they hold."""
