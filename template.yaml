@@ -55,6 +55,11 @@ Parameters:
     Type: String
     Default: "*"
     Description: Origins whose pages may call the API, comma-separated. Calls carry a token and no cookie.
+  GatewayAuthorizer:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: The authorizer reads only Authorization. With false, the function alone checks tokens, in X-Api-Key too.
 
   MailFrom: {Type: String, Default: "", Description: "A sender verified in SES. Empty sends no mail."}
   MailLanguage: {Type: String, Default: en, AllowedValues: [en, zh]}
@@ -161,7 +166,10 @@ Conditions:
   UsesCognito: !And
     - !Equals [!Ref JwtIssuer, ""]
     - !Or [!Equals [!Ref OwnAuth, "false"], !Equals [!Ref KeepUserPool, "true"]]
-  HasAuthorizer: !And [!Equals [!Ref OwnAuth, "false"], !Equals [!Ref OwnRoutes, "false"]]
+  HasAuthorizer: !And
+    - !Equals [!Ref GatewayAuthorizer, "true"]
+    - !Equals [!Ref OwnAuth, "false"]
+    - !Equals [!Ref OwnRoutes, "false"]
   AnswersCors: !Equals [!Ref OwnCors, "false"]
   UsesBedrock: !Equals [!Ref Bedrock, "true"]
   HasBaseUrl: !Not [!Equals [!Ref OpenaiBaseUrl, ""]]
@@ -379,7 +387,7 @@ Resources:
           - AnswersCors
           - AllowOrigins: !Split [",", !Ref CorsOrigins]
             AllowMethods: ["*"]
-            AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key]
+            AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key, x-auth-scheme]
             ExposeHeaders: [location, content-location, retry-after, x-pagination-next, x-pagination-total]
             MaxAge: 7200
           - !Ref AWS::NoValue
@@ -572,7 +580,7 @@ Resources:
         - AnswersCors
         - AllowOrigins: !Split [",", !Ref CorsOrigins]
           AllowMethods: [GET, POST, PUT, PATCH, DELETE]
-          AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key]
+          AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key, x-auth-scheme]
           ExposeHeaders: [location, content-location, retry-after, x-pagination-next, x-pagination-total]
           MaxAge: 7200
         - !Ref AWS::NoValue

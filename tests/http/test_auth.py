@@ -39,6 +39,22 @@ def test_a_bad_token_gets_401_that_names_the_cause(serve):
     assert app.client("a", **GOOD).get("/approvals").status_code == 200
 
 
+def test_x_api_key_carries_a_token_unless_authorization_does(app):
+    app.client("ana").post("/threads", json={"thread_id": "hers"})
+    anonymous, ana = app.client(None), token("ana")
+    for headers, status in [
+        ({"X-Api-Key": ana}, 200),
+        ({"X-Api-Key": f"Bearer {ana}"}, 200),
+        ({"X-Api-Key": token("ben")}, 404),
+        ({"X-Api-Key": token("ana", exp=1)}, 401),
+        ({"X-Api-Key": token("ana", secret="x" * 32)}, 401),
+        ({"X-Api-Key": ""}, 401),
+        ({"X-Api-Key": "lsv2_from_the_environment", "Authorization": f"Bearer {ana}"}, 200),
+        ({"X-Api-Key": ana, "Authorization": "Bearer a.b.c"}, 401),
+    ]:
+        assert anonymous.get("/threads/hers", headers=headers).status_code == status, headers
+
+
 def test_only_the_listed_routes_are_public(app):
     anonymous = app.client(None)
     for path, methods in anonymous.get("/openapi.json").json()["paths"].items():

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from threadkeep.aws.secrets import reveal
 from threadkeep.engine.profile import Profile
 from threadkeep.errors import Misconfigured, Unauthenticated, Unavailable
+from threadkeep.http.sign_in import authorization_of
 from threadkeep.identity import Caller
 from threadkeep.settings import PREFIX, Settings
 from threadkeep.text import scrub
@@ -31,7 +32,7 @@ class Verifier:
         self._settings = settings
 
     async def identify(self, request: Request) -> Profile:
-        authorization, secret = request.headers.get("authorization", ""), self._settings.jwt_secret
+        authorization, secret = authorization_of(request.headers) or "", self._settings.jwt_secret
         if secret and not secret.startswith("arn:"):
             return Profile(self.caller(authorization))
         # It may have to fetch a key.
@@ -41,7 +42,8 @@ class Verifier:
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise Unauthenticated(
-                "Send a token in the header `Authorization: Bearer <JWT>`.", code="token_missing"
+                "Send a token in the header `Authorization: Bearer <JWT>`, or in `X-Api-Key`.",
+                code="token_missing",
             )
         settings, claims = self._settings, self._claims(token.strip())
         accepted = {each.strip() for each in settings.jwt_audience.split(",")}

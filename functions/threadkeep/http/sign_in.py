@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from starlette.authentication import AuthCredentials
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope
 
@@ -31,6 +32,17 @@ async def sign_in(identify: Identify, scope: Scope, receive: Receive) -> Receive
     profile: Profile = scope[SIGNED_IN]
     scope.update(user=User(profile.caller, profile), auth=AuthCredentials(profile.caller.groups))
     return again
+
+
+def authorization_of(headers: Headers) -> str | None:
+    """`Authorization`, or else `X-Api-Key` as a bearer token: many front ends can send only that.
+
+    Never the other way round, since the SDKs put a LangSmith key from the environment in `X-Api-Key`.
+    """
+    key = headers.get("x-api-key", "").strip()
+    if headers.get("authorization") or not key:
+        return headers.get("authorization")
+    return key if key.lower().startswith("bearer ") else f"Bearer {key}"
 
 
 def is_preflight(scope: Scope) -> bool:

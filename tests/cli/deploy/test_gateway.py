@@ -59,6 +59,19 @@ def test_own_auth_needs_no_authorizer_issuer_or_user_pool_until_it_is_removed(de
     )
 
 
+def test_the_authorizer_can_stand_back_for_tokens_in_x_api_key(deploy):
+    for stack in (deploy("THREADKEEP_GATEWAY_AUTHORIZER=off"), deploy()):
+        assert not has_authorizer(stack)
+        env = stack["ApiFunction"]["Environment"]["Variables"]
+        assert (env["THREADKEEP_JWT_ISSUER"], env["THREADKEEP_JWT_AUDIENCE"]) == (
+            "UserPool.ProviderURL",
+            "UserPoolClient",
+        )
+    for cors in (stack["HttpApi"]["CorsConfiguration"], stack["StreamFunctionUrl"]["Cors"]):
+        assert {"x-api-key", "x-auth-scheme"} <= set(cors["AllowHeaders"])
+    assert has_authorizer(deploy("THREADKEEP_GATEWAY_AUTHORIZER=true"))
+
+
 def test_a_user_pool_stays_in_its_stack_when_own_auth_comes_and_goes(deploy):
     stacks = [deploy(), deploy(auth=AUTH), deploy(auth=AUTH), deploy()]
     assert [has_authorizer(each) for each in stacks] == [True, False, False, True]

@@ -264,6 +264,15 @@ def test_authenticate_may_take_any_of_the_usual_parameters(with_auth, code):
 
 
 @pytest.mark.parametrize(
+    ("takes", "given"), [("authorization", "Bearer key"), ("authorization, headers", "None")]
+)
+def test_x_api_key_is_the_authorization_of_a_function_that_cannot_read_it(with_auth, takes, given):
+    app = with_auth(f"@auth.authenticate\ndef who({takes}):\n    return str(authorization)")
+    reply = app.client(None).post("/chat/ask", json={"question": "Hi"}, headers={"X-Api-Key": "key"})
+    assert reply.json()["answer"] == given
+
+
+@pytest.mark.parametrize(
     ("code", "cause"),
     [
         ("auth = object()", "must name a langgraph_sdk.Auth"),

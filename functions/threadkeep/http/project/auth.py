@@ -21,7 +21,7 @@ from threadkeep.graphs import project
 from threadkeep.graphs.config_file import ConfigFile
 from threadkeep.graphs.event_loop import await_on_loop, run_on_loop
 from threadkeep.http.project.users import profile_from
-from threadkeep.http.sign_in import Identify
+from threadkeep.http.sign_in import Identify, authorization_of
 from threadkeep.settings import Settings
 from threadkeep.storage.metadata_filter import MetadataFilter
 
@@ -56,6 +56,8 @@ class _Authenticator:
         self._function, self._settings = function, settings
         self._parameters = inspect.signature(function).parameters
         self._solver = _dependency_solver(function)
+        # One that does may have a use of its own for `X-Api-Key`.
+        self._sees_headers = bool(self._solver or self._parameters.keys() & {"request", "scope", "headers"})
         known = {*_ARGUMENTS, "body", *(self._solver.state.names if self._solver else ())}
         for name, parameter in self._parameters.items():
             if (
@@ -72,6 +74,8 @@ class _Authenticator:
             arguments = {
                 name: _ARGUMENTS[name](request) for name in self._parameters.keys() & _ARGUMENTS.keys()
             }
+            if "authorization" in arguments and not self._sees_headers:
+                arguments["authorization"] = authorization_of(request.headers)
             if self._parameters.keys() & {"request", "body"}:
                 # On this loop, where alone the body can be read. The request keeps it.
                 body = await request.body()
