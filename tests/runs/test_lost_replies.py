@@ -21,7 +21,7 @@ CRON = {**RUN, "schedule": "0 9 1 1 *"}
 ITEM = {"namespace": ["notes"], "key": "a"}
 NOTE = {"messages": [{"role": "user", "content": "note"}]}
 STEPS = [{"updates": [{"as_node": "shop", "values": NOTE}]}] * 2
-READS = re.compile("search|count|/history|/state/checkpoint|/namespaces")
+READS = re.compile("search|count|/history|/state/checkpoint|/namespaces|/versions")
 
 # `t` is idle, `paused` waits for an approval, and `busy` has a run that nobody has started.
 REQUESTS = [
@@ -37,7 +37,12 @@ REQUESTS = [
     ("DELETE /me", None),
     ("POST /assistants", {"graph_id": "g", "assistant_id": "{new_id}"}),
     ("PATCH /assistants/{assistant_id}", {"name": "Renamed"}),
+    ("POST /assistants/{assistant_id}/latest", {"version": 1}),
     ("DELETE /assistants/{assistant_id}", None),
+    ("DELETE /assistants/{assistant_id}?delete_threads=true", None),
+    ("POST /threads/prune", {"thread_ids": ["t"]}),
+    ("POST /threads/prune", {"thread_ids": ["t"], "strategy": "keep_latest"}),
+    ("PATCH /threads/{thread_id}/state", {"metadata": {"a": 1}}),
     ("POST /threads", {"thread_id": "new"}),
     ("POST /threads", {"thread_id": "new", "supersteps": STEPS}),
     ("PATCH /threads/{thread_id}", {"metadata": {"a": 1}}),
@@ -62,6 +67,7 @@ _COUNTS = {
     "threadkeep.approvals": "status",
     "threadkeep.effects": "calls",
     "threadkeep.assistants": "version",
+    "threadkeep.assistant_versions": "version",
     "threadkeep.crons": "schedule",
     "threadkeep.jobs": "kind",
     "checkpoints": "",
@@ -86,6 +92,8 @@ def prepare(client, route):
         names["memory_id"] = client.post("/memories", json={"content": "Likes tea"}).json()["id"]
     if "assistant_id" in route:
         names["assistant_id"] = client.post("/assistants", json={"graph_id": "g"}).json()["assistant_id"]
+        client.patch(f"/assistants/{names['assistant_id']}", json={"name": "Second"})
+        client.patch("/threads/t", json={"metadata": {"assistant_id": names["assistant_id"]}})
     if "cron_id" in route:
         names["cron_id"] = client.post("/runs/crons", json=CRON).json()["cron_id"]
     client.put("/store/items", json={**ITEM, "value": {"a": 1}})
@@ -120,7 +128,7 @@ def test_a_lost_reply_changes_nothing_for_the_caller(serve, wire, db, monkeypatc
         said = (
             reply.json().get("status")
             if path.startswith(("/chat", "/approvals"))
-            else re.search(r"(?<!last_)error", reply.text) is not None
+            else re.search(r"(?<!last_)error|skipped", reply.text) is not None
         )
         return lost.reached.is_set(), (reply.status_code, said, db.batch(*map(Statement, counts)))
 

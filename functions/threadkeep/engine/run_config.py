@@ -11,7 +11,7 @@ from threadkeep.engine.profile import Profile, profile_of
 from threadkeep.identity import Caller
 from threadkeep.runs.requests import RunRequest
 
-_OF_CHECKPOINTS = ("source", "step", "parents", "counters_since_delta_snapshot")
+OF_CHECKPOINTS = ("source", "step", "parents", "counters_since_delta_snapshot")
 
 
 class User(dict[str, Any]):
@@ -79,7 +79,7 @@ def config_for(
     }
     configurable = {**(request.get("context") or {}), **given.get("configurable", {}), **ours, **identity}
     labels = _as_caller({**given.get("metadata", {}), **request.get("metadata", {})}, caller)
-    metadata = {name: value for name, value in labels.items() if name not in _OF_CHECKPOINTS}
+    metadata = {name: value for name, value in labels.items() if name not in OF_CHECKPOINTS}
     return cast(RunnableConfig, {**given, "configurable": configurable, "metadata": {**metadata, **ours}})
 
 

@@ -13,7 +13,7 @@ from uuid import UUID
 from threadkeep.approvals import records
 from threadkeep.approvals.records import Approval
 from threadkeep.engine.engine import Engine
-from threadkeep.errors import Forbidden, NotFound
+from threadkeep.errors import Denied, Forbidden, NotFound
 from threadkeep.graphs.client_json import as_json
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
@@ -67,6 +67,13 @@ class Access:
             raise threads.missing(thread_id)
         return value
 
+    def allows_thread(self, action: str, thread_id: str) -> bool:
+        """For work on many threads, which passes over those that a handler denies or hides."""
+        with suppress(Denied, NotFound):
+            self.to_thread(action, thread_id, metadata={})
+            return True
+        return False
+
     def to_every_thread(self, action: str) -> None:
         if self._hides(self.ask("threads", action, {"thread_id": None, "metadata": {}}), None):
             raise Forbidden(f"This covers all of your threads, and you may not {action} some of them.")
@@ -87,6 +94,13 @@ class Access:
         value = {"assistant_id": UUID(assistant.assistant_id), **more}
         missing = assistants.assistants_of(self.engine, self.caller).missing(assistant.assistant_id)
         return self.to_record("assistants", action, value, assistant.metadata, missing)
+
+    def to_versions(self, assistant: Assistant) -> MetadataFilter | None:
+        """The filter that lets the caller read the assistant, for each of its versions to pass too."""
+        allowed = self.ask("assistants", "read", {"assistant_id": UUID(assistant.assistant_id)})
+        if not metadata_filter.admits(self.engine.db, allowed, assistant.metadata):
+            raise assistants.assistants_of(self.engine, self.caller).missing(assistant.assistant_id)
+        return allowed
 
     def to_use(self, assistant: Assistant) -> None:
         """Anyone who may start a run may use a graph's own assistant."""

@@ -19,7 +19,7 @@ from threadkeep.http.paging import make_cursor, read_cursor
 from threadkeep.http.reply_guard import PART
 
 # Any other POST is taken to have changed something, so a new route is safe until it is listed.
-_READS_BY_POST = re.compile(r".*/(search|history|state/checkpoint|namespaces)")
+_READS_BY_POST = re.compile(r".*/(search|history|state/checkpoint|namespaces|versions)")
 _WRITES_BY_GET = re.compile(r"/chat/ask")
 _RUN_VALUES = re.compile(r".*/runs/(wait|[^/]+/join)")
 _TURN = re.compile(r"/chat/runs/[^/]+")

@@ -3,12 +3,13 @@
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
+from threadkeep.runs.threads import TOUCHED
 from threadkeep.storage.database import Database, Statement
 
 Strategy = Literal["delete", "keep_latest"]
 
-_SET = """
-UPDATE threadkeep.threads SET ttl_minutes = %(minutes)s, ttl_strategy = %(strategy)s, updated_at = now()
+_SET = f"""
+UPDATE threadkeep.threads SET ttl_minutes = %(minutes)s, ttl_strategy = %(strategy)s, {TOUCHED}
 WHERE thread_key = %(key)s"""
 _READ = """
 SELECT ttl_strategy AS strategy, ttl_minutes, updated_at FROM threadkeep.threads

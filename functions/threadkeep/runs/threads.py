@@ -6,13 +6,18 @@ from typing import Any
 
 from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
+from threadkeep.jobs import kinds
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import lineage
 from threadkeep.storage.database import Database, Refused, Statement, to_json
 from threadkeep.storage.scoping import thread_key
 
 # For the SET clause of a statement that changes a thread's state. The memory job reads it next.
-CHANGED = "updated_at = now(), unread_at = CASE WHEN NOT temporary THEN clock_timestamp() END"
+CHANGED = """updated_at = now(), state_updated_at = NULL,
+    unread_at = CASE WHEN NOT temporary THEN clock_timestamp() END"""
+# For the SET clause of any other change. The state's time stays behind, and so needs its own column.
+TOUCHED = "updated_at = now(), state_updated_at = coalesce(threads.state_updated_at, threads.updated_at)"
+STATE_UPDATED_AT = "coalesce(state_updated_at, updated_at)"
 # A condition on `threads t`. A node that found its child run gone would start it, and its payments, a second time.
 NO_PARENT_NEEDS = """NOT EXISTS (
     SELECT FROM threadkeep.runs child, CAST(child.request ->> 'parent_turn' AS uuid) parent_turn
@@ -21,8 +26,17 @@ NO_PARENT_NEEDS = """NOT EXISTS (
         OR EXISTS (SELECT FROM threadkeep.approvals WHERE turn_id = parent_turn AND status = 'pending')
     )
 )"""
-_LABEL = """
-UPDATE threadkeep.threads SET metadata = metadata || %(metadata)s::jsonb, updated_at = now()
+# Another. A webhook that is still to be sent would be deleted with its thread.
+AT_REST = f"""
+t.lease_token IS NULL
+AND NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = t.thread_key AND status = 'pending')
+AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status IN ('queued', 'running'))
+AND NOT EXISTS (
+    SELECT FROM threadkeep.jobs WHERE thread_key = t.thread_key AND kind IN ('{kinds.WEBHOOK}', '{kinds.RUN_WEBHOOK}')
+)
+AND {NO_PARENT_NEEDS}"""
+_LABEL = f"""
+UPDATE threadkeep.threads SET metadata = metadata || %(metadata)s::jsonb, {TOUCHED}
 WHERE thread_key = %(key)s AND metadata <> metadata || %(metadata)s::jsonb
 """
 

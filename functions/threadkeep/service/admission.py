@@ -26,9 +26,9 @@ SELECT threadkeep.require(EXISTS (
 """
 
 # Creates the thread, or locks it.
-_OPEN_THREAD = """
+_OPEN_THREAD = f"""
 INSERT INTO threadkeep.threads (thread_key, owner, thread_id) VALUES (%(thread_key)s, %(owner)s, %(thread_id)s)
-ON CONFLICT (thread_key) DO UPDATE SET updated_at = now()
+ON CONFLICT (thread_key) DO UPDATE SET {threads.TOUCHED}
 """
 
 _CHECK = f"""

@@ -35,12 +35,21 @@ VALUES (%(tenant)s, %(id)s, %(graph_id)s, coalesce(%(name)s, 'Untitled'), %(desc
 ON CONFLICT (tenant_key, assistant_id) DO UPDATE SET version = assistants.version
 RETURNING change_token = %(token)s AS made
 """
+# Of `context` and `configurable`, the one that an update leaves out takes the other's values for the keys that it has.
+_FOLLOWING = """{0} || (
+    SELECT coalesce(jsonb_object_agg(key, value), '{{}}') FROM jsonb_each(%(settings)s::jsonb) WHERE {0} ? key
+)"""
+# The table's trigger numbers the new version.
 _UPDATE = f"""
 UPDATE threadkeep.assistants
 SET graph_id = coalesce(%(graph_id)s, graph_id), name = coalesce(%(name)s, name),
-    description = coalesce(%(description)s, description), config = coalesce(%(config)s::jsonb, config),
-    context = coalesce(%(context)s::jsonb, context), metadata = metadata || %(metadata)s::jsonb,
-    version = version + 1, updated_at = now(), change_token = %(token)s
+    description = coalesce(%(description)s, description),
+    config = coalesce(
+        %(config)s::jsonb, jsonb_set(config, '{{configurable}}', {_FOLLOWING.format("(config -> 'configurable')")}),
+        config
+    ),
+    context = coalesce(%(context)s::jsonb, {_FOLLOWING.format("context")}),
+    metadata = metadata || %(metadata)s::jsonb, updated_at = now(), change_token = %(token)s
 WHERE {_MINE} AND change_token <> %(token)s
 """
 _MATCHING = f"""
@@ -67,14 +76,15 @@ class Assistant:
     updated_at: datetime = _ALWAYS
 
     def applied_to(self, request: RunRequest) -> RunRequest:
-        """The request's settings over the assistant's."""
+        """The request's settings over the assistant's, whichever of `context` and `configurable` each has used."""
         merged: RunRequest = {**request, "assistant_id": self.assistant_id}
-        config = request.get("config", {})
+        config, context = request.get("config", {}), request.get("context", {})
+        saved, given = self.config.get("configurable", {}), config.get("configurable", {})
         if self.config:
-            configurable = {**self.config.get("configurable", {}), **config.get("configurable", {})}
+            configurable = {name: context.get(name, value) for name, value in saved.items()} | given
             merged["config"] = {**self.config, **config, "configurable": configurable}
-        if self.context:
-            merged["context"] = {**self.context, **request.get("context", {})}
+        if self.context or context:
+            merged["context"] = {**(self.context or saved), **(context or given)}
         return merged
 
 
@@ -121,14 +131,15 @@ class Assistants:
         return assistant
 
     def update(self, name: str, fields: Fields) -> Assistant:
-        params = self._params(self._changeable(name), fields)
+        settings = fields.context or (fields.config or {}).get("configurable", {})
+        params = {**self._params(self.changeable(name), fields), "settings": to_json(settings)}
         row = Statement(f"threadkeep.assistants WHERE {_MINE}", params)
         metadata_limit.merging(self._db, row, fields.metadata or {}, Statement(_UPDATE, params))
         return self._stored(name)
 
     def delete(self, name: str) -> None:
         """Its crons go with it, whoever made them."""
-        params = {"tenant": self._tenant, "id": self._changeable(name)}
+        params = {"tenant": self._tenant, "id": self.changeable(name)}
         itself = Statement(f"DELETE FROM threadkeep.assistants WHERE {_MINE}", params)
         self._db.batch(*crons.deleting(_MINE, **params), itself)
 
@@ -156,14 +167,26 @@ class Assistants:
             "tenant": self._tenant,
             "built_in": to_json(built_in),
         }
-        order = f"{sort_by} {'DESC' if descending else 'ASC'}, assistant_id"
+        key = f"lower({sort_by})" if sort_by in ("name", "graph_id") else sort_by
+        order = f"{key} {'DESC' if descending else 'ASC'}, assistant_id"
         columns = [*_ALWAYS_READ, *(name for name in _LONG if not select or name in select)]
+        if {"config", "context"} & set(columns):
+            columns = sorted({*columns, "config", "context"})  # Each is shown in the other's place.
         page = f"SELECT {', '.join(columns)} {matching} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}"
         rows, [total] = self._db.batch(
             Statement(page_bytes.limited(page), params),
             Statement(f"SELECT count(*) {matching}", params),
         )
         return [Assistant(**row) for row in page_bytes.whole(rows)], total["count"]
+
+    def changeable(self, name: str) -> str:
+        """Its id, unless it is a graph's own."""
+        if self._own(name):
+            raise Conflict(
+                "A graph's own assistant cannot be changed. Create another for that graph.",
+                code="assistant_built_in",
+            )
+        return self._stored(name).assistant_id
 
     def missing(self, name: str) -> NotFound:
         graphs = ", ".join(each.graph_id for each in self._built_in)
@@ -185,14 +208,6 @@ class Assistants:
         if row is None:
             raise self.missing(name)
         return Assistant(**row)
-
-    def _changeable(self, name: str) -> str:
-        if self._own(name):
-            raise Conflict(
-                "A graph's own assistant cannot be changed. Create another for that graph.",
-                code="assistant_built_in",
-            )
-        return self._stored(name).assistant_id
 
     def _write(self, sql: str, assistant_id: str, fields: Fields) -> list[dict[str, Any]]:
         return self._db.rows(sql, **self._params(assistant_id, fields))

@@ -30,6 +30,11 @@ def wait_until(engine: Engine, began: float, seconds: float | None = None) -> fl
     return min(began + wait, engine.deadline - _REPLY_SECONDS)
 
 
+def work_until(engine: Engine, began: float) -> float:
+    """The same for a request that does much work itself, which a short `WAIT_SECONDS` must not starve."""
+    return max(wait_until(engine, began), began + 10)
+
+
 def nudge(engine: Engine, thread_key: str) -> None:
     """Any request that touches a thread finds its dead run, its overdue approvals and its unwoken jobs."""
     pending = PendingWork.read(engine.backend, thread_key)

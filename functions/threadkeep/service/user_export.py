@@ -13,7 +13,7 @@ from threadkeep.errors import Invalid
 from threadkeep.graphs.snapshots import state_of
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
-from threadkeep.service.threads import transcript
+from threadkeep.service.threads import checkpoint_metadata, transcript
 from threadkeep.service.threads.state_read import ThreadState
 from threadkeep.service.threads.transcript import MAX_PAGE_CHARACTERS, Position
 from threadkeep.storage import page_bytes
@@ -126,7 +126,8 @@ SECTIONS: dict[str, Section] = {
     "threads": _table(
         "thread_key",
         "threadkeep.threads t WHERE owner = %(owner)s",
-        f"thread_key, thread_id, graph_id, metadata, created_at, updated_at, {_INHERITED_CALLS}",
+        f"thread_key, thread_id, graph_id, metadata, created_at, updated_at, {_INHERITED_CALLS}, "
+        f"{checkpoint_metadata.EXPORTED} AS checkpoint_metadata",
         _thread,
     ),
     "messages": _messages,

@@ -9,7 +9,7 @@ from threadkeep.jobs.chores import Batch
 from threadkeep.runs import threads, transaction
 from threadkeep.storage import pruning
 from threadkeep.storage.database import Refused, Row, Statement
-from threadkeep.worker.retention import AT_REST, BATCH, NO_CRON
+from threadkeep.worker.retention import BATCH, NO_CRON
 
 # The template's schedule. A shorter interval means every sweep, since more sweeps would cost money while idle.
 _SWEEP_MINUTES = 60
@@ -21,7 +21,7 @@ _NO_RETRY_COULD_PAY = """NOT EXISTS (
 )"""
 _EXPIRED = f"""
 ttl_minutes IS NOT NULL AND pruned_at IS DISTINCT FROM t.updated_at
-AND t.updated_at + ttl_minutes * interval '1 minute' <= now() AND {AT_REST}
+AND t.updated_at + ttl_minutes * interval '1 minute' <= now() AND {threads.AT_REST}
 AND (ttl_strategy = 'keep_latest' OR ({NO_CRON} AND {_NO_RETRY_COULD_PAY}))
 """
 _NEXT = f"""

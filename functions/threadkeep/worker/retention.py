@@ -1,6 +1,5 @@
 """Deletes threads that nobody has touched for `RETENTION_DAYS`. Memories are the user's, and stay."""
 
-from threadkeep.jobs import kinds
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.chores import Batch
 from threadkeep.runs import threads
@@ -9,19 +8,11 @@ from threadkeep.storage.database import Statement
 # Threads in one transaction.
 BATCH = 50
 
-# Conditions on `threads t`. A webhook that is still to be sent would be deleted with its thread.
-AT_REST = f"""
-t.lease_token IS NULL
-AND NOT EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = t.thread_key AND status = 'pending')
-AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status IN ('queued', 'running'))
-AND NOT EXISTS (
-    SELECT FROM threadkeep.jobs WHERE thread_key = t.thread_key AND kind IN ('{kinds.WEBHOOK}', '{kinds.RUN_WEBHOOK}')
-)
-AND {threads.NO_PARENT_NEEDS}"""
+# A condition on `threads t`.
 NO_CRON = (
     "NOT EXISTS (SELECT FROM threadkeep.crons WHERE thread_key = t.thread_key AND next_run_date IS NOT NULL)"
 )
-_OLD = f"t.updated_at <= now() - make_interval(secs => %(seconds)s) AND {AT_REST} AND {NO_CRON}"
+_OLD = f"t.updated_at <= now() - make_interval(secs => %(seconds)s) AND {threads.AT_REST} AND {NO_CRON}"
 _OLDEST = f"SELECT thread_key FROM threadkeep.threads t WHERE {_OLD} ORDER BY updated_at LIMIT %(limit)s"
 # A message may have arrived since the threads were chosen. Under their locks, no other can.
 _STILL_OLD = f"""

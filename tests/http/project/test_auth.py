@@ -198,6 +198,18 @@ def test_every_route_obeys_a_denial_and_a_filter(desk):
     ) == before
 
 
+def test_a_filter_applies_to_versions_and_to_the_threads_that_go_with_an_assistant(desk):
+    ann, returns = keyed(desk, BILLING), keyed(desk, RETURNS)
+    name = ann.assistants.create("whoami")["assistant_id"]
+    ann.assistants.update(name, name="Second")
+    desk.db.rows("UPDATE threadkeep.assistant_versions SET metadata = '{}'")
+    assert [each["version"] for each in ann.assistants.get_versions(name)] == [2]
+    for client in (ann, returns):
+        client.threads.create(metadata={"assistant_id": name})
+    ann.assistants.delete(name, delete_threads=True)
+    assert (ann.threads.count(), returns.threads.count()) == (0, 1)
+
+
 def test_the_most_specific_handler_runs_and_may_change_a_run(with_auth):
     app = with_auth(
         """

@@ -3,11 +3,12 @@
 import json
 
 from tests.support.sdk import run, sdk
-from threadkeep.http.protocol.assistants import AssistantSearch, NewAssistant
+from threadkeep.http.protocol.assistants import AssistantSearch, NewAssistant, VersionChoice, VersionSearch
 from threadkeep.http.protocol.run_request import RunBody
-from threadkeep.http.protocol.state import HistoryQuery, StateChange, StateQuery
+from threadkeep.http.protocol.state import HistoryQuery, MetadataChange, StateChange, StateQuery
 from threadkeep.http.protocol.store import ItemSearch, NamespaceSearch, NewItem
-from threadkeep.http.protocol.threads import NewThread, ThreadSearch
+from threadkeep.http.protocol.thread_lists import Pruning, ThreadSearch
+from threadkeep.http.protocol.threads import NewThread
 from threadkeep.text import digest
 
 TEXT = "\x00\ud800%s'|:" + "".join(digest(number) for number in range(300))
@@ -33,6 +34,10 @@ REQUESTS = [
     ("POST /threads/s/state", StateChange, {"values": {}, "as_node": "planner"}),
     ("POST /threads/s/state/checkpoint", StateQuery, {}),
     ("POST /threads/s/history", HistoryQuery, {"limit": 1}),
+    ("PATCH /threads/s/state", MetadataChange, {}),
+    ("POST /threads/prune", Pruning, {}),
+    ("POST /assistants/trip/versions", VersionSearch, {}),
+    ("POST /assistants/trip/latest", VersionChoice, {}),
     ("POST /threads", NewThread, {}),
     ("POST /threads/search", ThreadSearch, {"limit": 1}),
     ("POST /assistants", NewAssistant, {"graph_id": "trip"}),
@@ -61,7 +66,7 @@ def test_no_value_that_the_schema_admits_gets_a_500(host):
             for value in ODD:
                 body = {**valid, field: value}
                 # A thread id raises our own error, which only the server turns into a reply.
-                if field in ("thread_id", "ids") or is_accepted(model, body):
+                if field in ("thread_id", "thread_ids", "ids") or is_accepted(model, body):
                     client = user if field == "input" else root
                     reply = client.request(*route.split(), content=json.dumps(body))
                     assert reply.status_code < 500, (route, field, ascii(value)[:80])

@@ -60,6 +60,17 @@ def test_a_thread_can_be_created_with_a_state_by_an_operator(host):
     root.threads.create(thread_id="t", graph_id="trip", supersteps=first)
     assert run(root, "trip")["booked"] == ["去京都"]
 
+    again = {"graph_id": "trip", "supersteps": first, "if_exists": "do_nothing"}
+    before = root.threads.get("t")
+    assert root.threads.create(thread_id="t", **again) == before
+    root.threads.create(thread_id="empty")
+    assert root.threads.create(thread_id="empty", **again)["values"]["plan"] == "去京都"
+
+    root.threads.create(thread_id="later")
+    root.threads.update("later", metadata={"graph_id": "counter"})
+    root.threads.update_state("later", {"count": 7}, as_node="add_one")
+    assert root.threads.get("later")["values"] == {"count": 7}
+
 
 def test_a_page_of_threads_reads_as_few_rows_among_100_000(db):
     alice = Caller("alice")
@@ -79,6 +90,7 @@ def test_a_page_of_threads_reads_as_few_rows_among_100_000(db):
     for sort_by, wanted in [
         ("created_at", {}),
         ("updated_at", {}),
+        ("state_updated_at", {}),
         ("thread_id", {}),
         ("created_at", {"metadata": {"ticket": 99_900}}),
         ("created_at", {"status": "interrupted"}),
@@ -216,10 +228,7 @@ def test_what_is_not_supported_is_refused_by_name(host):
         lambda: root.runs.cancel_many(status="all"),
         lambda: root.runs.delete("t", str(uuid4())),
         lambda: root.crons.create("counter", schedule="* * * * *", webhook="http://127.0.0.1:9/"),
-        lambda: root.threads.search(values={"count": 1}),
-        lambda: root.threads.prune(["t"]),
         lambda: list(root.threads.join_stream("t")),
-        lambda: root.assistants.get_versions("counter"),
     ):
         with refused(422, "unsupported"):
             attempt()

@@ -62,7 +62,8 @@ _REPLACE = (
     "DELETE FROM threadkeep.inherited_calls WHERE thread_key = %(key)s",
     # As for a copy: its messages may be of any age, and its calls are in no ledger. No memory job is due.
     """UPDATE threadkeep.threads SET graph_id = %(graph_id)s, created_at = %(created_at)s,
-        updated_at = %(updated_at)s, loose_ends = true, rewound_at = now() WHERE thread_key = %(key)s""",
+        updated_at = %(updated_at)s, state_updated_at = NULL, loose_ends = true, rewound_at = now()
+        WHERE thread_key = %(key)s""",
 )
 _INHERIT = """
 INSERT INTO threadkeep.inherited_calls (thread_key, name, args, state, started_at)

@@ -1,11 +1,11 @@
-"""/assistants: saved configs, and what each graph looks like."""
+"""/assistants: saved configs, their versions, and what each graph looks like."""
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, cast, get_args
 from uuid import UUID, uuid4
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -16,13 +16,17 @@ from threadkeep.graphs.factories import Graph
 from threadkeep.http.access import Access, tags_in
 from threadkeep.http.parameters import TheAccess, TheCaller, TheEngine, require_operator
 from threadkeep.http.problems import documented
-from threadkeep.http.protocol.bodies import Body, Config, Json, Offset, PageSize, selected, unsupported
+from threadkeep.http.protocol.bodies import Body, Config, Json, Offset, PageSize, selected
+from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
+from threadkeep.service import assistant_versions, child_runs
 from threadkeep.service.assistants import Assistant, Assistants, Fields, SortBy, assistants_of
 from threadkeep.service.policies.config_policy import admitted
+from threadkeep.service.threads import thread_prune
 from threadkeep.service.threads.state_read import ThreadState
 from threadkeep.storage.metadata_filter import MetadataFilter
+from threadkeep.storage.scoping import thread_key
 from threadkeep.text import scrub
 
 router = APIRouter(prefix="/assistants", tags=["assistants"], responses=documented(404))
@@ -102,6 +106,16 @@ class AssistantSearch(AssistantCount):
     select: list[AssistantField] | None = None
 
 
+class VersionSearch(Body):
+    metadata: Json = {}
+    limit: PageSize = 10
+    offset: Offset = 0
+
+
+class VersionChoice(Body):
+    version: int = Field(ge=-(2**31), lt=2**31)
+
+
 def _assistants(engine: TheEngine, caller: TheCaller) -> Assistants:
     return assistants_of(engine, caller)
 
@@ -131,7 +145,11 @@ def _allowed(access: Access, body: AssistantCount, limit: int = 0, offset: int =
 
 
 def _view(assistant: Assistant) -> AssistantView:
-    return cast(AssistantView, vars(assistant))
+    """A run takes `context` for `configurable`, or the reverse, if only one is set. So both show it."""
+    config, context = assistant.config, assistant.context or assistant.config.get("configurable", {})
+    if context and not config.get("configurable"):
+        config = {**config, "configurable": context}
+    return cast(AssistantView, {**vars(assistant), "config": config, "context": context})
 
 
 @router.post("", responses=_WRITES)
@@ -164,7 +182,7 @@ def search_assistants(
     response.headers["X-Pagination-Total"] = str(total)
     if body.offset + body.limit < total:
         response.headers["X-Pagination-Next"] = str(body.offset + body.limit)
-    return reply_size.whole_page((selected(vars(each), body.select) for each in found), len(found))
+    return reply_size.whole_page((selected(_view(each), body.select) for each in found), len(found))
 
 
 @router.post("/count")
@@ -198,13 +216,49 @@ def delete_assistant(
     assistants: TheAssistants,
     engine: TheEngine,
     access: TheAccess,
-    delete_threads: Annotated[bool, Query(include_in_schema=False)] = False,
+    request: Request,
+    delete_threads: Annotated[
+        bool, Query(description="Also the caller's own threads that it was the last to run on.")
+    ] = False,
 ) -> None:
     require_operator(engine, access.caller, "Deleting an assistant")
     access.to_assistant("delete", assistant)
+
+    def may_delete(thread_id: str) -> bool:
+        if parent := request.scope.get(PARENT_RUN):
+            child_runs.refuse_if_paused(parent, thread_key(access.caller, thread_id))
+        return access.allows_thread("delete", thread_id)
+
+    # The threads go first, so that a request that is cut short can be sent again.
     if delete_threads:
-        raise unsupported("`delete_threads`", "Threads belong to their users.")
+        assistant_id = assistants.changeable(assistant.assistant_id)
+        thread_prune.delete_with_assistant(engine.backend, access.caller, assistant_id, may_delete)
     assistants.delete(assistant.assistant_id)
+
+
+@router.post("/{assistant_id}/versions")
+def search_assistant_versions(
+    assistant: Named,
+    engine: TheEngine,
+    access: TheAccess,
+    body: VersionSearch = VersionSearch(),  # noqa: B008
+) -> list[AssistantView]:
+    """Highest number first."""
+    allowed = access.to_versions(assistant)
+    found = assistant_versions.page(engine.db, access.caller, assistant, **body.model_dump(), allowed=allowed)
+    fields = [name for name in get_args(AssistantField) if name != "updated_at"]
+    return reply_size.whole_page((selected(_view(each), fields) for each in found), len(found))
+
+
+@router.post("/{assistant_id}/latest", responses=documented(403))
+def set_latest_version(
+    assistant: Named, body: VersionChoice, assistants: TheAssistants, engine: TheEngine, access: TheAccess
+) -> AssistantView:
+    """New runs use that version. The next update starts from it, and gets a number of its own."""
+    require_operator(engine, access.caller, "Changing an assistant")
+    access.to_assistant("update", assistant, version=body.version, metadata={})
+    assistant_versions.restore(engine.db, access.caller, assistant, body.version)
+    return _view(assistants.get(assistant.assistant_id))
 
 
 def _described(engine: Engine, caller: Caller, assistant: Assistant, describe: Callable[[Graph], Any]) -> Any:

@@ -5,25 +5,20 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request
 from typing_extensions import TypedDict
 
-from threadkeep.http.protocol import assistants, crons, runs, state, store, threads
+from threadkeep.http.protocol import assistants, crons, runs, state, store, thread_lists, threads
 from threadkeep.http.protocol.bodies import unsupported
 
 public = APIRouter(tags=["service"])
 _refusals = APIRouter(include_in_schema=False)
 
-_NO_VERSIONS = ("earlier versions of an assistant", "Create another assistant.")
 _NO_THREAD_STREAMS = ("streams of a whole thread", "Use `runs.stream` and `runs.join_stream`.")
 _NOT_SERVED = {
     "POST /runs/batch": ("batches of runs", "Create them one by one."),
     "POST /runs/cancel": ("cancelling many runs at once", "Cancel them one by one."),
     "DELETE /threads/{thread_id}/runs/{run_id}": ("deleting a run", "Delete its thread."),
-    "POST /threads/prune": ("pruning", "Delete the threads, or set THREADKEEP_RETENTION_DAYS."),
-    "PATCH /threads/{thread_id}/state": ("changing a checkpoint's metadata", "Update the thread's."),
     "GET /threads/{thread_id}/stream": _NO_THREAD_STREAMS,
     "POST /threads/{thread_id}/stream/events": _NO_THREAD_STREAMS,
     "POST /threads/{thread_id}/commands": _NO_THREAD_STREAMS,
-    "POST /assistants/{assistant_id}/versions": _NO_VERSIONS,
-    "POST /assistants/{assistant_id}/latest": _NO_VERSIONS,
 }
 
 
@@ -57,6 +52,7 @@ for _route, _why in _NOT_SERVED.items():
 
 ROUTERS = [
     assistants.router,
+    thread_lists.router,
     threads.router,
     state.router,
     crons.router,

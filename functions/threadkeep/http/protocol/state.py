@@ -23,7 +23,7 @@ from threadkeep.http.protocol.bodies import (
 )
 from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.service import child_runs, follow
-from threadkeep.service.threads import state_update
+from threadkeep.service.threads import checkpoint_metadata, state_update
 from threadkeep.service.threads.state_read import HEAD, State, ThreadState
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["state"], responses=documented(404))
@@ -72,6 +72,12 @@ class StateChange(Body):
     values: Any = None
     as_node: str | None = Field(None, description="The node that the values count as coming from.")
     checkpoint: CheckpointRef | None = Field(None, description="An earlier one makes a fork.")
+    checkpoint_id: str | None = None
+
+
+class MetadataChange(Body):
+    metadata: Json = Field({}, description="Merged into the checkpoint's.")
+    checkpoint: CheckpointRef | None = None
     checkpoint_id: str | None = None
 
 
@@ -154,6 +160,14 @@ def update_state(
     return {"checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": written["checkpoint_id"]}
 
 
+@router.patch("/state", status_code=204)
+def update_checkpoint_metadata(
+    stored: Annotated[ThreadState, thread_state("update")], body: MetadataChange
+) -> None:
+    """By default the head's. It writes no new checkpoint, so a pending approval stays as it is."""
+    checkpoint_metadata.merge(stored, place_of(body.checkpoint, body.checkpoint_id), body.metadata)
+
+
 @router.post("/history")
 def search_history(stored: TheState, body: HistoryQuery, began: Began) -> list[StateView]:
     """Newest first, across all branches. A page of large states holds fewer than `limit`; the last is empty."""
@@ -162,7 +176,7 @@ def search_history(stored: TheState, body: HistoryQuery, began: Began) -> list[S
         before=body.before or None,
         metadata=body.metadata,
         limit=body.limit,
-        until=max(follow.wait_until(stored.engine, began), began + 10),
+        until=follow.work_until(stored.engine, began),
         trim=_selecting(body.select),
     )
     return cast(list[StateView], page)

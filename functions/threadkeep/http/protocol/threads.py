@@ -1,8 +1,9 @@
-"""/threads: create, read, find, label, copy and delete."""
+"""/threads: create, read, label, copy and delete one thread."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -10,12 +11,10 @@ from langgraph.types import StateUpdate
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.run_config import as_command
 from threadkeep.errors import Invalid
-from threadkeep.graphs.client_json import as_json
-from threadkeep.http.access import Access, tags_in
+from threadkeep.http.access import tags_in
 from threadkeep.http.parameters import (
     IdempotencyKey,
     TheAccess,
@@ -28,12 +27,9 @@ from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import (
     Body,
     Json,
-    Offset,
-    PageSize,
     ThreadInPath,
     selected,
     thread_state,
-    unsupported,
 )
 from threadkeep.http.protocol.run_request import Command
 from threadkeep.http.sign_in import PARENT_RUN
@@ -43,20 +39,15 @@ from threadkeep.runs.thread_ttl import Strategy, ThreadTtl
 from threadkeep.runs.threads import Thread
 from threadkeep.service import child_runs, follow
 from threadkeep.service.threads import state_update, thread_create, thread_search
-from threadkeep.service.threads.state_read import HEAD, ThreadState
+from threadkeep.service.threads.state_read import ThreadState
 from threadkeep.service.threads.thread_copy import copy_thread
-from threadkeep.service.threads.thread_search import Filter, SortBy, ThreadStatus
+from threadkeep.service.threads.thread_search import ThreadStatus
 from threadkeep.storage.database import Row
 from threadkeep.storage.scoping import thread_key
 from threadkeep.storage.store import MAX_TTL_MINUTES
 from threadkeep.text import digest
 
 router = APIRouter(prefix="/threads", tags=["threads"], responses=documented(404))
-
-ThreadField = Literal[
-    "thread_id", "created_at", "updated_at", "state_updated_at", "metadata", "config", "context", "status",
-    "values", "interrupts",
-]  # fmt: skip
 
 
 class ThreadView(TypedDict, total=False):
@@ -71,6 +62,7 @@ class ThreadView(TypedDict, total=False):
     values: Any
     interrupts: Annotated[dict[str, list[Json]], Field(description="By the id of the task that waits.")]
     ttl: Annotated[Json, Field(description="With `include=ttl`, if it has one.")]
+    extracted: Annotated[Json, Field(description="With a search's `extract`.")]
 
 
 class Update(Body):
@@ -107,26 +99,8 @@ class ThreadChange(Body):
     ttl: Ttl | None = None
 
 
-class ThreadCount(Body):
-    lacking: ClassVar = {"values": "Put what you search for in the thread's metadata."}
-
-    metadata: Json = {}
-    status: ThreadStatus | None = None
-
-
-class ThreadSearch(ThreadCount):
-    lacking: ClassVar = {**ThreadCount.lacking, "extract": "Select `values` instead."}
-
-    ids: Annotated[list[ThreadId], Field(max_length=1000)] | None = None
-    limit: PageSize = 10
-    offset: Offset = 0
-    sort_by: SortBy = "created_at"
-    sort_order: Literal["asc", "desc"] = "desc"
-    select: list[ThreadField] | None = None
-
-
-def _view(engine: Engine, caller: Caller, row: Row, select: Sequence[str] | None = None) -> ThreadView:
-    shown = {**row, "state_updated_at": row["updated_at"], "config": {}, "context": {}}
+def view_of(engine: Engine, caller: Caller, row: Row, select: Collection[str] | None = None) -> ThreadView:
+    shown = dict(row)
     thread = Thread(shown.pop("thread_key"), row["thread_id"], shown.pop("graph_id"))
     shown |= {"values": None, "interrupts": {}}
     if thread.graph_id in engine.graphs.ids and (not select or {"values", "interrupts"} & set(select)):
@@ -159,63 +133,26 @@ def create_thread(
     )
     if body.supersteps:
         require_operator(engine, caller, "Creating a thread with a state")
-        if body.if_exists == "do_nothing":
-            raise unsupported("`supersteps` together with `if_exists`")
     named = metadata.get("graph_id")
     thread = Thread(thread_key(caller, thread_id), thread_id, named if named in engine.graphs.ids else None)
     may_exist = body.if_exists == "do_nothing" or body.thread_id is None
     ttl = body.ttl.stored() if body.ttl else engine.keys.thread_ttl
-    row = thread_create.create(engine.db, caller, thread, metadata, may_exist=may_exist, ttl=ttl)
+    row, made = thread_create.create(engine.db, caller, thread, metadata, may_exist=may_exist, ttl=ttl)
     if body.supersteps:
-        _fill(ThreadState(engine, thread, caller), body.supersteps)
+        thread = replace(thread, graph_id=row["graph_id"] or thread.graph_id)
+        _fill(ThreadState(engine, thread, caller), body.supersteps, made=made)
         row = thread_search.get(engine.db, caller, thread_id)
-    return _view(engine, caller, row)
+    return view_of(engine, caller, row)
 
 
-def _wanted(
-    access: Access, body: ThreadCount, ids: list[str] | None = None, limit: int = 0, offset: int = 0
-) -> Filter:
-    value = {
-        "metadata": {**body.metadata},
-        "values": {},
-        "status": body.status,
-        "limit": limit,
-        "offset": offset,
-    }
-    allowed = access.ask("threads", "search", value)
-    return Filter(as_json(value["metadata"]), body.status, ids, allowed)
-
-
-def _fill(stored: ThreadState, supersteps: list[Superstep]) -> None:
+def _fill(stored: ThreadState, supersteps: list[Superstep], *, made: bool) -> None:
     steps = [[StateUpdate(each.given(), each.as_node) for each in step.updates] for step in supersteps]
     try:
-        state_update.update(stored, HEAD, steps)
+        state_update.begin(stored, steps)
     except Invalid:
-        threads.delete(stored.engine.backend, [stored.thread.key])
+        if made:
+            threads.delete(stored.engine.backend, [stored.thread.key])
         raise
-
-
-@router.post("/search")
-def search_threads(
-    body: ThreadSearch, engine: TheEngine, caller: TheCaller, access: TheAccess
-) -> list[ThreadView]:
-    """Leave `values` and `interrupts` out of `select` for a page that loads no state."""
-    rows = thread_search.search(
-        engine.db,
-        caller,
-        _wanted(access, body, body.ids, body.limit, body.offset),
-        sort_by=body.sort_by,
-        descending=body.sort_order == "desc",
-        limit=body.limit,
-        offset=body.offset,
-        with_metadata=not body.select or "metadata" in body.select,
-    )
-    return reply_size.whole_page((_view(engine, caller, row, body.select) for row in rows), len(rows))
-
-
-@router.post("/count")
-def count_threads(body: ThreadCount, engine: TheEngine, caller: TheCaller, access: TheAccess) -> int:
-    return thread_search.count(engine.db, caller, _wanted(access, body))
 
 
 @router.get("/{thread_id}")
@@ -224,16 +161,18 @@ def get_thread(
     engine: TheEngine,
     caller: TheCaller,
     access: TheAccess,
-    include: Annotated[str | None, Query(include_in_schema=False)] = None,
+    include: Annotated[
+        list[str] | None, Query(description="`ttl` adds that field. Others add nothing.")
+    ] = None,
 ) -> ThreadView:
     access.to_thread("read", thread_id)
-    if include and include != "ttl":
-        raise unsupported("`include` of anything but `ttl`")
     row = thread_search.get(engine.db, caller, thread_id)
     if row["status"] in ("busy", "interrupted"):
         follow.nudge(engine, row["thread_key"])
-    view = _view(engine, caller, row)
-    if include and (ttl := thread_ttl.shown(engine.db, row["thread_key"])):
+    view = view_of(engine, caller, row)
+    # The Python SDK joins the names with commas, and the npm one repeats the parameter.
+    included = {name.strip() for each in include or () for name in each.split(",")}
+    if "ttl" in included and (ttl := thread_ttl.shown(engine.db, row["thread_key"])):
         view["ttl"] = ttl
     return view
 
@@ -253,10 +192,13 @@ def update_thread(
 ) -> Any:
     metadata = tags_in(access.to_thread("update", thread_id, metadata={**body.metadata}))
     row = thread_search.get(engine.db, caller, thread_id, label=metadata)
-    if body.ttl:
-        engine.db.batch(thread_ttl.setting(row["thread_key"], body.ttl.stored()))
+    changes = [thread_ttl.setting(row["thread_key"], body.ttl.stored())] if body.ttl else []
+    if row["graph_id"] is None and metadata.get("graph_id") in engine.graphs.ids:
+        changes.append(thread_create.first_graph(row["thread_key"], metadata["graph_id"]))
+    if changes:
+        engine.db.batch(*changes)
         row = thread_search.get(engine.db, caller, thread_id)
-    return Response(status_code=204) if "return=minimal" in prefer else _view(engine, caller, row)
+    return Response(status_code=204) if "return=minimal" in prefer else view_of(engine, caller, row)
 
 
 @router.post("/{thread_id}/copy", responses=documented(409))
@@ -266,7 +208,7 @@ def copy(thread_id: ThreadInPath, engine: TheEngine, caller: TheCaller, access: 
     copy_id = str(uuid4())
     tags = tags_in(access.to_thread("create", copy_id, metadata={}))
     copy_thread(engine.backend, caller, thread_id, copy_id)
-    return _view(engine, caller, thread_search.get(engine.db, caller, copy_id, label=tags))
+    return view_of(engine, caller, thread_search.get(engine.db, caller, copy_id, label=tags))
 
 
 @router.delete("/{thread_id}", status_code=204)

@@ -20,7 +20,7 @@ from threadkeep.graphs.snapshots import saver_of
 from threadkeep.runs import leases, threads, transaction
 from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.pending_work import IN_LINE
-from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
+from threadkeep.service.threads.state_read import HEAD, CheckpointAddress, ThreadState
 from threadkeep.storage import head
 from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.fence import Fence
@@ -39,6 +39,10 @@ SELECT
     threadkeep.require(NOT EXISTS ({_OPEN_RUNS}), 'thread_busy')
 """
 
+_NO_STATE = """
+SELECT threadkeep.require(NOT EXISTS (SELECT FROM checkpoints WHERE thread_id = %(thread_key)s), 'thread_busy')
+"""
+
 # A decision needs no lease, so one may have come in since we took it. It was made on the state as it was.
 _NO_DECISION = f"SELECT threadkeep.require(NOT EXISTS ({_OPEN_RUNS} AND turn_id <> run_id), 'thread_busy')"
 
@@ -48,14 +52,20 @@ WHERE thread_key = %(thread_key)s
 """
 
 
-def update(state: ThreadState, place: CheckpointAddress, steps: Steps) -> dict[str, Any]:
+def begin(state: ThreadState, steps: Steps) -> None:
+    """Gives a thread its first state. One that has a state keeps it."""
+    if state.locate(HEAD) is None:
+        update(state, HEAD, steps, Statement(_NO_STATE, {"thread_key": state.thread.key}))
+
+
+def update(state: ThreadState, place: CheckpointAddress, steps: Steps, *checks: Statement) -> dict[str, Any]:
     """Returns the new checkpoint. The owner's own approvals are cancelled: their pause is no longer the head."""
     engine, key = state.engine, state.thread.key
     params = {"thread_key": key, "graph_id": state.thread.graph_id or _only_graph(engine)}
     located = state.locate(place)
     if located and located.in_per_call_subgraph and not located.still_inside:
         raise located.would_start_over()
-    fence = _take_lease(state)
+    fence = _take_lease(state, checks)
     saver = ThreadSaver(engine.db, key, fence=fence, deferred=True)
     changes = [
         Statement(_NO_DECISION, params),
@@ -79,10 +89,10 @@ def update(state: ThreadState, place: CheckpointAddress, steps: Steps) -> dict[s
             transaction.commit(engine.backend, key, leases.give_back(fence))
 
 
-def _take_lease(state: ThreadState) -> Fence:
+def _take_lease(state: ThreadState, checks: Sequence[Statement]) -> Fence:
     backend, key = state.engine.backend, state.thread.key
     fence = Fence(key)
-    take = Statement(_MAY_BEGIN, vars(fence)), leases.take(fence, backend.settings.lease_seconds)
+    take = Statement(_MAY_BEGIN, vars(fence)), *checks, leases.take(fence, backend.settings.lease_seconds)
     try:
         transaction.commit(backend, key, *take, wake_after=None)
         return fence

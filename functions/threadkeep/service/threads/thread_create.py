@@ -25,7 +25,8 @@ def create(
     *,
     may_exist: bool,
     ttl: ThreadTtl | None = None,
-) -> Row:
+) -> tuple[Row, bool]:
+    """The thread, and whether this call made it."""
     params = {**vars(thread), "owner": caller.owner, "metadata": to_json(metadata), "token": str(uuid4())}
     [created], *_, [row] = db.batch(Statement(_CREATE, params), *starting(thread.key, ttl), query(thread.key))
     if not (created["made"] or may_exist):
@@ -33,4 +34,12 @@ def create(
             f'You already have a thread {thread.thread_id!r}. Send "if_exists": "do_nothing" to get it.',
             code="thread_exists",
         )
-    return row
+    return row, created["made"]
+
+
+def first_graph(key: str, graph_id: str) -> Statement:
+    """For a thread that was created without one, and has not run."""
+    return Statement(
+        "UPDATE threadkeep.threads SET graph_id = %(graph_id)s WHERE thread_key = %(key)s AND graph_id IS NULL",
+        {"key": key, "graph_id": graph_id},
+    )

@@ -1,5 +1,6 @@
 """A user's threads as the protocol shows them: one, a page of them, or their number."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -30,9 +31,16 @@ END"""
 # Implied by the status, and lets a search start from the few rows that are open.
 _NARROWED = {"busy": f"EXISTS ({_OPEN})", "interrupted": _PAUSED}
 
-_BRIEF = f"thread_key, thread_id, graph_id, created_at, updated_at, {_STATUS} AS status"
+_SORT_KEYS = {"state_updated_at": threads.STATE_UPDATED_AT, "status": _STATUS}
+
+_BRIEF = f"""thread_key, thread_id, graph_id, created_at, updated_at, {threads.STATE_UPDATED_AT} AS state_updated_at,
+    {_STATUS} AS status"""
 _METADATA = "metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id))"
-_COLUMNS = f"{_BRIEF}, {_METADATA} AS metadata"
+_OF_LAST_RUN = """coalesce((
+    SELECT request -> '{}' FROM threadkeep.runs
+    WHERE thread_key = t.thread_key AND NOT delayed ORDER BY seq DESC LIMIT 1
+), '{{}}')"""
+_LONG = {"metadata": _METADATA, **{name: _OF_LAST_RUN.format(name) for name in ("config", "context")}}
 _LASTING = (
     "(NOT temporary OR EXISTS (SELECT FROM threadkeep.approvals a WHERE a.thread_key = threads.thread_key))"
 )
@@ -67,8 +75,21 @@ class Filter:
         return Statement(" AND ".join(tests), params)
 
 
+def order_by(sort_by: SortBy, descending: bool) -> str:
+    columns = [sort_by] if sort_by == "thread_id" else [_SORT_KEYS.get(sort_by, sort_by), "thread_key"]
+    return ", ".join(f"{each} {'DESC' if descending else 'ASC'}" for each in columns)
+
+
+def _columns(select: Collection[str] | None = None) -> str:
+    return ", ".join(
+        [_BRIEF, *(f"{sql} AS {name}" for name, sql in _LONG.items() if not select or name in select)]
+    )
+
+
 def query(key: str) -> Statement:
-    return Statement(f"SELECT {_COLUMNS} FROM threadkeep.threads t WHERE thread_key = %(key)s", {"key": key})
+    return Statement(
+        f"SELECT {_columns()} FROM threadkeep.threads t WHERE thread_key = %(key)s", {"key": key}
+    )
 
 
 def get(db: Database, caller: Caller, thread_id: str, *, label: dict[str, Any] | None = None) -> Row:
@@ -92,12 +113,11 @@ def search(
     descending: bool,
     limit: int,
     offset: int,
-    with_metadata: bool = True,
+    select: Collection[str] | None = None,
 ) -> list[Row]:
-    where = wanted.where(caller)
-    columns = [sort_by] if sort_by == "thread_id" else [sort_by.removeprefix("state_"), "thread_key"]
-    order = ", ".join(f"{each} {'DESC' if descending else 'ASC'}" for each in columns)
-    found = f"SELECT {_COLUMNS if with_metadata else _BRIEF} FROM threadkeep.threads t WHERE {where.sql}"
+    """With `select`, the long fields that it does not name are not loaded."""
+    where, order = wanted.where(caller), order_by(sort_by, descending)
+    found = f"SELECT {_columns(select)} FROM threadkeep.threads t WHERE {where.sql}"
     page = page_bytes.limited(f"{found} ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}")
     return page_bytes.whole(db.rows(page, **where.params))
 
