@@ -80,6 +80,14 @@ Parameters:
   RetentionDays: {Type: Number, Default: 0, MinValue: 0, Description: "0 keeps threads for ever."}
   KeepAudit: {Type: String, Default: "false", AllowedValues: ["true", "false"]}
 
+  Files:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Adds a private bucket, so that users can attach photos and PDFs.
+  MaxFileBytes: {Type: Number, Default: 0, MinValue: 0, MaxValue: 14000000, Description: "0 goes by Model."}
+  FilesPerUser: {Type: Number, Default: 1000, MinValue: 0, Description: "0 is no cap."}
+
   Streaming:
     Type: String
     Default: "false"
@@ -182,6 +190,7 @@ Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   SendsMail: !Not [!Equals [!Ref MailFrom, ""]]
   Streams: !Equals [!Ref Streaming, "true"]
+  TakesFiles: !Equals [!Ref Files, "true"]
   OnArm: !Equals [!Ref Architecture, arm64]
   Reserves: !Not [!Equals [!Ref ApiConcurrency, "0"]]
 
@@ -241,6 +250,9 @@ Globals:
         THREADKEEP_ACTIVE_RUNS_PER_USER: !Ref ActiveRunsPerUser
         THREADKEEP_RETENTION_DAYS: !Ref RetentionDays
         THREADKEEP_KEEP_AUDIT: !Ref KeepAudit
+        THREADKEEP_FILES_BUCKET: !If [TakesFiles, !Ref FilesBucket, ""]
+        THREADKEEP_MAX_FILE_BYTES: !Ref MaxFileBytes
+        THREADKEEP_FILES_PER_USER: !Ref FilesPerUser
         # A new value replaces every sandbox, and with them the secrets that they have read.
         DEPLOY_ID: !Ref DeployId
         POWERTOOLS_METRICS_NAMESPACE: Threadkeep
@@ -467,6 +479,20 @@ Resources:
             Action: bedrock:GetInferenceProfile
             Resource: !Sub "arn:${AWS::Partition}:bedrock:*:${AWS::AccountId}:application-inference-profile/*"
 
+  # A signed URL has the rights of the role that signed it, for one object and one method.
+  FilesPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: TakesFiles
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["s3:GetObject", "s3:PutObject"]
+            Resource: [!Sub "${FilesBucket.Arn}/uploads/*", !Sub "${FilesBucket.Arn}/files/*"]
+          # Without it, S3 answers 403 and not 404 for a file that has yet to be uploaded.
+          - {Effect: Allow, Action: "s3:ListBucket", Resource: !GetAtt FilesBucket.Arn}
+
   MigrateRole:
     Type: AWS::IAM::Role
     Properties:
@@ -495,6 +521,7 @@ Resources:
         - !Ref WakePolicy
         - !If [HasGraphSecrets, !Ref GraphPolicy, !Ref "AWS::NoValue"]
         - !If [UsesBedrock, !Ref BedrockPolicy, !Ref "AWS::NoValue"]
+        - !If [TakesFiles, !Ref FilesPolicy, !Ref "AWS::NoValue"]
 
   WorkerRole:
     Type: AWS::IAM::Role
@@ -507,6 +534,7 @@ Resources:
         - !Ref WakePolicy
         - !If [HasGraphSecrets, !Ref GraphPolicy, !Ref "AWS::NoValue"]
         - !If [UsesBedrock, !Ref BedrockPolicy, !Ref "AWS::NoValue"]
+        - !If [TakesFiles, !Ref FilesPolicy, !Ref "AWS::NoValue"]
       Policies:
         - PolicyName: jobs
           PolicyDocument:
@@ -518,6 +546,10 @@ Resources:
               - !If
                 - HasWebhookSecret
                 - {Effect: Allow, Action: "secretsmanager:GetSecretValue", Resource: !Ref WebhookSecret}
+                - !Ref AWS::NoValue
+              - !If
+                - TakesFiles
+                - {Effect: Allow, Action: "s3:DeleteObject", Resource: !Sub "${FilesBucket.Arn}/*"}
                 - !Ref AWS::NoValue
               - !If
                 - SendsMail
@@ -532,6 +564,45 @@ Resources:
                       # The bare address, whether or not MailFrom has the form Name <address>.
                       ses:FromAddress: !Select [0, !Split [">", !Select [1, !Split ["<", !Sub "${MailFrom}<${MailFrom}"]]]]
                 - !Ref AWS::NoValue
+
+  # Users' files. The bucket has no versioning, which would keep what has been erased.
+
+  FilesBucket:
+    Type: AWS::S3::Bucket
+    Condition: TakesFiles
+    # Threads refer to its objects, and CloudFormation cannot delete a bucket that holds any.
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration: [{ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}}]
+      PublicAccessBlockConfiguration:
+        {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+      OwnershipControls:
+        Rules: [{ObjectOwnership: BucketOwnerEnforced}]
+      CorsConfiguration:
+        CorsRules:
+          - AllowedOrigins: !If [AnswersCors, !Split [",", !Ref CorsOrigins], ["*"]]
+            AllowedMethods: [GET, PUT]
+            AllowedHeaders: [content-type]
+            MaxAge: 7200
+      LifecycleConfiguration:
+        # A file that is attached has been copied to files/.
+        Rules: [{Id: uploads, Status: Enabled, Prefix: uploads/, ExpirationInDays: 1}]
+
+  FilesBucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    Condition: TakesFiles
+    Properties:
+      Bucket: !Ref FilesBucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: "s3:*"
+            Resource: [!GetAtt FilesBucket.Arn, !Sub "${FilesBucket.Arn}/*"]
+            Condition: {Bool: {"aws:SecureTransport": "false"}}
 
   # The queues: one for runs and timers, one for mail, and one for the rest.
 
@@ -863,6 +934,9 @@ Outputs:
   UserPoolClientId:
     Condition: UsesCognito
     Value: !Ref UserPoolClient
+  FilesBucket:
+    Condition: TakesFiles
+    Value: !Ref FilesBucket
   LogGroup:
     Value: !Ref FunctionLogs
   AlarmTopicArn:

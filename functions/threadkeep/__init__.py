@@ -13,9 +13,11 @@ os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
 if TYPE_CHECKING:
     from threadkeep.authoring.approval_middleware import ApprovalMiddleware
     from threadkeep.authoring.context import caller
+    from threadkeep.authoring.files import File, aread_file, read_file
     from threadkeep.authoring.gate import Decision, agate, gate
     from threadkeep.authoring.memory_middleware import MemoryMiddleware
     from threadkeep.authoring.once import aonce, idempotency_key, once
+    from threadkeep.files.references import file_ids
     from threadkeep.identity import Approver
     from threadkeep.storage.serialization.classes import storable
 
@@ -23,13 +25,17 @@ __all__ = [
     "ApprovalMiddleware",
     "Approver",
     "Decision",
+    "File",
     "MemoryMiddleware",
     "agate",
     "aonce",
+    "aread_file",
     "caller",
+    "file_ids",
     "gate",
     "idempotency_key",
     "once",
+    "read_file",
     "storable",
 ]
 
@@ -37,13 +43,17 @@ _HOMES = {
     "ApprovalMiddleware": "authoring.approval_middleware",
     "Approver": "identity",
     "Decision": "authoring.gate",
+    "File": "authoring.files",
     "MemoryMiddleware": "authoring.memory_middleware",
     "agate": "authoring.gate",
     "aonce": "authoring.once",
+    "aread_file": "authoring.files",
     "caller": "authoring.context",
+    "file_ids": "files.references",
     "gate": "authoring.gate",
     "idempotency_key": "authoring.once",
     "once": "authoring.once",
+    "read_file": "authoring.files",
     "storable": "storage.serialization.classes",
 }
 

@@ -14,6 +14,8 @@ from threadkeep.errors import Misconfigured
 
 PREFIX = "THREADKEEP_"
 DEFAULT_MODEL = "gpt-6-luna"
+# Of all the files in one request to a model. As base64, this fits Gemini's 20 MB.
+MAX_FILE_BYTES = 14_000_000
 
 
 class Settings(BaseSettings):
@@ -56,6 +58,11 @@ class Settings(BaseSettings):
     webhook_url: str = ""
     webhook_secret: str = Field("", repr=False)
 
+    files_bucket: str = ""
+    files_folder: Path | None = None
+    max_file_bytes: int = Field(0, ge=0, le=MAX_FILE_BYTES)
+    files_per_user: int = Field(1000, ge=0)
+
     transfer_url: str = ""
     transfer_token: str = Field("", repr=False)
     geocoding_url: str = "https://geocoding-api.open-meteo.com"
@@ -71,6 +78,10 @@ class Settings(BaseSettings):
     event_ttl_seconds: float = Field(3600, gt=0)
     retention_days: float = Field(0, ge=0)
     keep_audit: bool = False
+
+    @property
+    def takes_files(self) -> bool:
+        return bool(self.files_bucket or self.files_folder)
 
     def __hash__(self) -> int:
         """Clients are cached by their settings. Pydantic's own hash cannot take the options' dicts."""
@@ -89,7 +100,7 @@ class Settings(BaseSettings):
             raise ValueError(f'may not hold "{min(named)}": the model has a setting of its own')
         return value
 
-    @field_validator("config", mode="before")
+    @field_validator("config", "files_folder", mode="before")
     @classmethod
     def _blank_is_unset(cls, value: Any) -> Any:
         return value or None
@@ -124,6 +135,8 @@ class Settings(BaseSettings):
             raise ValueError(f"set {PREFIX}JWT_SECRET or {PREFIX}JWKS_URL, not both")
         if (self.notice_queue_url or self.background_queue_url) and not self.queue_url:
             raise ValueError(f"the queues for notices and background work need {PREFIX}QUEUE_URL, for runs")
+        if self.files_bucket and self.files_folder:
+            raise ValueError(f"set {PREFIX}FILES_BUCKET or {PREFIX}FILES_FOLDER, not both")
         if self.webhook_url and not self.webhook_secret:
             raise ValueError(f"{PREFIX}WEBHOOK_URL needs {PREFIX}WEBHOOK_SECRET, to sign with")
         if self.mail_from and not self.public_url:

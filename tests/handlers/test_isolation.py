@@ -27,6 +27,7 @@ BODIES = {
     "ItemName": ITEM,
     "Ask": ASK,
     "DecisionBody": {"decision": "respond", "value": "yes"},
+    "NewFile": {"content_type": "image/png", "size": 10},
     "NewMemory": {"content": "Likes tea"},
     "Correction": {"content": "Likes coffee"},
 }
@@ -39,6 +40,7 @@ OWN += [
     "wait_for_stateless_run",
     "stream_stateless_run",
     "add_memory",
+    "create_file",
     "ask",
     "ask_in_query",
 ]
@@ -51,7 +53,7 @@ def is_empty(found):
 @pytest.mark.parametrize("tenant", ["acme", "other"])
 def test_a_second_user_gets_404_or_nothing_on_every_route(deploy, tmp_path, tenant):
     (config := tmp_path / "langgraph.json").write_text(json.dumps({"graphs": GRAPHS}))
-    stack = deploy(config=config, forked=True, tenant_claim="org")
+    stack = deploy(config=config, forked=True, tenant_claim="org", files_folder=tmp_path / "files")
     alice, hers = sdk(stack, org="acme", operator=True), stack.client(org="acme")
     # In the other tenant even the user id is the same.
     second = stack.client("bob" if tenant == "acme" else "alice", org=tenant, operator=True)
@@ -61,6 +63,7 @@ def test_a_second_user_gets_404_or_nothing_on_every_route(deploy, tmp_path, tena
     names = {"thread_id": "t", "assistant_id": assistant, "namespace": "inner"}
     names["run_id"] = next(iter(list(stream(alice, assistant, {"answer": SECRET})))).data["run_id"]
     names["memory_id"] = hers.post("/memories", json={"content": SECRET}).json()["id"]
+    names["file_id"] = hers.post("/files", json={**BODIES["NewFile"], "filename": SECRET}).json()["id"]
     names["approval_id"] = hers.get("/approvals").json()["approvals"][0]["id"]
     cron = alice.crons.create_for_thread("t", assistant, schedule="0 9 1 1 *", input={"answer": SECRET})
     names["cron_id"] = cron["cron_id"]
@@ -76,6 +79,7 @@ def test_a_second_user_gets_404_or_nothing_on_every_route(deploy, tmp_path, tena
             alice.crons.search(select=["cron_id", "payload", "enabled"]),
             waiting,
             memories,
+            hers.get(f"/files/{names['file_id']}").json(),
         )
 
     before = everything()

@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 
 from tests.support import moments
+from tests.support.files import PNG
 from tests.support.graphs import chain, says
 from tests.support.waiting import in_background
 from threadkeep import gate, once
@@ -34,6 +35,9 @@ REQUESTS = [
     ("POST /memories", {"content": "Allergic to nuts", "pinned": True}),
     ("PATCH /memories/{memory_id}", {"content": "Likes coffee"}),
     ("DELETE /memories/{memory_id}", None),
+    ("POST /files", {"content_type": "image/png", "size": 10}),
+    ("DELETE /files/{file_id}", None),
+    ("POST /chat/ask", {"question": "hi", "thread_id": "t", "files": ["{file_id}"]}),
     ("DELETE /me", None),
     ("POST /assistants", {"graph_id": "g", "assistant_id": "{new_id}"}),
     ("PATCH /assistants/{assistant_id}", {"name": "Renamed"}),
@@ -70,6 +74,9 @@ _COUNTS = {
     "threadkeep.assistant_versions": "version",
     "threadkeep.crons": "schedule",
     "threadkeep.jobs": "kind",
+    "threadkeep.files": "sealed",
+    "threadkeep.attachments": "",
+    "threadkeep.deleted_files": "erased_once",
     "checkpoints": "",
     "store": "",
 }
@@ -88,6 +95,8 @@ def prepare(client, route):
     if "/runs/{run_id}" in route and "threads" in route:
         queued = client.post("/threads/busy/runs", json={**RUN, "if_not_exists": "create"}).json()
         names |= {"thread_id": "busy", "run_id": queued["run_id"]}
+    if "file_id" in route:
+        names["file_id"] = client.upload(PNG)
     if "memory_id" in route:
         names["memory_id"] = client.post("/memories", json={"content": "Likes tea"}).json()["id"]
     if "assistant_id" in route:
@@ -107,16 +116,18 @@ def test_every_route_that_writes_is_tried(serve):
 
 
 @pytest.mark.parametrize(("route", "body"), REQUESTS, ids=[route for route, _ in REQUESTS])
-def test_a_lost_reply_changes_nothing_for_the_caller(serve, wire, db, monkeypatch, route, body):
+def test_a_lost_reply_changes_nothing_for_the_caller(serve, wire, db, monkeypatch, tmp_path, route, body):
     # As on Lambda, a request has then done all its work by the time that it answers.
     monkeypatch.setattr(run_responses, "is_buffered", lambda request: True)
-    app = serve({"g": chain(shop)}, database_url=wire.url, runs_per_minute=0)
+    app = serve({"g": chain(shop)}, database_url=wire.url, runs_per_minute=0, files_folder=tmp_path)
     client = app.client(operator=True)
 
     def outcome(skip):
         db.rows(f"TRUNCATE {', '.join(_COUNTS)}, checkpoint_blobs, checkpoint_writes CASCADE")
         method, path = prepare(client, route)
         sent = body and {name: str(uuid4()) if each == "{new_id}" else each for name, each in body.items()}
+        if sent and "files" in sent:
+            sent["files"] = [client.upload(PNG)]
         lost = wire.lose_reply(ANY_BATCH, skip=skip)
         reply = client.request(method, path, json=sent)
         wire.disarm(lost)

@@ -59,6 +59,13 @@ class Client(httpx.Client):
         approval = pending["approvals"][0] if "approvals" in pending else pending
         return _json(self.post(f"/approvals/{approval['id']}", json={"decision": decision, **more}))
 
+    def upload(self, data, content_type="image/png", **more):
+        """Gives the file's id."""
+        made = self.post("/files", json={"content_type": content_type, "size": len(data), **more})
+        assert made.status_code == 201, made.text
+        assert put(made.json(), data).status_code == 200
+        return made.json()["id"]
+
     def turn(self, turn, wait=0):
         return _json(self.get(f"/chat/runs/{turn['run_id']}", params={"wait": wait}))
 
@@ -70,6 +77,14 @@ class Client(httpx.Client):
             if not page["next"]:
                 return messages
             params["cursor"] = page["next"]
+
+
+def put(file, data, **headers):
+    """Uploads as a client would: with no token."""
+    upload = file["upload"]
+    return httpx.put(
+        upload["url"], content=data, headers=upload["headers"] | headers, trust_env=False, verify=False
+    )
 
 
 def _json(reply):

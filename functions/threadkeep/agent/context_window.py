@@ -15,7 +15,15 @@ from langgraph.types import Command
 
 from threadkeep import MemoryMiddleware
 from threadkeep.agent.state import Earlier
-from threadkeep.agent.truncation import calls_text, clip, fair_share, fit, message_tokens
+from threadkeep.agent.truncation import (
+    calls_text,
+    clip,
+    fair_share,
+    file_tokens,
+    files_text,
+    fit,
+    message_tokens,
+)
 from threadkeep.aws.telemetry import log_failure
 from threadkeep.models.reasoning import reasoning_tokens
 from threadkeep.models.replies import visible_text
@@ -86,7 +94,9 @@ class Window(AgentMiddleware):
         instructions = SystemMessage(SUMMARISE.format(words=self._summary_tokens // 3))
         so_far = f"Summary so far: {summary}\n" if summary else ""
         room = self._budget - message_tokens(instructions) - message_tokens(HumanMessage(so_far))
-        lines = [f"{message.type}: {visible_text(message)}{calls_text(message)}\n" for message in messages]
+        lines = [
+            f"{each.type}: {files_text(each)}{visible_text(each)}{calls_text(each)}\n" for each in messages
+        ]
         share = max(fair_share([estimate(line) for line in lines], room), 30)
         text = clip("".join(clip(line, share) for line in lines), room)
         try:
@@ -104,8 +114,8 @@ class Window(AgentMiddleware):
 
 def _cut(messages: Sequence[AnyMessage], room: int) -> int:
     """How many messages to drop. Cuts only before a user's message, so no call is parted from its result."""
-    # Reasoning is sent back whole, so only leaving the window makes room for it.
-    sizes = [message_tokens(message) + reasoning_tokens(message) for message in messages]
+    # Reasoning and files are sent whole, so only leaving the window makes room for them.
+    sizes = [message_tokens(each) + reasoning_tokens(each) + file_tokens(each) for each in messages]
     left = sum(sizes)
     if left <= room and len(messages) <= MAX_MESSAGES:
         return 0

@@ -6,17 +6,28 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage
 
+from threadkeep.files.references import id_in, references_in
 from threadkeep.models.reasoning import reasoning_blocks
 from threadkeep.models.tokens import estimate
 
 _OVERHEAD = 4
 # Cut shorter than this, a message says nothing.
 _LEAST_SHARE = 60
+# A file's true cost depends on the model. This lets the most that one message may bring stay for the next turn.
+_FILE_TOKENS = 500
 
 
 def calls_text(message: AnyMessage) -> str:
     calls = message.tool_calls if isinstance(message, AIMessage) else []
     return "".join(f" {call['name']}({json.dumps(call['args'], ensure_ascii=False)})" for call in calls)
+
+
+def files_text(message: AnyMessage) -> str:
+    return "".join(f"[File {each.get('filename', '')}, id {id_in(each)}] " for each in references_in(message))
+
+
+def file_tokens(message: AnyMessage) -> int:
+    return _FILE_TOKENS * len(references_in(message))
 
 
 def message_tokens(message: AnyMessage) -> int:
@@ -60,7 +71,10 @@ def fit(messages: Sequence[AnyMessage], room: int) -> list[AnyMessage]:
 
 def _shortened(message: AnyMessage, tokens: int) -> AnyMessage:
     if not (isinstance(message, AIMessage) and message.tool_calls):
-        return message.model_copy(update={"content": clip(message.text, tokens - _OVERHEAD)})
+        text, files = clip(message.text, tokens - _OVERHEAD), references_in(message)
+        return message.model_copy(
+            update={"content": [*files, {"type": "text", "text": text}] if files else text}
+        )
     texts = [message.text, *(json.dumps(call["args"], ensure_ascii=False) for call in message.tool_calls)]
     names = sum(estimate(call["name"]) + 2 for call in message.tool_calls)
     share = fair_share([estimate(text) for text in texts], tokens - _OVERHEAD - names)

@@ -14,7 +14,7 @@ from threadkeep.aws.telemetry import emit_metrics, logger
 from threadkeep.errors import Conflict, Forbidden, Gone
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import expiry_timers, lifecycle, transaction
+from threadkeep.runs import expiry_timers, lifecycle, thread_files, transaction
 from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
 from threadkeep.storage.database import Refused, Statement, exact_json, to_json
 from threadkeep.text import scrub
@@ -60,8 +60,11 @@ def decide(
         for approval, decision in answers:
             validation.check(approval, decision)
         run = NewRun(str(uuid4()), request or {}, idempotency)
+        first, said = answers[0][0], [decision for _, decision in answers]
+        own = isinstance(by, Caller) and first.belongs_to(by)
+        files = thread_files.attaching(backend, first.owner, first.thread_key, said) if own else []
         try:
-            if run_id := _close(backend, answers, "decided", by.user, via, run, follows):
+            if run_id := _close(backend, answers, "decided", by.user, via, run, follows, files):
                 return run_id
         except UniqueViolation:
             if idempotency and (earlier := idempotency.earlier_run(backend.db)):
@@ -112,6 +115,7 @@ def _close(
     via: str,
     run: NewRun | None = None,
     follows: bool = False,
+    files: Sequence[Statement] = (),
 ) -> str | None:
     """The new run's id, or None if one of the approvals was no longer open to this."""
     first, run = answers[0][0], run or NewRun(str(uuid4()), {})
@@ -127,6 +131,7 @@ def _close(
             first.thread_key,
             *(Statement(_CLOSE, closing | row) for row in rows),
             lifecycle.resume(run, first.run_id),
+            *files,
             announce=first.turn_id,
             done=Statement(_CLOSED_BY_US, {"id": first.id, "run_id": run_id}),
             wake_after=backend.settings.lease_seconds if follows else 0,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
@@ -23,6 +23,9 @@ from threadkeep.settings import Settings
 from threadkeep.storage.database import Database
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.serialization.serializer import Serializer
+
+if TYPE_CHECKING:
+    from threadkeep.files.prompts import Prompts
 
 _COUNTING = threading.Lock()
 
@@ -86,6 +89,8 @@ class RunContext:
     answers: list[Approval] = field(default_factory=list)
     answers_read: set[str] = field(default_factory=set)
     tokens: Counter[str] = field(default_factory=Counter)
+    # Made when a model is first sent a file.
+    prompts: "Prompts | None" = None
     used_ledger: bool = False
     calls_in_flight: set[str] = field(default_factory=set)
     # Why the attempt must end in an error or a hand-over, however its graph ends.

@@ -19,5 +19,8 @@ def client(service: str) -> Any:
             config = Config(
                 connect_timeout=3, read_timeout=seconds, retries={"mode": "standard", "max_attempts": 2}
             )
+            if service == "s3":
+                # By default a URL gets the old signature, which leaves out the length, and a host that may redirect.
+                config = config.merge(Config(signature_version="s3v4", s3={"addressing_style": "virtual"}))
             _clients[service] = boto3.client(service, config=config)
         return _clients[service]

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from threadkeep.authoring.files import show_files_to_models
 from threadkeep.aws.mail import Mailer
 from threadkeep.engine.project_keys import ProjectKeys
 from threadkeep.engine.supervisor import Supervisor
@@ -36,6 +37,8 @@ class Engine:
         """Compiles the graphs: those given, or else those that the settings name."""
         self.backend = Backend.open(settings, waker, mailer)
         self.settings, self.db, self.waker = settings, self.backend.db, self.backend.waker
+        # Before a graph's module can take hold of a model's method.
+        show_files_to_models()
         self.graphs = Graphs.load(settings) if graphs is None else Graphs(graphs)
         self.keys = ProjectKeys.load(self.graphs.config, settings)
         self.graphs.declare(self.keys.classes)

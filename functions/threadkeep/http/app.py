@@ -47,15 +47,22 @@ class App(FastAPI):
         if self._is_complete:
             return
         from threadkeep.http import docs_page, me, memories
+        from threadkeep.http.files import routes as files
         from threadkeep.http.protocol import routes as protocol
 
         self.include_router(docs_page.router)
         self.include_router(protocol.public)
-        self.include_private(memories.router, me.router, *protocol.ROUTERS)
+        self.include_private(files.router, memories.router, me.router, *protocol.ROUTERS)
         self._is_complete = True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self.front if self.front and scope["type"] == "http" else self.serve)(scope, receive, send)
+        if scope.get("path", "").startswith("/file-folder/") and self.state.engine.settings.files_folder:
+            from threadkeep.http.files import folder
+
+            return await folder.serve(self.state.engine.settings.files_folder, scope, receive, send)
+        return await (self.front if self.front and scope["type"] == "http" else self.serve)(
+            scope, receive, send
+        )
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         """By our own routes."""

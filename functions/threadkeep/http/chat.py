@@ -6,10 +6,20 @@ from uuid import uuid4
 
 from fastapi import APIRouter, Query, Response
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from threadkeep import reply_size
 from threadkeep.errors import Invalid
+from threadkeep.files.references import MAX_PER_INPUT, id_in, references_in
 from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
 from threadkeep.http.parameters import (
     Began,
@@ -29,7 +39,7 @@ from threadkeep.runs import threads
 from threadkeep.runs.requests import Idempotency
 from threadkeep.service import follow, turns
 from threadkeep.service.cancel import cancel_turn
-from threadkeep.service.submit import Submission, submit
+from threadkeep.service.submit import Accepted, Submission, chat_input, submit
 from threadkeep.service.threads import transcript
 from threadkeep.service.threads.transcript import MAX_PAGE_CHARACTERS, Position
 from threadkeep.text import scrub
@@ -54,10 +64,16 @@ class Ask(BaseModel):
     # A misspelt `thread_id` would otherwise start a new conversation without a word.
     model_config = ConfigDict(
         extra="forbid",
-        json_schema_extra={"examples": [{"question": "Transfer 300 to 张三", "thread_id": "user-1"}]},
+        json_schema_extra={
+            "examples": [{"question": "Transfer 300 to 张三", "thread_id": "user-1"}],
+            "anyOf": [{"required": ["question"]}, {"required": ["files"]}],
+        },
     )
 
-    question: Question
+    files: list[FreeText] | None = Field(
+        None, max_length=MAX_PER_INPUT, description="Ids from `POST /files`."
+    )
+    question: Question = Field("", validate_default=True, description="With `files`, it may be left out.")
     thread_id: ThreadId | None = Field(
         None, validation_alias=AliasChoices("thread_id", "threadId"), description="Made if absent."
     )
@@ -65,6 +81,21 @@ class Ask(BaseModel):
     if_pending: IfPending | None = Field(
         None, description="What to do if an approval waits. By default, 409."
     )
+
+    @field_validator("question", mode="wrap")
+    @classmethod
+    def _files_need_no_words(
+        cls, given: Any, check: ValidatorFunctionWrapHandler, so_far: ValidationInfo
+    ) -> Any:
+        is_blank = given is None or (isinstance(given, str) and not given.strip())
+        # If `files` was itself refused, that is the fault to report.
+        return "" if is_blank and so_far.data.get("files", True) else check(given)
+
+
+class AttachedFile(BaseModel):
+    id: str
+    content_type: str | None
+    filename: str | None
 
 
 class ToolCallView(BaseModel):
@@ -77,6 +108,7 @@ class Message(BaseModel):
     id: str | None
     role: Literal["user", "assistant", "tool"]
     content: str
+    files: list[AttachedFile] = Field([], exclude_if=lambda files: not files)
     tool_calls: list[ToolCallView] = []
     tool_call_id: str | None = None
     name: str | None = None
@@ -98,21 +130,25 @@ def ask(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Sends a message, and waits for the answer or a pause."""
-    if_pending = body.if_pending or "reject"
+    if_pending, files = body.if_pending or "reject", body.files or []
+    asked = "ask", body.question, body.thread_id, body.graph, if_pending, *files
+    idempotency, until = Idempotency.of(caller, idempotency_key, *asked), follow.wait_until(engine, began)
+    # A repeat gets its turn, even if a file has been deleted since.
+    if files and idempotency and (earlier := idempotency.earlier_run(engine.db)):
+        access.to_thread("read", earlier[2])
+        return started(turns.wait_for(engine, caller, Accepted(*earlier), until), caller)
     submission = Submission(
         caller,
         body.thread_id or str(uuid4()),
-        {"input": {"messages": [{"role": "user", "content": body.question}]}},
+        chat_input(engine, caller, body.question, files),
         body.graph,
         if_pending=if_pending,
         create_thread=True,
         is_chat_message=True,
-        idempotency=Idempotency.of(
-            caller, idempotency_key, "ask", body.question, body.thread_id, body.graph, if_pending
-        ),
+        idempotency=idempotency,
     )
     run = submit(engine, access.to_run(submission))
-    return started(turns.wait_for(engine, caller, run, follow.wait_until(engine, began)), caller)
+    return started(turns.wait_for(engine, caller, run, until), caller)
 
 
 @router.get("/ask", response_model=TurnView, responses=_ASK_RESPONSES)
@@ -192,6 +228,15 @@ def _is_too_long(messages: Sequence[BaseMessage], closing: Sequence[BaseMessage]
     return reply_size.of_json(shown) > reply_size.PAGE_BYTES
 
 
+def _attached(block: dict[str, Any]) -> dict[str, Any]:
+    """A client's own reference may have only an id."""
+    facts = {"content_type": block.get("mime_type"), "filename": block.get("filename")}
+    return {
+        "id": id_in(block),
+        **{name: each if isinstance(each, str) else None for name, each in facts.items()},
+    }
+
+
 def _shown(message: BaseMessage) -> Message | None:
     """System messages are the graph's own business."""
     fields: dict[str, Any]
@@ -208,4 +253,5 @@ def _shown(message: BaseMessage) -> Message | None:
         }
     else:
         return None
+    fields["files"] = [_attached(each) for each in references_in(message)]
     return Message.model_validate(scrub({"id": message.id, "content": visible_text(message), **fields}))

@@ -3,9 +3,10 @@
 from dataclasses import astuple
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
+from threadkeep.http.files.routes import FileView, absolute
 from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
 from threadkeep.http.parameters import TheAccess, TheCaller, TheEngine
 from threadkeep.http.problems import documented
@@ -31,6 +32,7 @@ class Export(BaseModel):
     approvals: Records
     effects: Records = Field(description="The ledger of calls that run at most once.")
     crons: Records
+    files: list[FileView]
     next: str | None
 
 
@@ -39,6 +41,7 @@ def export_my_data(
     engine: TheEngine,
     caller: TheCaller,
     access: TheAccess,
+    request: Request,
     response: Response,
     limit: Limit = 50,
     cursor: Cursor = None,
@@ -48,6 +51,8 @@ def export_my_data(
     access.to_own_items("search")
     start = user_export.ExportPosition(*(read_cursor(cursor, str, str, str, int) if cursor else ()))
     records, following = user_export.page(engine, caller, limit, start)
+    for file in records["files"]:
+        file["download_url"] = absolute(request, file["download_url"])
     response.headers["Cache-Control"] = "no-store"
     cursor = make_cursor(*astuple(following)) if following else None
     profile = {"user": caller.user, "tenant": caller.tenant, "email": users.email_of(engine.db, caller.owner)}

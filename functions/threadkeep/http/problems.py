@@ -42,7 +42,10 @@ class Problem(BaseModel):
     more_approvals: bool | None = Field(
         None, description="More wait than fit here. `GET /approvals` lists all."
     )
-    limit: int | None = Field(None, description="With `page_too_large`: a `limit` to try.")
+    limit: int | None = Field(
+        None, description="With `page_too_large`: a `limit` to try. With `file_too_large`: the most bytes."
+    )
+    file_id: str | None = Field(None, description="With `invalid_file` and `file_not_uploaded`: which one.")
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:

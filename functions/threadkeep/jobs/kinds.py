@@ -12,6 +12,7 @@ DELAYED_RUN = "delayed_run"
 CRON = "cron"
 LOOK_AHEAD = "look_ahead"
 CHORE = "chore"
+FILE_ERASURE = "file_erasure"
 
 # Timers start runs, and go with them: a burst then holds up no mail, and a hung webhook holds up no timer.
 _LANES: dict[str, Lane] = {MAIL: "notices", **dict.fromkeys((EXPIRY, DELAYED_RUN, CRON, LOOK_AHEAD), "runs")}

@@ -1,4 +1,4 @@
-"""Supplies whatever the settings leave out for local mode: a database, a model, a mailbox and a signing secret."""
+"""Supplies whatever the settings leave out for local mode: a database, a model, a mailbox, files and a secret."""
 
 import os
 import socket
@@ -58,6 +58,8 @@ def environment_around(
         has_model = given.openai_api_key.strip() or given.openai_base_url
         if demo_model := not has_model and split_name(given.model)[0] == OPENAI:
             supply(OPENAI_BASE_URL=stack.enter_context(running_demo_model()), OPENAI_API_KEY="demo")
+        if not given.takes_files:
+            supply(THREADKEEP_FILES_FOLDER=str(folder.path / "files"))
         mailbox = None
         # With a queue, another process sends the mail.
         if not (given.mail_from or given.queue_url):

@@ -8,7 +8,7 @@ from threadkeep.errors import Conflict, NotFound
 from threadkeep.identity import Caller
 from threadkeep.jobs import kinds
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import lineage
+from threadkeep.runs import lineage, thread_files
 from threadkeep.storage.database import Database, Refused, Statement, to_json
 from threadkeep.storage.scoping import thread_key
 
@@ -111,7 +111,8 @@ def deletion(keys: Sequence[str], *, keep_audit: bool, checks: Sequence[Statemen
 def delete(backend: Backend, keys: Sequence[str], *checks: Statement) -> bool:
     """False if one of the checks refused it."""
     try:
-        backend.db.batch(*deletion(keys, keep_audit=backend.settings.keep_audit, checks=checks))
+        statements = deletion(keys, keep_audit=backend.settings.keep_audit, checks=checks)
+        thread_files.delete_with_files(backend, *statements)
     except Refused:
         return False
     return True

@@ -10,6 +10,7 @@ from uuid import UUID, uuid4
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Invalid, NotFound, TooLarge, TooMany, Unavailable
+from threadkeep.files.references import file_ids
 from threadkeep.identity import Caller
 from threadkeep.runs import crons, threads, users
 from threadkeep.runs.crons import Cron
@@ -202,6 +203,10 @@ def _checked(engine: Engine, stored: Cron, cron: Cron) -> Cron:
             f"The cron's input, config and metadata together would be over the limit of {MAX_BYTES >> 20} MB."
         )
         raise TooLarge(detail, code="cron_too_large")
+    if file_ids(cron.request.get("input")):
+        raise Invalid(
+            "A cron cannot bring a file, which would be deleted before a later tick.", code="unsupported"
+        )
     following = tick_after_now(cron)
     # A tick that is due, and has yet to start its run, is not lost to an edit of something else.
     if stored.next_run_date and (stored.schedule, stored.timezone) == (cron.schedule, cron.timezone):

@@ -14,7 +14,7 @@ from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.graphs.messages import without_echoes
 from threadkeep.identity import Caller, needs_operator
-from threadkeep.runs import delayed_runs, lifecycle, stateless, thread_ttl, threads, transaction
+from threadkeep.runs import delayed_runs, lifecycle, stateless, thread_files, thread_ttl, threads, transaction
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
@@ -129,6 +129,16 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
     return _accept(state, asked)
 
 
+def chat_input(engine: Engine, caller: Caller, text: str, file_ids: Sequence[str] = ()) -> RunRequest:
+    """The request for one message of the user's."""
+    content: Any = text
+    if file_ids:
+        from threadkeep.service.files import message_content
+
+        content = message_content(engine.backend, caller, text, file_ids)
+    return {"input": {"messages": [{"role": "user", "content": content}]}}
+
+
 def check(engine: Engine, asked: Submission) -> None:
     """Refuses input that `submit` would refuse, for a run that is to be submitted later."""
     thread_id = asked.thread_id or str(uuid4())
@@ -146,6 +156,8 @@ def _accept(state: ThreadState, asked: Submission) -> Accepted:
     asked = _without_echoes(state, asked)
     (_check_takes_messages if asked.is_chat_message else _check_request)(state, asked)
     engine, thread = state.engine, state.thread
+    given = [asked.request.get("input"), asked.request.get("command")]
+    files = thread_files.attaching(engine.backend, asked.caller.owner, thread.key, given)
     run_id, fence = str(uuid4()), Fence(thread.key)
     claiming = [lifecycle.claim(fence, engine.settings.lease_seconds), *head.load(thread.key)]
     create = not asked.thread_id or asked.create_thread
@@ -156,6 +168,7 @@ def _accept(state: ThreadState, asked: Submission) -> Accepted:
                 engine.backend,
                 thread.key,
                 *_changes(engine, thread.key, asked, run_id),
+                *files,
                 lock=admission.locks(asked.caller, thread, create=create, counted=not asked.tick),
                 announce=run_id if announces else None,
                 # If it is sent again, the same token gets back the claim that it made.

@@ -4,7 +4,7 @@ from psycopg import sql
 
 from threadkeep.errors import Conflict
 from threadkeep.jobs.backend import Backend
-from threadkeep.runs import threads
+from threadkeep.runs import thread_files, threads
 from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.scoping import scopes_of
 from threadkeep.storage.store_filters import under
@@ -57,7 +57,8 @@ def erase(backend: Backend, owner: str) -> None:
         keys = [row["thread_key"] for row in db.rows(_THREADS, owner=owner, limit=BATCH)]
         last = len(keys) < BATCH
         try:
-            db.batch(
+            thread_files.delete_with_files(
+                backend,
                 Statement(_LOCK_USER, params),
                 *threads.deletion(keys, keep_audit=audit),
                 *(rest if last else []),

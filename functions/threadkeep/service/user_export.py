@@ -10,6 +10,9 @@ from threadkeep.approvals import records
 from threadkeep.approvals.views import view
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid
+from threadkeep.files.objects import download_url
+from threadkeep.files.records import COLUMNS as FILE_COLUMNS
+from threadkeep.files.records import FileRecord
 from threadkeep.graphs.snapshots import state_of
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
@@ -154,6 +157,12 @@ SECTIONS: dict[str, Section] = {
         "threadkeep.crons WHERE owner = %(owner)s",
         "cron_id, thread_id, schedule, timezone, end_time, enabled, on_run_completed, payload, next_run_date, "
         "created_at, updated_at",
+    ),
+    "files": _table(
+        "file_id",
+        "threadkeep.files WHERE owner = %(owner)s",
+        FILE_COLUMNS,
+        lambda engine, _, row: {**row, "download_url": download_url(engine.settings, FileRecord(**row))},
     ),
 }
 

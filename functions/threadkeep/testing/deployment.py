@@ -101,20 +101,22 @@ class Deployment:
         return turns.read(self.db, owner, run_id), owner
 
     def save(self, cluster: Cluster) -> Callable[[], None]:
-        """Returns what puts the database, the wake-ups and the mail back as they are now."""
-        mail, saved_mail = self.folder / "mail", self.folder / "saved-mail"
+        """Returns what puts the database, the wake-ups, the mail and the files back as they are now."""
+        folders = [(self.folder / name, self.folder / f"saved-{name}") for name in ("mail", "files")]
         with self._idle():
             self.db.close()
             cluster.save()
             waiting = list(self.worker.waiting)
-            _copy_folder(mail, saved_mail)
+            for live, saved in folders:
+                _copy_folder(live, saved)
 
         def restore() -> None:
             with self._idle():
                 self.db.close()
                 cluster.restore(SAVED)
                 self.worker.waiting = list(waiting)
-                _copy_folder(saved_mail, mail)
+                for live, saved in folders:
+                    _copy_folder(saved, live)
                 for cache in self.engine.caches:
                     cache.clear()
 

@@ -50,7 +50,7 @@ class Threadkeep:
             self._cluster.restore(EMPTY)
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadkeep-test-")))
             self._listener = stack.enter_context(listen(0))
-            stack.enter_context(_test_environment(self._cluster.url, url_of(self._listener)))
+            stack.enter_context(_test_environment(self._cluster.url, url_of(self._listener), self._folder))
             stack.enter_context(http_clients.watching(self._calls.request, self._script.answer))
             self._patches = stack.enter_context(pytest.MonkeyPatch.context())
             self._stack = stack.pop_all()
@@ -193,8 +193,8 @@ class Threadkeep:
 
 
 @contextmanager
-def _test_environment(database_url: str, url: str) -> Iterator[None]:
-    """Keeps a test from the developer's real database, queue, mail and traces. What is set here wins over `env`."""
+def _test_environment(database_url: str, url: str, folder: Path) -> Iterator[None]:
+    """Keeps a test from the developer's real database, queue, files, mail and traces. This wins over `env`."""
     before = dict(os.environ)
     for name in before:
         if name.startswith(PREFIX):
@@ -206,6 +206,8 @@ def _test_environment(database_url: str, url: str) -> Iterator[None]:
         LANGSMITH_TRACING_V2="false",  # Of LangSmith's four names for this, the one that wins.
         THREADKEEP_PUBLIC_URL=url,
         THREADKEEP_MAIL_FROM=SENDER,
+        THREADKEEP_FILES_BUCKET="",
+        THREADKEEP_FILES_FOLDER=str(folder / "files"),
         THREADKEEP_JWT_SECRET=secrets.token_urlsafe(48),
         THREADKEEP_RETRY_SECONDS="0.01",
         THREADKEEP_RUNS_PER_MINUTE="0",

@@ -1,6 +1,6 @@
 """Someone who uses the graphs. The methods call the service layer, and return once the work has ended."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import Any
@@ -12,6 +12,7 @@ from langgraph_sdk.client import SyncLangGraphClient
 from threadkeep.approvals import approvers, decisions
 from threadkeep.approvals.views import ApprovalView, view
 from threadkeep.engine.profile import PROFILE, Profile
+from threadkeep.files.objects import object_store, upload_key
 from threadkeep.graphs.snapshots import state_of
 from threadkeep.http.access import Access
 from threadkeep.http.protocol.run_request import RunBody
@@ -19,7 +20,8 @@ from threadkeep.http.turns import TurnView, turn_view
 from threadkeep.runs import threads
 from threadkeep.service import approval_list
 from threadkeep.service.assistants import assistants_of
-from threadkeep.service.submit import Submission, submit
+from threadkeep.service.files import create as create_file
+from threadkeep.service.submit import Submission, chat_input, submit
 from threadkeep.service.threads.state_read import ThreadState
 from threadkeep.testing.deployment import Deployment
 
@@ -37,13 +39,21 @@ class User:
         self._access = Access(deployment.engine, self.caller, handlers and partial(handlers, profile))
         self._deployment, self._engine, self._stack = deployment, deployment.engine, stack
 
-    def ask(self, question: str, *, thread: str = THREAD, graph: str | None = None) -> TurnView:
+    def upload(self, data: bytes, content_type: str, filename: str | None = None) -> str:
+        """Uploads a file, and gives its id."""
+        file = create_file(self._engine.backend, self.caller, content_type, len(data), filename)
+        object_store(self._engine.settings).create(upload_key(file.id), data, file.content_type)
+        return file.id
+
+    def ask(
+        self, question: str, *, thread: str = THREAD, graph: str | None = None, files: Sequence[str] = ()
+    ) -> TurnView:
         """Sends a message, as `/chat/ask` does."""
         return self._submit(
             Submission(
                 self.caller,
                 thread,
-                {"input": {"messages": [{"role": "user", "content": question}]}},
+                chat_input(self._engine, self.caller, question, files),
                 graph,
                 if_pending="reject",
                 create_thread=True,

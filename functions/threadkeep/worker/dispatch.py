@@ -42,6 +42,13 @@ def _lazy(module: str, name: str) -> Work:
     return lambda engine, job: getattr(import_module(f"threadkeep.worker.{module}"), name)(engine, job)
 
 
+def _erase_files(engine: Engine, job: Job) -> None:
+    """If it is abandoned, the next sweep starts another."""
+    from threadkeep.files import erasure
+
+    erasure.erase_due(engine.backend)
+
+
 JOB_KINDS: dict[str, JobKind] = {
     kinds.MAIL: JobKind(_no_graph(email.send), give_up=_no_graph(email.give_up)),
     kinds.WEBHOOK: JobKind(_no_graph(webhooks.deliver), webhooks.ATTEMPTS),
@@ -57,6 +64,7 @@ JOB_KINDS: dict[str, JobKind] = {
     kinds.CRON: JobKind(_lazy("crons", "tick"), attempts=5, give_up=_lazy("crons", "give_up")),
     kinds.LOOK_AHEAD: JobKind(_no_graph(timers.look_ahead)),
     kinds.CHORE: JobKind(_no_graph(sweep.carry_on)),
+    kinds.FILE_ERASURE: JobKind(_erase_files),
 }
 
 

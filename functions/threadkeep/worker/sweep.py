@@ -30,7 +30,8 @@ _NOTE_PLACE = f"UPDATE threadkeep.jobs SET payload = %(payload)s WHERE {queue.MI
 
 def _chores(interval: float) -> dict[str, Chore]:
     """A job stores its chore's name."""
-    # These read the project's config, which a worker's cold start can do without.
+    # A worker's cold start can do without these, and without the project's config that some read.
+    from threadkeep.files.erasure import sweep_files
     from threadkeep.worker import item_vectors
     from threadkeep.worker.expired_threads import expire_threads
 
@@ -45,6 +46,7 @@ def _chores(interval: float) -> dict[str, Chore]:
         "stateless_threads_deleted": sweep_stateless,
         "old_threads_deleted": delete_old_threads,
         "threads_expired": expire_threads,
+        "unused_files_deleted": until_short(sweep_files, 500),
         "item_vectors_outdated": until_short(item_vectors.stage, 5000),
     }
 

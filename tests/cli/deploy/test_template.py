@@ -11,6 +11,7 @@ from botocore.validate import ParamValidator
 from tests.support.cloudformation import ROOT, STACK_NAME, Stack, as_list, transformed
 from threadkeep.agent import transfer
 from threadkeep.cli.deployment import stack_parameters
+from threadkeep.files.objects import sealed_key, upload_key
 from threadkeep.handlers import migrate
 from threadkeep.http.request_guard import PUBLIC_PATHS
 from threadkeep.jobs import queue
@@ -197,6 +198,26 @@ def test_each_function_reads_only_the_secrets_that_it_needs(stack):
             identity = "arn:aws:ses:us-east-1:123456789012:identity/example.com"
             may_mail = stack.allows(function, "ses:SendRawEmail", identity, {"ses:FromAddress": sender})
             assert may_mail == ((function, sender) == ("WorkerFunction", "agent@example.com"))
+
+
+def test_files_are_private_and_only_the_worker_deletes_them(template, monkeypatch):
+    assert not Stack(template).of_type("AWS::S3::Bucket")
+    stack = Stack(template, EVERYTHING | {"Files": "true", "CorsOrigins": "https://shop.example"}, KNOWN)
+    bucket = stack["FilesBucket"]
+    assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
+    assert bucket["BucketEncryption"] and "VersioningConfiguration" not in bucket
+    assert bucket["CorsConfiguration"]["CorsRules"][0]["AllowedOrigins"] == ["https://shop.example"]
+    assert [each["Prefix"] for each in bucket["LifecycleConfiguration"]["Rules"]] == [upload_key("")]
+    assert settings_of(stack["ScheduleFunction"], monkeypatch).files_bucket == "FilesBucket"
+    graphs = {"GetObject", "PutObject"}
+    needed = {"ApiFunction": graphs, "StreamFunction": graphs, "WorkerFunction": {*graphs, "DeleteObject"}}
+    for function in stack.of_type(FUNCTION):
+        for key in (upload_key("a"), sealed_key("a")):
+            actions = (*graphs, "DeleteObject", "PutObjectAcl")
+            allowed = {
+                each for each in actions if stack.allows(function, f"s3:{each}", f"FilesBucket.Arn/{key}")
+            }
+            assert allowed == needed.get(function, set())
 
 
 def test_a_default_stack_reserves_no_concurrency_and_a_capped_one_fits_the_database(template, stack):

@@ -30,8 +30,8 @@ graph = StateGraph(MessagesState).add_node(echo).add_edge("__start__", "echo")
 
 
 @pytest.fixture
-def desk(serve, project):
-    return serve(config=DESK, jwt_secret="", runs_per_minute=0)
+def desk(serve, project, tmp_path):
+    return serve(config=DESK, jwt_secret="", runs_per_minute=0, files_folder=tmp_path)
 
 
 @pytest.fixture
@@ -155,6 +155,7 @@ def test_every_route_obeys_a_denial_and_a_filter(desk):
     names["approval_id"] = hers.get("/approvals").json()["approvals"][0]["id"]
     names["cron_id"] = ann.crons.create_for_thread("t", "refund", schedule="0 9 1 1 *")["cron_id"]
     names["memory_id"] = hers.post("/memories", json={"content": "Likes tea"}).json()["id"]
+    names["file_id"] = hers.post("/files", json=BODIES["NewFile"]).json()["id"]
     names |= {"checkpoint_id": ann.threads.get_state("t")["checkpoint_id"], "namespace": "inner"}
     before = ann.threads.get("t"), ann.crons.search(select=["cron_id", "enabled"]), ann.assistants.search()
 
@@ -178,7 +179,9 @@ def test_every_route_obeys_a_denial_and_a_filter(desk):
             }
             denied = plain(desk, "key-of-ann-suspended").request(method, path.format(**names), **request)
             assert denied.status_code == 403 and denied.json()["code"] == "forbidden", (name, denied.text)
-            if path.startswith(("/memories", "/store")) or "stateless" in name.removeprefix("join_stateless"):
+            if path.startswith(("/files", "/memories", "/store")) or "stateless" in name.removeprefix(
+                "join_stateless"
+            ):
                 continue
             if name in ("create_assistant", "create_cron"):
                 continue

@@ -53,9 +53,8 @@ class _Claude(Provider):
 
     def _check_block(self, block, signature):
         kind = block["type"]
-        require(
-            kind in ("text", "thinking", "tool_use", "tool_result"), f"Input tag '{kind}' is not expected"
-        )
+        known = ("text", "image", "document", "thinking", "tool_use", "tool_result")
+        require(kind in known, f"Input tag '{kind}' is not expected")
         require(not block.keys() & {"index", "extras", "partial_json"}, "Extra inputs are not permitted")
         require(kind != "text" or block["text"].strip(), "text content blocks must be non-empty")
         require(kind != "tool_use" or isinstance(block["input"], dict), "Input should be a valid dictionary")
@@ -275,6 +274,8 @@ def _as_messages_api(block):
             }
         case "toolResult":
             return {"type": "tool_result", "tool_use_id": value["toolUseId"], "content": value["content"]}
+        case "document":
+            require(re.fullmatch(r"[A-Za-z0-9 ()\[\]-]+", value["name"]), "The document's name is not valid.")
         case "reasoningContent":
             said = value["reasoningText"]
             return {"type": "thinking", "thinking": said["text"], "signature": said.get("signature")}

@@ -83,7 +83,7 @@ class Gemini(Provider):
             if role == "user":
                 prompt.tool_results = [str(*each["response"].values()) for each in results]
                 if not results:
-                    prompt.last_user, unsigned = parts[-1]["text"], False
+                    prompt.last_user, unsigned = parts[-1].get("text", ""), False
         require(role == "user", "Please ensure that a request ends with a user role.")
         require(not unsigned, "Function call is missing a thought_signature in functionCall parts.")
         return prompt

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 HAN = re.compile("[\u4e00-\u9fff]")
+# What Threadkeep puts before each file, or in its place.
+_FILE_NOTE = re.compile(r"\[File (?:(.*), |with )id tkf_\w+\.(.*)\]")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,14 @@ class Conversation:
         english = re.search(r"\b(to|in|for|is|am|i|my|the)\b", self.question, re.IGNORECASE)
         return bool(HAN.search(self.question)) and not english
 
+    @property
+    def files(self) -> list[str]:
+        """The names of the files that came with the question."""
+        content = next((each["content"] for each in reversed(self.messages) if each["role"] == "user"), "")
+        parts = content if isinstance(content, list) else []
+        notes = (_FILE_NOTE.fullmatch(part.get("text", "")) for part in parts)
+        return [note[1] for note in notes if note and not note[2]]
+
     def say(self, english: str, chinese: str) -> str:
         return chinese if self.chinese else english
 
@@ -61,4 +71,8 @@ class Conversation:
 
 def _text(message: dict[str, Any]) -> str:
     content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+    if isinstance(content, str):
+        return content
+    return "\n".join(
+        part["text"] for part in content if "text" in part and not _FILE_NOTE.fullmatch(part["text"])
+    )

@@ -28,7 +28,7 @@ def reply_to(conversation: Conversation) -> Reply:
         return Reply(memories.summary(so_far[1] if so_far else "", said))
     if results := conversation.results():
         return Reply("\n".join(report(conversation, call, result) for call, result in results))
-    for rule in (memories.keep_or_drop, _use_tools, _names, memories.answer):
+    for rule in (memories.keep_or_drop, _use_tools, _names, memories.answer, _files):
         if reply := rule(conversation):
             return reply
     return _hint(conversation)
@@ -63,6 +63,17 @@ def _names(conversation: Conversation) -> Reply | None:
         return Reply(say(f"You said your name is {name}.", f"你说你叫{name}。"))
     return Reply(
         say("You have not told me your name in this thread.", "在这个对话里，你还没有告诉我你的名字。")
+    )
+
+
+def _files(conversation: Conversation) -> Reply | None:
+    if not (names := ", ".join(conversation.files)):
+        return None
+    return Reply(
+        conversation.say(
+            f"I received {names}, but the demo model cannot look at files. Set OPENAI_API_KEY for one that can.",
+            f"我收到了 {names}，但演示模型看不懂文件。设置 OPENAI_API_KEY 可换成真实模型。",
+        )
     )
 
 

@@ -17,7 +17,7 @@ from threadkeep.graphs import unused_values
 from threadkeep.graphs.client_json import checkpoint_of
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.snapshots import saver_of
-from threadkeep.runs import leases, threads, transaction
+from threadkeep.runs import leases, thread_files, threads, transaction
 from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.service.threads.state_read import HEAD, CheckpointAddress, ThreadState
@@ -65,6 +65,7 @@ def update(state: ThreadState, place: CheckpointAddress, steps: Steps, *checks: 
     located = state.locate(place)
     if located and located.in_per_call_subgraph and not located.still_inside:
         raise located.would_start_over()
+    files = thread_files.attaching(engine.backend, state.caller.owner, key, steps) if state.caller else []
     fence = _take_lease(state, checks)
     saver = ThreadSaver(engine.db, key, fence=fence, deferred=True)
     changes = [
@@ -72,6 +73,7 @@ def update(state: ThreadState, place: CheckpointAddress, steps: Steps, *checks: 
         pauses.cancel_pending(key, via="state_update", named_too=False),
         threads.mark_rewound(key),
         Statement(_CHANGED, params),
+        *files,
     ]
     transaction.with_first_write(engine.backend, *changes, saver=saver, announce=fence.token)
     try:

@@ -47,6 +47,10 @@ INSERT INTO checkpoint_writes (thread_id, checkpoint_ns, checkpoint_id, task_id,
 SELECT %(new)s, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob
 FROM checkpoint_writes WHERE thread_id = %(old)s AND channel NOT IN ('__interrupt__', '__resume__')
 """
+_FILES = """
+INSERT INTO threadkeep.attachments (thread_key, file_id, refused)
+SELECT %(new)s, file_id, refused FROM threadkeep.attachments WHERE thread_key = %(old)s
+"""
 _WHY_NOT = {
     "thread_busy": "This thread has a run under way. Copy it when that has ended.",
     "approval_pending": "A call on this thread has an unknown outcome. Copy it when that has been decided.",
@@ -56,7 +60,7 @@ _WHY_NOT = {
 def copy_thread(backend: Backend, caller: Caller, thread_id: str, copy_id: str) -> None:
     old = thread_key(caller, thread_id)
     params = {"old": old, "new": thread_key(caller, copy_id), "thread_id": copy_id}
-    steps = (_CHECK, _THREAD, _COPIED, _CHECKPOINTS, _BLOBS, _WRITES)
+    steps = (_CHECK, _THREAD, _COPIED, _CHECKPOINTS, _BLOBS, _WRITES, _FILES)
     done = Statement(_COPY, params)
     try:
         transaction.commit(
