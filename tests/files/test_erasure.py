@@ -52,15 +52,17 @@ def test_a_user_takes_their_files_out_and_then_erases_them(serve, stored):
 
 def test_every_way_of_deleting_a_thread_erases_its_files(app, folder):
     alice = app.client()
-    files = {name: alice.upload(PNG) for name in ("deleted", "expiring", "old")}
+    files = {name: alice.upload(PNG) for name in ("deleted", "pruned", "expiring", "old")}
     alice.post("/threads", json={"thread_id": "expiring", "ttl": {"ttl": 3 * 24 * 60}})
     for name, file in files.items():
         alice.ask("Look", name, files=[file])
     run = {"assistant_id": "g", "input": {"messages": [message(alice.upload(PNG))]}}
     assert alice.post("/runs/wait", json=run).json()["messages"][-1]["content"] == "ok"
-    eventually(lambda: len(app.db.rows("SELECT FROM threadkeep.threads")) == 3)
+    eventually(lambda: len(app.db.rows("SELECT FROM threadkeep.threads")) == 4)
 
     alice.delete("/threads/deleted")
+    for name, strategy in (("pruned", "delete"), ("old", "keep_latest")):
+        assert alice.post("/threads/prune", json={"thread_ids": [name], "strategy": strategy}).is_success
     app.work()
     assert folder.objects() == sorted(both(files["expiring"]) + both(files["old"]))
     later(app, "4 days")

@@ -12,8 +12,9 @@ from langchain_core.tools import tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 
+from tests.support.files import PNG
 from tests.testing.shop import Order, chain
-from threadkeep import ApprovalMiddleware, gate, once
+from threadkeep import ApprovalMiddleware, gate, once, read_file
 from threadkeep.testing import KillsFailed, call
 from threadkeep.testing.processes import KillableEngine
 
@@ -268,3 +269,19 @@ def test_nothing_is_stored_or_sent_by_a_run_after_its_kill(threadkeep, monkeypat
 
     assert [each["effects"] for each in at_kill] == [[], ["started"], ["started"], ["done"]]
     assert at_rescue == [{**each, "deaths": 1} for each in at_kill]
+
+
+def test_a_file_is_there_again_for_each_kill(threadkeep):
+    def measure(state):
+        return {"size": len(read_file(state["file_id"]).data)}
+
+    threadkeep.serve(StateGraph(dict).add_node(measure).add_edge(START, "measure"))
+    ana = threadkeep.user("ana")
+    file = ana.upload(PNG, "image/png")
+
+    def scenario():
+        ana.run({"file_id": file})
+        assert ana.state() == {"size": len(PNG)}
+        ana.http.delete("/threads/test").raise_for_status()
+
+    assert len(threadkeep.kill_at_every_step(scenario)) == 2
