@@ -1,9 +1,13 @@
-"""Closes the tool calls that a cancelled or failed turn left without a result. Models refuse such a history."""
+"""Closes the tool calls that a cancelled or failed turn left without a result. Models refuse such a history.
+
+The text that a cancel cut off enters the history along with these results.
+"""
 
 import asyncio
 import copy
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
@@ -21,7 +25,7 @@ from threadkeep.errors import Invalid
 from threadkeep.graphs import removed_nodes
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.messages import messages_in, takes_messages
-from threadkeep.graphs.snapshots import saver_of, state_of
+from threadkeep.graphs.snapshots import cut_off_messages, saver_of, state_of
 from threadkeep.storage.saver import ThreadSaver
 
 # Calls, and the state that they are open in.
@@ -47,26 +51,33 @@ async def closed_in_input(graph: Graph, config: RunnableConfig, given: Any) -> A
     # A graph that ends on a call may take its result under a key of its own.
     if live.created_at is None or not (new or live.tasks):
         return given
-    calls = open_calls(await _stored_messages(graph, live))
+    stored = await _stored_state(graph, live)
+    calls = open_calls(messages_in(stored.values))
     answered = {message.get("tool_call_id") for message in new if isinstance(message, dict)}
     results: Sequence[BaseMessage] = []
     if unanswered := [call for call in calls if call["id"] not in answered]:
         results = await _results(graph, unanswered, live)
     elif new and live.tasks and not (calls or config["configurable"].get("checkpoint_id")):
         results = await asyncio.to_thread(call_results.for_nodes, saver_of(graph), live)
-    if not results:
+    cut_off = cut_off_messages(graph, stored) if new or not takes_messages(graph) else []
+    if not (results or cut_off):
         return given
     if takes_messages(graph):
-        return {**given, "messages": [*results, *new]}
+        return {**given, "messages": [*results, *_after_results(cut_off, new)]}
     # A delta channel is rebuilt from stored writes, so it would lose these.
     if not isinstance(graph.channels["messages"], DeltaChannel):
-        saver_of(graph).on_load(partial(_add_to, live.config, results))
+        saver_of(graph).on_load(partial(_add_to, live.config, [*results, *cut_off]))
     return given
 
 
 async def closing_messages(graph: Graph, config: RunnableConfig) -> Sequence[BaseMessage]:
-    """What the next input will add to the history first, if the turn that it ends made any call in the ledger."""
+    """What the next input will add to the history first."""
     live = await state_of(graph, config)
+    return [*await _closing_results(graph, live), *cut_off_messages(graph, live)]
+
+
+async def _closing_results(graph: Graph, live: StateSnapshot) -> Sequence[BaseMessage]:
+    """None unless the turn made a call in the ledger."""
     messages = messages_in(live.values)
     made_calls = await asyncio.to_thread(call_results.effects_since, saver_of(graph), live.config)
     if not (messages and made_calls):
@@ -100,7 +111,7 @@ async def orphaned_by(
     if not (new and _appends_messages(graph)) or config["configurable"].get("checkpoint_ns"):
         return None
     live = await state_of(graph, config)
-    stored = await _stored_messages(graph, live) if live.created_at else []
+    stored = messages_in((await _stored_state(graph, live)).values) if live.created_at else []
     calls = _left_open(stored, new) if open_calls(stored) else []
     if calls and by_command and live.tasks:
         raise Invalid(
@@ -113,9 +124,19 @@ async def orphaned_by(
 
 async def closed_in_update(graph: Graph, config: RunnableConfig, values: Any, *, by_command: bool) -> Any:
     """`values`, with a truthful result for each call that it would orphan, before its own messages."""
+    new = _listed(values.get("messages")) if isinstance(values, dict) else []
+    if new and _appends_messages(graph) and not by_command:
+        cut_off = cut_off_messages(graph, await state_of(graph, config))
+        values = {**values, "messages": _after_results(cut_off, new)} if cut_off else values
     if not (orphaned := await orphaned_by(graph, config, values, by_command=by_command)):
         return values
     return {**values, "messages": [*await _results(graph, *orphaned), *_listed(values["messages"])]}
+
+
+def _after_results(cut_off: Sequence[BaseMessage], new: list[Any]) -> list[Any]:
+    """Nothing may come between a call and a result that the caller gives."""
+    results = list(takewhile(lambda each: isinstance(each, dict) and "tool_call_id" in each, new))
+    return [*results, *cut_off, *new[len(results) :]]
 
 
 async def _results(graph: Graph, calls: list[ToolCall], live: StateSnapshot) -> list[ToolMessage]:
@@ -124,9 +145,9 @@ async def _results(graph: Graph, calls: list[ToolCall], live: StateSnapshot) -> 
     )
 
 
-async def _stored_messages(graph: Graph, live: StateSnapshot) -> list[BaseMessage]:
+async def _stored_state(graph: Graph, live: StateSnapshot) -> StateSnapshot:
     """New input discards the writes of an unfinished step. Naming the checkpoint leaves them out here too."""
-    return messages_in((await graph.aget_state(live.config)).values)
+    return await graph.aget_state(live.config)
 
 
 def _left_open(stored: list[BaseMessage], new: list[Any]) -> list[ToolCall]:

@@ -40,6 +40,10 @@ def settle(
         saver.buffer.release_all()
     elif outcome.status == "error":
         saver.buffer.release_errors()
+    elif outcome.status == "cancelled" and cancel == "interrupt" and "stream" in claim.request:
+        from threadkeep.engine import cut_off
+
+        cut_off.keep(claim, saver)
     while True:
         final = _overruled(outcome, cancel, unknown_outcomes)
         try:

@@ -9,7 +9,7 @@ from langgraph.channels import BaseChannel
 
 from threadkeep.compat.pregel import MISSING
 from threadkeep.graphs.factories import Graph
-from threadkeep.graphs.snapshots import state_of
+from threadkeep.graphs.snapshots import as_seen, state_of
 from threadkeep.identity import needs_operator
 
 
@@ -33,7 +33,7 @@ async def check_ids(role: str, graph: Graph, config: RunnableConfig, given: Any)
     }
     if not new:
         return
-    values = (await state_of(graph, config)).values
+    values = as_seen(graph, await state_of(graph, config)).values
     for name, items in message_lists(graph, values).items():
         for old in map(as_message, items):
             sent = new.get((name, old.id)) if old is not None and old.id else None
@@ -43,7 +43,7 @@ async def check_ids(role: str, graph: Graph, config: RunnableConfig, given: Any)
 
 async def without_echoes(graph: Graph, config: RunnableConfig, given: dict[str, Any]) -> dict[str, Any]:
     """Leaves out the graph's own messages that a client sends back, so that the stored ones stand."""
-    stored, kept = message_lists(graph, (await state_of(graph, config)).values), dict(given)
+    stored, kept = message_lists(graph, as_seen(graph, await state_of(graph, config)).values), dict(given)
     for name, items in given.items():
         if isinstance(items, list) and len(_after_two_messages(graph.channels.get(name))) == 2:
             known = {each.id: each for each in map(as_message, stored.get(name, [])) if each and each.id}

@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
@@ -26,6 +27,29 @@ async def state_of(graph: Graph, config: RunnableConfig, *, subgraphs: bool = Fa
         if place.get("checkpoint_id") or (saved := await saver_of(graph).aget_tuple(config)) is None:
             raise
         return await graph.aget_state({**config, "configurable": {**place, **saved.config["configurable"]}})
+
+
+def cut_off_messages(graph: Graph, state: StateSnapshot) -> list[AIMessage]:
+    """What a cancelled step had streamed from this checkpoint, which the graph must have just loaded."""
+    texts = saver_of(graph).cut_off.get(state.config["configurable"].get("checkpoint_id", ""))
+    stored = state.values.get("messages") if texts and isinstance(state.values, dict) else None
+    if not (
+        texts and isinstance(stored, list) and all(isinstance(each, BaseMessage | dict) for each in stored)
+    ):
+        return []
+    known = {each.get("id") if isinstance(each, dict) else each.id for each in stored}
+    return [
+        AIMessage(text, id=key, response_metadata={"cut_off": True})
+        for key, text in texts.items()
+        if key not in known
+    ]
+
+
+def as_seen(graph: Graph, state: StateSnapshot) -> StateSnapshot:
+    """The state as a client knows it: with the messages that were cut off there."""
+    if not (more := cut_off_messages(graph, state)):
+        return state
+    return state._replace(values={**state.values, "messages": [*state.values["messages"], *more]})
 
 
 def saver_of(graph: Graph) -> ThreadSaver:

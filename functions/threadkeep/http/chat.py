@@ -113,6 +113,7 @@ class Message(BaseModel):
     tool_call_id: str | None = None
     name: str | None = None
     status: Literal["success", "error"] | None = Field(None, description="Of a tool's result.")
+    cut_off: bool = Field(False, description="Its run was cancelled while this was being streamed.")
 
 
 class History(BaseModel):
@@ -243,7 +244,8 @@ def _shown(message: BaseMessage) -> Message | None:
     if isinstance(message, HumanMessage):
         fields = {"role": "user"}
     elif isinstance(message, AIMessage):
-        fields = {"role": "assistant", "tool_calls": message.tool_calls}
+        cut_off = message.response_metadata.get("cut_off") is True
+        fields = {"role": "assistant", "tool_calls": message.tool_calls, "cut_off": cut_off}
     elif isinstance(message, ToolMessage):
         fields = {
             "role": "tool",

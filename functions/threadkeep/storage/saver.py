@@ -33,7 +33,7 @@ from threadkeep.storage.fence import Fence
 from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.state_limit import StateLimit
 from threadkeep.storage.unused_values import UnusedValues
-from threadkeep.storage.write_buffer import Write, WriteBuffer, insert_rows
+from threadkeep.storage.write_buffer import CUT_OFF, Write, WriteBuffer, insert_rows
 from threadkeep.text import scrub
 from threadkeep.thread_pool import to_storage_thread
 
@@ -85,6 +85,8 @@ class ThreadSaver(PostgresSaver):
         self._patience, self._deferred = patience, deferred
         # LangGraph makes shallow copies of a saver, so what changes lives in objects that the copies share.
         self.buffer = WriteBuffer(run_id)
+        # Of the checkpoints loaded so far, by id: the texts that a cancel cut off there, by message id.
+        self.cut_off: dict[str, dict[str, str]] = {}
         self._head_rows = [*head_rows]
         self._triggers: set[str] = set()
         self._unused = [UnusedValues()]
@@ -149,6 +151,10 @@ class ThreadSaver(PostgresSaver):
         self._chains[ns, row["checkpoint_id"]] = delta_channels, chain
         with self._refusing():
             saved = self._decoded({**row, "thread_id": wanted["thread_id"]}, is_head=not checkpoint_id)
+            writes = saved.pending_writes or []
+            for write in [each for each in writes if each[1] == CUT_OFF]:
+                writes.remove(write)
+                self.cut_off[row["checkpoint_id"]] = write[2]
             for hook in self._load_hooks:
                 hook(config, saved)
         return saved

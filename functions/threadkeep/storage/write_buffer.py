@@ -17,6 +17,9 @@ from langgraph.types import Interrupt
 from threadkeep.compat.checkpoints import ERROR_SOURCE_NODE, NULL_TASK_ID
 from threadkeep.storage.database import Statement, to_json
 
+# The task and channel of the write that `engine/cut_off.py` makes. No graph is shown it.
+CUT_OFF = "__cut_off__"
+
 _INSERT = """
 INSERT INTO checkpoint_writes
     (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)

@@ -16,7 +16,7 @@ from threadkeep.errors import Conflict, NotFound
 from threadkeep.graphs.client_json import as_json, as_text, checkpoint_of
 from threadkeep.graphs.event_loop import run_on_loop
 from threadkeep.graphs.factories import Access, Graph
-from threadkeep.graphs.snapshots import state_of
+from threadkeep.graphs.snapshots import as_seen, state_of
 from threadkeep.identity import Caller
 from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.requests import RunRequest
@@ -143,7 +143,10 @@ class ThreadState:
         return run_on_loop(work())
 
     def read(self, place: CheckpointAddress = HEAD, *, subgraphs: bool = False) -> State:
-        state = self.inspect(lambda graph, config: state_of(graph, place.within(config), subgraphs=subgraphs))
+        async def load(graph: Graph, config: RunnableConfig) -> StateSnapshot:
+            return as_seen(graph, await state_of(graph, place.within(config), subgraphs=subgraphs))
+
+        state = self.inspect(load)
         if state.created_at is None and place != HEAD:
             raise _no_checkpoint()
         return shown(state)
@@ -185,7 +188,7 @@ class ThreadState:
                 snapshot = await graph.aget_state(CheckpointAddress(**row).within(config))
                 if snapshot.created_at is None:
                     continue  # Rolled back since it was listed.
-                state = trim(shown(snapshot))
+                state = trim(shown(as_seen(graph, snapshot)))
                 size += len(as_text(state).encode())
                 if page and (size > MAX_BYTES or time.monotonic() > until):
                     break

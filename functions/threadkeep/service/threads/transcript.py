@@ -51,7 +51,7 @@ def page(engine: Engine, thread: Thread, limit: int, before: Position | None = N
 
 
 def closing_messages(engine: Engine, thread: Thread) -> Sequence[BaseMessage]:
-    """What a turn that was cut short has paid, or may have. The state gets these only with the next input."""
+    """What a turn that was cut short has said, paid or may have paid. The state gets these with the next input."""
     cut_short = thread.graph_id and engine.db.row(_CUT_SHORT, key=thread.key)
     return ThreadState(engine, thread).inspect(open_tool_calls.closing_messages) if cut_short else []
 

@@ -1,0 +1,71 @@
+"""Keeps the text that a cancelled step had streamed.
+
+It is stored beside the head, and is no part of the graph's state until new input enters it. So the cancelled step
+still waits, and no edge is ever followed with half an answer.
+"""
+
+import json
+from collections.abc import Iterable
+
+from langchain_core.messages import AIMessage
+
+from threadkeep.runs.leases import Claim
+from threadkeep.storage.database import Row, Statement
+from threadkeep.storage.saver import ThreadSaver
+from threadkeep.storage.write_buffer import CUT_OFF, Write
+
+# All of it enters the state with the next input, which it must not push over the state's limit.
+MAX_CHARACTERS = 100_000
+# Negative, so that a second cancel of the step replaces it, and apart from LangGraph's own marks.
+_INDEX = -100
+
+# An event that was stored in one transaction with the head belongs to the step before it.
+_STREAMED = """
+SELECT name, data, head.checkpoint_id FROM threadkeep.events JOIN (
+    SELECT checkpoint_id, xmin AS batch FROM checkpoints WHERE thread_id = %(thread_key)s AND checkpoint_ns = ''
+    ORDER BY checkpoint_id DESC LIMIT 1
+) head USING (checkpoint_id)
+WHERE run_id = %(run_id)s AND name ~ '^(messages|metadata|events)' AND NOT events.xmin = head.batch ORDER BY id
+"""
+
+
+def keep(claim: Claim, saver: ThreadSaver) -> None:
+    """Leaves the write for the batch that settles the run. It reads stored events, since a process may have died."""
+    key = claim.fence.thread_key
+    [rows] = saver.commit(Statement(_STREAMED, {"thread_key": key, "run_id": claim.run_id}))
+    if texts := _within_limit(_texts(rows)):
+        place = key, "", rows[0]["checkpoint_id"], CUT_OFF, "", _INDEX
+        saver.buffer.add([Write(*place, CUT_OFF, *saver.serde.dumps_typed(texts))], [])
+
+
+def _texts(events: Iterable[Row]) -> dict[str, str]:
+    """By message id."""
+    # A run may stream each token in several modes.
+    by_mode: dict[str, dict[str, str]] = {}
+    for event in events:
+        mode, data = event["name"].partition("|")[0], json.loads(event["data"])
+        if mode == "metadata":
+            # A new attempt, which told clients to drop what they had.
+            by_mode.clear()
+            continue
+        if mode == "events":
+            message = data["data"].get("chunk") if data["event"] == "on_chat_model_stream" else None
+        else:
+            message = data[0] if isinstance(data, list) else None
+        if (
+            isinstance(message, dict)
+            and message.get("type") in ("ai", "AIMessageChunk")
+            and message.get("id")
+        ):
+            texts = by_mode.setdefault(mode, {})
+            before = "" if message["type"] == "ai" else texts.get(message["id"], "")
+            texts[message["id"]] = before + AIMessage(message["content"]).text
+    return {key: text for texts in by_mode.values() for key, text in texts.items() if text.strip()}
+
+
+def _within_limit(texts: dict[str, str]) -> dict[str, str]:
+    kept, left = {}, MAX_CHARACTERS
+    for key, text in texts.items():
+        if left > 0:
+            kept[key], left = text[:left], left - len(text)
+    return kept
