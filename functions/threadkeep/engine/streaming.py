@@ -7,17 +7,20 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphDrained
 from langgraph.types import StreamMode
 
 from threadkeep.authoring.context import RunContext
 from threadkeep.graphs.client_json import as_json, as_text, checkpoint_of
 from threadkeep.graphs.factories import Graph
 from threadkeep.runs import events
-from threadkeep.runs.events import Earlier, Event, Outbox
+from threadkeep.runs.events import WHOLE_MESSAGES, Earlier, Event, Outbox
 from threadkeep.storage.write_buffer import WriteBuffer
 
 # The attempt itself reads these.
 _NEEDED: list[StreamMode] = ["values", "updates"]
+# The modes that LangGraph lacks, and those of its own that they are made from.
+_MADE_FROM = {WHOLE_MESSAGES: "messages", "lifecycle": "tasks"}
 
 
 async def stream(
@@ -35,15 +38,25 @@ async def stream(
     # A task's update then reaches us before its step is saved, and is stored in the same batch.
     graph.stream_eager = True
     options |= {
-        "stream_mode": list({*_NEEDED, *wanted["modes"]} - {"events"}),
-        "subgraphs": wanted["subgraphs"],
+        "stream_mode": list(
+            {*_NEEDED, *(_MADE_FROM.get(mode, mode) for mode in wanted["modes"])} - {"events"}
+        ),
+        "subgraphs": wanted["subgraphs"] or "lifecycle" in wanted["modes"],
     }
-    async for part in _parts(recorder, graph, given, config, options):
-        mode, chunk = part[-2:]
-        namespace = part[0] if wanted["subgraphs"] else ()
-        recorder.record(mode, chunk, namespace)
-        if not namespace and mode in _NEEDED:
-            yield mode, chunk
+    try:
+        async for part in _parts(recorder, graph, given, config, options):
+            mode, chunk = part[-2:]
+            namespace = part[0] if options["subgraphs"] else ()
+            if mode == "tasks":
+                recorder.record_lifecycle(chunk, namespace)
+            if wanted["subgraphs"] or not namespace:
+                recorder.record(mode, chunk, namespace)
+            if not namespace and mode in _NEEDED:
+                yield mode, chunk
+    except BaseException as error:
+        recorder.close(error)
+        raise
+    recorder.close(None)
 
 
 async def _parts(
@@ -68,19 +81,30 @@ class _Recorder:
         self.modes, self.continues = modes, past.last_id > 0
         self._buffer, self._last_states, self._said = buffer, dict(past.states), Counter[str]()
         self._outbox = buffer.attachment = Outbox(claim, past.last_id)
-        if "messages" in modes:
-            # Not at the top, so that they cost a cold start nothing.
+        # These imports are not at the top, so that they cost a cold start nothing.
+        if "messages" in modes or WHOLE_MESSAGES in modes:
             from threadkeep.engine.message_chunks import Joiner
+            from threadkeep.engine.whole_messages import WholeMessages
             from threadkeep.models import batched_reads
 
             self._joiner = Joiner(self._outbox, _message_event)
+            self._whole = WholeMessages(self._outbox, _message_event)
             batched_reads.enable()
+        if "lifecycle" in modes:
+            from threadkeep.engine.subgraph_events import Subgraphs
+
+            self._subgraphs = Subgraphs()
         if self.continues and (claim.failures or claim.rescued):
             self._said.update(past.custom)
             # Tells a client to drop the unfinished message that it was putting together.
             self._outbox.add(Event("metadata", as_text({"run_id": claim.run_id, "attempt": claim.attempt})))
 
     def record(self, mode: str, chunk: Any, namespace: tuple[str, ...] = ()) -> None:
+        if WHOLE_MESSAGES in self.modes:
+            if mode == "messages":
+                self._whole.add(*chunk)
+            elif mode in _NEEDED:
+                self._whole.catch_up()
         if mode not in self.modes:
             return
         name = "|".join((mode, *namespace))
@@ -90,11 +114,23 @@ class _Recorder:
         text = as_text(data)
         if self._is_repeat(name, data, text):
             return
-        event = _event(name, text)
+        event = events.bounded(name, text)
         # A client may answer a pause the moment it sees one, so its approval must be stored first.
         pauses = mode in _NEEDED and isinstance(data, dict) and "__interrupt__" in data
         hold = pauses or (name == "values" and self._outbox.holding)
         self._outbox.add(event, hold=hold and event.name == name)
+
+    def record_lifecycle(self, task: dict[str, Any], namespace: tuple[str, ...]) -> None:
+        if "lifecycle" in self.modes:
+            for change in self._subgraphs.changes(namespace, task):
+                self.record("lifecycle", change, change["namespace"])
+
+    def close(self, error: BaseException | None) -> None:
+        if WHOLE_MESSAGES in self.modes:
+            self._whole.catch_up()
+        if "lifecycle" in self.modes and not isinstance(error, GraphDrained):
+            for change in self._subgraphs.end_all(error):
+                self.record("lifecycle", change, change["namespace"])
 
     def _is_repeat(self, name: str, data: Any, text: str) -> bool:
         if name == "custom" and self._said[text] and not self._buffer.steps_saved:
@@ -106,14 +142,8 @@ class _Recorder:
         return last is not None and json.loads(last) == data
 
 
-def _event(name: str, text: str) -> Event:
-    if len(text.encode()) > events.MAX_BYTES:
-        return Event("gap", as_text({"reason": "too_large", "mode": name}))
-    return Event(name, text)
-
-
 def _message_event(name: str, chunk: Any) -> Event:
-    return _event(name, as_text(as_json(chunk)))
+    return events.bounded(name, as_text(as_json(chunk)))
 
 
 def _without_configs(mode: str, chunk: Any) -> Any:

@@ -1,5 +1,6 @@
 """The events of a streamed run. They are stored, so that any sandbox can carry on a stream that another began."""
 
+import json
 import threading
 import time
 from collections.abc import Hashable
@@ -12,6 +13,8 @@ from threadkeep.storage.database import Database, Statement
 # Lambda refuses a response over 6 MB, and escapes the body once more on its way out.
 MAX_BYTES = 2_000_000
 PAGE = 1000
+# The SDKs' mode `messages`, as a run stores it. LangGraph has that name for what they call `messages-tuple`.
+WHOLE_MESSAGES = "messages/"
 
 # The data comes a line for each event: quoting it as an array would cost more than all the rest.
 _APPEND = """
@@ -64,6 +67,17 @@ class Event(NamedTuple):
     name: str
     data: str
     id: int | None = None
+
+    @property
+    def mode(self) -> str:
+        return WHOLE_MESSAGES if self.name.startswith(WHOLE_MESSAGES) else self.name.partition("|")[0]
+
+
+def bounded(name: str, data: str) -> Event:
+    """The event, or a gap if no reply could hold it."""
+    if len(data.encode()) > MAX_BYTES:
+        return Event("gap", json.dumps({"reason": "too_large", "mode": name}))
+    return Event(name, data)
 
 
 class Draft(Protocol):

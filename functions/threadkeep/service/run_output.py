@@ -1,6 +1,7 @@
 """What a run gives a protocol client: its events as they come, and its result."""
 
 import math
+from itertools import takewhile
 from typing import Any
 
 from threadkeep.engine.engine import Engine
@@ -17,9 +18,54 @@ from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
 from threadkeep.storage.database import Row, Statement
 
 # Between two looks, while events keep coming.
-_BUSY_PAUSE = 0.04
+BUSY_PAUSE = 0.04
 # What a server-sent event takes besides its name and its data.
-_FRAME_BYTES = 32
+_FRAME_BYTES = 128
+
+
+class EventReader:
+    """Reads a run's events after the id `after`, and moves that on."""
+
+    def __init__(self, engine: Engine, caller: Caller, after: int) -> None:
+        self._engine, self._caller, self.after = engine, caller, after
+        # For a reply of limited size: `full` once an event did not fit.
+        self.bytes_left: float = math.inf
+        self.full = False
+        # Whether the last read left events that were there already.
+        self.behind = False
+
+    def query(self, run_id: str) -> Statement:
+        """Goes after the query for the run's row, so that every event which that row counts is there to be read."""
+        return events.reading(run_id, self.after, self._engine.settings.event_ttl_seconds, events.MAX_BYTES)
+
+    def read(self, run: Run, rows: list[Row]) -> list[Event]:
+        stored = [Event(**row) for row in rows]
+        first = (stored[0].id or 0) if stored else run.last_event + 1
+        if self.after > run.last_event + run.ended:
+            stored.insert(0, Event("gap", as_text({"reason": "unknown_id"}), run.last_event))
+        elif first > self.after + 1:
+            stored.insert(0, Event("gap", as_text({"reason": "expired"}), first - 1))
+        closes = run.ended and ((stored[-1].id or 0) if stored else self.after) == run.last_event
+        taken = list(takewhile(self.fits, stored + self._closing(run) if closes else stored))
+        self.after = (taken[-1].id or 0) if taken else self.after
+        self.behind = self.full or self.after < run.last_event
+        return taken
+
+    def fits(self, event: Event) -> bool:
+        """Counts it against `bytes_left`."""
+        self.bytes_left -= len(event.data.encode())
+        self.full = self.bytes_left < 0
+        # Counted after the event, so that one of the largest size still fits in a reply of its own.
+        self.bytes_left -= len(event.name.encode()) + _FRAME_BYTES
+        return not self.full
+
+    def _closing(self, run: Run) -> list[Event]:
+        """Made from the run's row, under the id after its last, so it is sent once like any other."""
+        if error := failure(run):
+            return [Event("error", as_text(error), run.last_event + 1)]
+        if "stream" in run.request:
+            return []
+        return [events.bounded("values", as_text(result(self._engine, self._caller, run)))._replace(id=1)]
 
 
 class RunFollower(Follower[list[Event]]):
@@ -32,60 +78,22 @@ class RunFollower(Follower[list[Event]]):
         self, engine: Engine, caller: Caller, run: Accepted, until: float, after: int | None = None
     ) -> None:
         """With `after`, it reads the events that follow that id."""
-        self.streams, self._after = after is not None, after or 0
-        # For a reply of limited size: `full` once an event did not fit.
-        self.bytes_left: float = math.inf
-        self.full = False
+        self.streams, self.reader = after is not None, EventReader(engine, caller, after or 0)
         super().__init__(engine, caller, run, until)
         self._owes_a_step = run.claim is None
 
     def _queries(self) -> list[Statement]:
-        run_id, ttl = self.run.run_id, self.engine.settings.event_ttl_seconds
-        # After the run's row, so that every event which that row counts is there to be read.
-        new = [events.reading(run_id, self._after, ttl, events.MAX_BYTES)] if self.streams else []
-        return [run_read.query(self.caller, run_id), *new]
+        run_id = self.run.run_id
+        return [run_read.query(self.caller, run_id), *([self.reader.query(run_id)] if self.streams else [])]
 
     def _read(self, *rows: list[Row]) -> list[Event]:
         run = self.latest = Run.from_rows(rows[0])
-        new = self._take(run, [Event(**row) for row in rows[1]]) if self.streams else []
-        behind = self.streams and self._after < run.last_event
-        if self.streams and run.ended and not behind:
-            new += self._closing(run)
+        new = self.reader.read(run, rows[1]) if self.streams else []
+        behind = self.reader.behind
         if behind or new:
-            self.pause = 0 if behind else _BUSY_PAUSE
+            self.pause = 0 if behind else BUSY_PAUSE
         self.ended, self.complete = run.ended, run.ended and not behind
         return new
-
-    def _take(self, run: Run, stored: list[Event]) -> list[Event]:
-        first = (stored[0].id or 0) if stored else run.last_event + 1
-        taken = []
-        if self._after > run.last_event + run.ended:
-            taken.append(Event("gap", as_text({"reason": "unknown_id"}), run.last_event))
-        elif first > self._after + 1:
-            taken.append(Event("gap", as_text({"reason": "expired"}), first - 1))
-        for event in stored:
-            self.bytes_left -= len(event.data.encode())
-            if self.bytes_left < 0:
-                self.full = True
-                break
-            taken.append(event)
-            # Counted after the event, so that one of the largest size still fits in a reply of its own.
-            self.bytes_left -= len(event.name.encode()) + _FRAME_BYTES
-        self._after = (taken[-1].id or 0) if taken else self._after
-        return taken
-
-    def _closing(self, run: Run) -> list[Event]:
-        """Made from the run's row, under the id after its last, so it is sent once like any other."""
-        if self._after != run.last_event:
-            return []
-        if error := failure(run):
-            return [Event("error", as_text(error), run.last_event + 1)]
-        if "stream" in run.request:
-            return []
-        values = as_text(result(self.engine, self.caller, run))
-        if len(values.encode()) > events.MAX_BYTES:
-            return [Event("gap", as_text({"reason": "too_large", "mode": "values"}), 1)]
-        return [Event("values", values, 1)]
 
 
 def failure(run: Run) -> dict[str, Any] | None:

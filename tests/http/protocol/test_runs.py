@@ -1,5 +1,7 @@
 """Starting, following and cancelling runs, on a thread and stateless."""
 
+import time
+
 import pytest
 
 from tests.http.protocol import graphs
@@ -168,12 +170,50 @@ def test_a_wait_that_outlasts_an_invocation_is_redirected_to_the_join(host, step
     body = {"assistant_id": "ticker", "input": {"total": 2, "url": steps.url}}
     reply = alice.post("/runs/wait", json=body)
     assert (reply.status_code, reply.json()["code"]) == (303, "still_running")
-    with refused(303, "still_running"):
-        sdk(app).runs.join(reply.json()["thread_id"], reply.json()["run_id"])
     held.release()
     while reply.next_request:
         reply = alice.send(reply.next_request)
     assert (reply.json()["ticks"], steps.seen) == (2, [1, 2])
+
+
+@pytest.mark.parametrize("how", ["wait", "join"])
+def test_the_python_sdk_waits_through_six_invocations(host, steps, buffered, monkeypatch, how):
+    alice, held, pauses = sdk(host(wait_seconds=0.1, worker=True)), steps.hold(1), []
+
+    def pause(attempt, **_):
+        pauses.append(attempt)
+        if attempt == 4:
+            held.release()
+            eventually(lambda: alice.threads.get("t")["status"] == "idle")
+        return 0
+
+    monkeypatch.setattr("langgraph_sdk._sync.http._reconnect_delay", pause)
+    start = {"input": {"total": 2, "url": steps.url}, "if_not_exists": "create"}
+    with pytest.warns(UserWarning, match="attempting reconnect"):
+        if how == "wait":
+            values = alice.runs.wait("t", "ticker", **start)
+        else:
+            values = alice.runs.join("t", alice.runs.create("t", "ticker", **start)["run_id"])
+    assert (values["ticks"], steps.seen, pauses) == (2, [1, 2], [0, 1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    ("version", "seconds_ago", "status"),
+    [
+        ("0.4.17", 10, 429),
+        ("0.4.17", 20, 303),
+        ("0.4.10", -5, 200),
+        ("0.4.10", 2, 303),
+        ("0.1.74", None, 303),
+    ],
+)
+def test_the_python_sdks_last_try_gets_the_redirect(host, buffered, version, seconds_ago, status):
+    app = host(wait_seconds=0.1)
+    made = sdk(app).runs.create("t", "counter", input={}, after_seconds=60, if_not_exists="create")
+    params = {} if seconds_ago is None else {"waiting_since": int(time.time()) - seconds_ago}
+    join, headers = f"/threads/t/runs/{made['run_id']}/join", {"User-Agent": f"langgraph-sdk-py/{version}"}
+    with app.client().stream("GET", join, params=params, headers=headers) as reply:
+        assert (reply.status_code, "content-encoding" in reply.headers) == (status, status == 200)
 
 
 def test_a_chat_message_for_a_graph_without_messages_is_refused(host):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from threadkeep.errors import Invalid
 from threadkeep.http.protocol.bodies import Body, CheckpointRef, Config, Json, place_of, unsupported
 from threadkeep.runs.delayed_runs import MAX_SECONDS
+from threadkeep.runs.events import WHOLE_MESSAGES
 from threadkeep.runs.requests import RunRequest
 from threadkeep.service.policies.config_policy import admitted
 from threadkeep.service.threads.state_read import CheckpointAddress
@@ -21,12 +22,12 @@ Nodes = Literal["*"] | list[str] | None
 def stream_modes(given: StreamMode | list[StreamMode]) -> list[str]:
     """As LangGraph names them, and so as events are named."""
     modes = [given] if isinstance(given, str) else given
-    for mode in ("messages", "lifecycle"):
-        if mode in modes:
-            raise unsupported(
-                f"the stream mode `{mode}`", "Use `messages-tuple` for tokens, `tasks` for progress."
-            )
-    return sorted({mode.removesuffix("-tuple") for mode in modes})
+    # As on Agent Server, a client that names both gets the tuples alone.
+    names = {
+        "messages-tuple": "messages",
+        "messages": "messages" if "messages-tuple" in modes else WHOLE_MESSAGES,
+    }
+    return sorted({names.get(mode, mode) for mode in modes})
 
 
 class Send(Body):

@@ -3,8 +3,9 @@
 import contextlib
 import math
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
+from typing import TypeVar
 from urllib.parse import quote
 
 import anyio
@@ -18,14 +19,18 @@ from threadkeep.authoring.context import RunContext
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound, Unavailable
 from threadkeep.graphs.client_json import as_text
+from threadkeep.http.protocol import still_running
 from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.identity import Caller
 from threadkeep.runs import stateless, waits
 from threadkeep.runs.events import MAX_BYTES, Event
 from threadkeep.service import follow, run_output, run_read
 from threadkeep.service.cancel import cancel_turn
+from threadkeep.service.follow import Follower
 from threadkeep.service.run_output import RunFollower
 from threadkeep.service.submit import Accepted
+
+T = TypeVar("T")
 
 EVENT_STREAM = "text/event-stream"
 # When a stream closes, the SDKs ask for the run at its `Location`, and stop if it has ended: what it emitted
@@ -33,7 +38,7 @@ EVENT_STREAM = "text/event-stream"
 UNREAD = "/unread"
 # A slice that has something to show ends this soon. The SDKs then wait a second before they ask for the next.
 SLICE_SECONDS = 3.0
-_KEEP_ALIVE_SECONDS = 5.0
+KEEP_ALIVE_SECONDS = 5.0
 _LAST_WORD_SECONDS = 2.0
 _TICK_SECONDS = 0.01
 _ALWAYS_SENT = ("metadata", "error", "gap")
@@ -48,6 +53,18 @@ def received_at(request: Request) -> float | None:
     """When API Gateway took the request, as a Unix time. A cold start may have held it up since."""
     milliseconds = request.scope.get("aws.event", {}).get("requestContext", {}).get("timeEpoch")
     return milliseconds / 1000 if isinstance(milliseconds, int) else None
+
+
+def thread_path(thread_id: str) -> str:
+    segment = quote(thread_id, safe="")
+    return "/threads/" + (segment if segment.strip(".") else segment.replace(".", "%2E"))
+
+
+def reply_by(engine: Engine, request: Request) -> float:
+    """When the reply must have ended, on the monotonic clock. Infinite, except on Lambda."""
+    if is_buffered(request):
+        return follow.wait_until(engine, request.state.began)
+    return engine.deadline - _LAST_WORD_SECONDS
 
 
 @dataclass
@@ -65,26 +82,21 @@ class Responder:
     def __post_init__(self) -> None:
         self._buffered = is_buffered(self.request)
         self._began: float = self.request.state.began
-        # Infinite, except on Lambda.
-        self._until = self.engine.deadline - _LAST_WORD_SECONDS
-        if self._buffered:
-            self._until = follow.wait_until(self.engine, self._began)
+        self._until = reply_by(self.engine, self.request)
         self._parent: RunContext | None = self.request.scope.get(PARENT_RUN)
         self._wait_id: str | None = None
         if self._parent:
             # `http.loopback` ends the wait, if the function runs out of time.
             self._until = math.inf
         self.complete = False
-        segment = quote(self.run.thread_id, safe="")
-        segment = segment if segment.strip(".") else segment.replace(".", "%2E")
-        self.path = f"/threads/{segment}/runs/{self.run.run_id}"
+        self.path = f"{thread_path(self.run.thread_id)}/runs/{self.run.run_id}"
 
     async def result(self, *, wanted: bool = True) -> Response:
         """The run's values, or a redirect to where the waiting goes on. Unless `wanted`, 204 for the values."""
         await self._follow(None)
         gone = False
         try:
-            async for _ in _looks(self._follower):
+            async for _ in looks_of(self._follower):
                 if self._follower.complete:
                     if not wanted:
                         return Response(status_code=204)
@@ -99,11 +111,8 @@ class Responder:
                     break
         finally:
             await self.leave(disconnected=gone)
-        detail = f"The run is still going, and nothing is lost. Join it: GET {self.path}/join"
-        # Relative, so that it holds behind any stage or base path.
-        join = "../" * (self.request.scope["path"].count("/") - 1) + f"{self.path[1:]}/join"
-        body = {"code": "still_running", "detail": detail, "run_id": self.run.run_id}
-        return JSONResponse({**body, "thread_id": self.run.thread_id}, 303, self._headers(join))
+        waited = self._until - self._began
+        return still_running.reply(self.request, self.path, self.run.thread_id, self.run.run_id, waited)
 
     async def stream(self, after: int | None, modes: Collection[str] = (), query: str = "") -> Response:
         """The events after an id, or from the start; only those of `modes`, if any are given."""
@@ -114,7 +123,11 @@ class Responder:
         if not self._buffered:
             # The stream function may run out of time first, and by then the headers have gone.
             location = UNREAD + location if self._until < math.inf else location
-            return _Live(self, self._live(opening, modes), self._headers(location))
+            return LiveResponse(
+                self._live(opening, modes),
+                self._headers(location),
+                lambda: self.leave(disconnected=not self.complete),
+            )
         try:
             body = await self._slice(opening, modes)
         finally:
@@ -139,12 +152,12 @@ class Responder:
         yield _framed(opening, modes)
         spoke = time.monotonic()
         try:
-            async for new in _looks(self._follower):
+            async for new in looks_of(self._follower):
                 if new:
                     yield _framed(new, modes)
                 if self._follower.complete:
                     self.complete = True
-                elif time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
+                elif time.monotonic() - spoke > KEEP_ALIVE_SECONDS:
                     yield b": alive\n\n"
                     spoke = time.monotonic()
         except NotFound as error:
@@ -153,12 +166,12 @@ class Responder:
             yield _framed([Event("end", "null") if self.complete else Event("heartbeat", "{}")], ())
 
     async def _slice(self, opening: list[Event], modes: Collection[str]) -> bytes:
-        events, self._follower.bytes_left = list(opening), MAX_BYTES
-        async for new in _looks(self._follower):
+        events, self._follower.reader.bytes_left = list(opening), MAX_BYTES
+        async for new in looks_of(self._follower):
             events += new
             self.complete = self._follower.complete
             has_news = len(events) > len(opening)
-            if self._follower.full or (has_news and time.monotonic() - self._began >= SLICE_SECONDS):
+            if self._follower.reader.full or (has_news and time.monotonic() - self._began >= SLICE_SECONDS):
                 break
         # The SDKs give up after five slices that bring no event.
         if not (self.complete or any(_is_wanted(each, modes) for each in events)):
@@ -185,21 +198,23 @@ class Responder:
         return {"Location": location, "Content-Location": self.path}
 
 
-class _Live(StreamingResponse):
-    """Leaves the run however the stream ends, even if the client goes before its first byte."""
+class LiveResponse(StreamingResponse):
+    """Calls `leave` however the stream ends, even if the client goes before its first byte."""
 
-    def __init__(self, responder: Responder, body: AsyncIterator[bytes], headers: dict[str, str]) -> None:
+    def __init__(
+        self, body: AsyncIterator[bytes], headers: dict[str, str], leave: Callable[[], Awaitable[None]]
+    ) -> None:
         super().__init__(body, media_type=EVENT_STREAM, headers={**headers, "X-Accel-Buffering": "no"})
-        self._responder = responder
+        self._leave = leave
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await super().__call__(scope, receive, send)
         finally:
-            await self._responder.leave(disconnected=not self._responder.complete)
+            await self._leave()
 
 
-async def _looks(follower: RunFollower) -> AsyncIterator[list[Event]]:
+async def looks_of(follower: Follower[list[T]]) -> AsyncIterator[list[T]]:
     """The new events, often none, until the run is complete or the time is up."""
     looks = follower.looks()
     while not follower.over:
@@ -211,15 +226,17 @@ async def _looks(follower: RunFollower) -> AsyncIterator[list[Event]]:
 
 
 def _is_wanted(event: Event, modes: Collection[str]) -> bool:
-    return not modes or event.id is None or event.name.partition("|")[0] in (*modes, *_ALWAYS_SENT)
+    return not modes or event.id is None or event.mode in (*modes, *_ALWAYS_SENT)
+
+
+def frame(event: Event, event_id: object = None) -> str:
+    return f"event: {event.name}\ndata: {event.data}\n" + (
+        "\n" if event_id is None else f"id: {event_id}\n\n"
+    )
 
 
 def _framed(events: list[Event], modes: Collection[str]) -> bytes:
-    frames = [
-        f"event: {each.name}\ndata: {each.data}\n" + ("\n" if each.id is None else f"id: {each.id}\n\n")
-        for each in events
-        if _is_wanted(each, modes)
-    ]
+    frames = [frame(each, each.id) for each in events if _is_wanted(each, modes)]
     # An id alone moves the client past events that it did not ask for.
     if events and not _is_wanted(last := max(events, key=lambda each: each.id or 0), modes):
         frames.append(f"id: {last.id}\n\n")

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BeforeValidator
 from typing_extensions import TypedDict
 
 from threadkeep import reply_size
@@ -20,6 +20,7 @@ from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Json, PageLimit, ThreadInPath, selected, thread_state, unsupported
 from threadkeep.http.protocol.run_request import RunBody, StreamMode, stream_modes
 from threadkeep.http.protocol.run_responses import EVENT_STREAM, UNREAD, Responder, received_at
+from threadkeep.http.protocol.still_running import StillRunning
 from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.identity import Caller
 from threadkeep.runs.lifecycle import CancelMode
@@ -58,13 +59,6 @@ class RunView(TypedDict, total=False):
     kwargs: Json
     multitask_strategy: str
     cancel_reason: str | None
-
-
-class StillRunning(BaseModel):
-    code: Literal["still_running"]
-    detail: str
-    thread_id: str
-    run_id: str
 
 
 _STARTS = documented(403, 409, 410, 429)
@@ -281,9 +275,10 @@ class Joiner:
 
     async def join(self, run: Run) -> Response:
         modes = stream_modes(self.stream_mode or [])
-        if missing := set(modes) - set(run.request.get("stream", {}).get("modes", ["values"])):
+        stored = run.request.get("stream", {}).get("modes", ["values"])
+        if missing := [mode for mode in self.stream_mode or [] if stream_modes(mode)[0] not in stored]:
             raise Invalid(
-                f"This run was not started with the stream mode `{min(missing)}`.", code="unsupported"
+                f"This run was not started with the stream mode `{missing[0]}`.", code="unsupported"
             )
         after, last_id = None, self.last_event_id
         if last_id not in ("", "-1", "-"):
