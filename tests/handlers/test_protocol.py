@@ -125,11 +125,12 @@ def test_the_npm_sdk_counts_pauses_forks_and_outlasts_the_gateway(deploy, steps)
             "graphs": ["counter", "guarded", "review", "ticker", "trip"],
             "crons": ["-01-01T01:00:00Z", None, False, 1],
             "delayed": 2,
+            "followed": [1, 2, 3],
         }
     )
 
 
-def test_a_sliced_stream_outlives_a_hand_over_and_a_killed_worker(deploy, steps):
+def test_a_sliced_stream_outlives_a_hand_over_and_a_killed_worker_and_a_wait_the_gateway(deploy, steps):
     stack = deploy(config=CONFIG, forked=True, wait_seconds=1, lease_seconds=2, gateway_timeout=10)
     alice, first, third, parts = sdk(stack), steps.hold(1), steps.hold(3), []
     given = {"total": 5, "url": steps.url}
@@ -145,6 +146,13 @@ def test_a_sliced_stream_outlives_a_hand_over_and_a_killed_worker(deploy, steps)
             eventually(lambda: 5 in steps.seen)
     assert_ticks(parts, 5)
     assert steps.seen == [1, 2, 3, 3, 4, 5]
+
+    held = steps.hold(6)
+    with pytest.warns(UserWarning, match="attempting reconnect"):
+        waiting = in_background(run, alice, "ticker", {"total": 6}, "用户 100%")
+        eventually(lambda: any(each.event["rawPath"].endswith("/join") for each in stack.api.invocations))
+        held.release()
+        assert waiting.result()["ticks"] == 6
 
 
 def test_a_second_tap_that_a_cold_start_holds_up_does_not_approve_the_next_request(deploy, model, payments):

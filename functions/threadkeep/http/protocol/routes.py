@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request
 from typing_extensions import TypedDict
 
-from threadkeep.http.protocol import assistants, crons, runs, state, store, thread_lists, threads
+from threadkeep.http.protocol import assistants, crons, runs, state, store, thread_lists, thread_stream, threads
 from threadkeep.http.protocol.bodies import unsupported
 
 public = APIRouter(tags=["service"])
@@ -16,7 +16,6 @@ _NOT_SERVED = {
     "POST /runs/batch": ("batches of runs", "Create them one by one."),
     "POST /runs/cancel": ("cancelling many runs at once", "Cancel them one by one."),
     "DELETE /threads/{thread_id}/runs/{run_id}": ("deleting a run", "Delete its thread."),
-    "GET /threads/{thread_id}/stream": _NO_THREAD_STREAMS,
     "POST /threads/{thread_id}/stream/events": _NO_THREAD_STREAMS,
     "POST /threads/{thread_id}/commands": _NO_THREAD_STREAMS,
 }
@@ -56,6 +55,7 @@ ROUTERS = [
     threads.router,
     state.router,
     crons.router,
+    thread_stream.router,
     runs.router,
     store.router,
     _refusals,

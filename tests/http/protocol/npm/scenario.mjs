@@ -51,4 +51,13 @@ await crons.delete(alone.cron_id);
 const [found] = await crons.search({ threadId: "trip" });
 seen.crons = [own.next_run_date.slice(4), off.end_time, found.enabled, await crons.count()];
 seen.delayed = (await runs.wait(null, "counter", { input: { count: 1 }, afterSeconds: 1 })).count;
+
+// The third run starts only after the first slice has ended.
+seen.followed = [];
+for await (const part of threads.joinStream("用户-小张", { lastEventId: "-" })) {
+  if (part.event !== "values") continue;
+  seen.followed.push(part.data.count);
+  if (part.data.count === 2) await start("用户-小张", "counter", {});
+  if (part.data.count === 3) break;
+}
 console.log(JSON.stringify(seen));
