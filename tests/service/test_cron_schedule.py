@@ -8,11 +8,11 @@ from threadkeep.service.cron_schedule import next_tick
 NEW_YORK = "America/New_York"
 
 
-def ticks(schedule, zone, after, count):
+def ticks(schedule, zone, after, count, form="%m-%d %H:%M"):
     at, found = datetime.fromisoformat(after), []
     for _ in range(count):
         at = next_tick(schedule, zone, at)
-        found.append(f"{at:%m-%d %H:%M}")
+        found.append(at.strftime(form))
     return found
 
 
@@ -39,11 +39,29 @@ def test_ticks_in_utc(schedule, zone, after, expected):
 
 
 @pytest.mark.parametrize(
+    ("schedule", "zone", "after", "expected"),
+    [
+        ("* * * * * */20", None, "2027-03-01T09:00:20Z", ["01 09:00:40", "01 09:01:00", "01 09:01:20"]),
+        ("0 9 ? * MON 15,45", None, "2027-03-01T09:00:14.9Z", ["01 09:00:15", "01 09:00:45", "08 09:00:15"]),
+        # When the clocks change, it ticks on the same minutes as it would with five fields.
+        ("30 2 * * * 10", NEW_YORK, "2027-03-14T00:00Z", ["14 07:00:10", "15 06:30:10"]),
+        ("30 1 * * * 10", NEW_YORK, "2027-11-07T00:00Z", ["07 05:30:10", "08 06:30:10"]),
+    ],
+)
+def test_a_sixth_field_is_the_second(schedule, zone, after, expected):
+    assert ticks(schedule, zone, after, len(expected), "%d %H:%M:%S") == expected
+
+
+@pytest.mark.parametrize(
     ("schedule", "cause"),
     [
         ("", "has 0"),
         ("every Monday", "has 2"),
-        ("0 9 ? * MON *", "has 6"),
+        ("0 9 * * * 0 2030", "has 7. For a last year"),
+        ("0 9 ? * MON *", "throughout that minute"),
+        ("0 0 9 * * *", "throughout that minute"),
+        ("0 0 9 * * MON", "bad second"),
+        ("0 9 * * * 60", "bad second"),
         ("61 * * * *", "bad minute"),
         ("0 9 * * Montag", "bad day-of-week"),
         ("0 0 30 2 *", "bad day-of-month"),

@@ -47,6 +47,17 @@ def ticks(db):
     return [row["status"] for row in rows]
 
 
+def test_a_schedule_with_seconds_ticks_no_more_than_once_in_five(host):
+    app = host()
+    root = operator(app)
+    made = root.crons.create_for_thread("t", "counter", schedule="* * * * * *")
+    eventually(lambda: app.work() or ticks(app.db))
+    [cron] = root.crons.search()
+    first, second = (datetime.fromisoformat(each["next_run_date"]) for each in (made, cron))
+    assert second - first >= timedelta(seconds=5)
+    assert root.threads.get_state("t")["values"] == {"count": 1}
+
+
 def test_a_cron_ticks_again_and_again_with_no_sweep(host):
     app = host()
     root = operator(app)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
@@ -180,8 +180,14 @@ def submission(engine: Engine, cron: Cron) -> Submission:
     )
 
 
-def tick_after_now(cron: Cron) -> datetime | None:
+def _tick_after_now(cron: Cron) -> datetime | None:
     return _unless_over(cron, cron_schedule.next_tick(cron.schedule, cron.timezone, cron.now))
+
+
+def tick_after_due_one(cron: Cron) -> datetime | None:
+    assert cron.next_run_date
+    too_soon = cron.next_run_date + cron_schedule.MIN_GAP - timedelta.resolution
+    return _tick_after_now(replace(cron, now=max(cron.now, too_soon)))
 
 
 def _on_behalf_of(caller: Caller, cron: Cron) -> Cron:
@@ -207,7 +213,7 @@ def _checked(engine: Engine, stored: Cron, cron: Cron) -> Cron:
         raise Invalid(
             "A cron cannot bring a file, which would be deleted before a later tick.", code="unsupported"
         )
-    following = tick_after_now(cron)
+    following = _tick_after_now(cron)
     # A tick that is due, and has yet to start its run, is not lost to an edit of something else.
     if stored.next_run_date and (stored.schedule, stored.timezone) == (cron.schedule, cron.timezone):
         following = _unless_over(cron, stored.next_run_date)

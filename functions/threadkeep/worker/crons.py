@@ -11,7 +11,7 @@ from threadkeep.jobs.queue import Job
 from threadkeep.runs import crons, threads
 from threadkeep.runs.crons import Cron
 from threadkeep.runs.pending_work import PendingWork
-from threadkeep.service.crons import submission, tick_after_now
+from threadkeep.service.crons import submission, tick_after_due_one
 from threadkeep.service.submit import submit
 from threadkeep.storage.database import Refused, Statement
 
@@ -62,7 +62,7 @@ def _skip_failed(engine: Engine, cron: Cron) -> None:
 
 def _start(engine: Engine, cron: Cron) -> None:
     def record(run_id: str, thread_key: str) -> list[Statement]:
-        moved_on = replace(cron, next_run_date=tick_after_now(cron), last_run_id=run_id, last_error=None)
+        moved_on = replace(cron, next_run_date=tick_after_due_one(cron), last_run_id=run_id, last_error=None)
         label = (
             []
             if cron.thread_key
@@ -82,7 +82,7 @@ def _start(engine: Engine, cron: Cron) -> None:
 
 
 def _skip(engine: Engine, cron: Cron, code: str) -> None:
-    engine.db.batch(*crons.updating(replace(cron, next_run_date=tick_after_now(cron), last_error=code)))
+    engine.db.batch(*crons.updating(replace(cron, next_run_date=tick_after_due_one(cron), last_error=code)))
     logger.warning("A cron's tick was skipped", cron_id=cron.cron_id, code=code)
     emit_metrics(CronTicksSkipped=1)
 

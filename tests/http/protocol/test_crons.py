@@ -205,3 +205,11 @@ def test_large_crons_cannot_grow_for_ever_and_are_listed_a_few_at_a_time(root):
     with refused(422, "page_too_large"):
         root.crons.search()
     assert len(root.crons.search(limit=4) + root.crons.search(offset=4)) == 8
+
+
+def test_a_crons_own_thread_is_never_deleted_after_a_run(app):
+    """The npm SDK sends `on_run_completed` for a thread's cron too."""
+    root = app.client(operator=True)
+    root.post("/threads", json={"thread_id": "own"})
+    body = {"assistant_id": "counter", "schedule": YEARLY, "on_run_completed": "delete"}
+    assert root.post("/threads/own/runs/crons", json=body).json()["on_run_completed"] is None

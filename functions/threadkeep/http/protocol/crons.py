@@ -29,7 +29,6 @@ from threadkeep.http.protocol.bodies import (
     PageSize,
     ThreadInPath,
     selected,
-    unsupported,
 )
 from threadkeep.http.protocol.run_request import Nodes, RunBody, StreamMode
 from threadkeep.http.sign_in import PARENT_RUN
@@ -72,7 +71,7 @@ class CronView(TypedDict, total=False):
     now: datetime
 
 
-Schedule = Annotated[str, Field(max_length=1000, description="Five fields, as in a crontab.")]
+Schedule = Annotated[str, Field(max_length=1000, description="As in a crontab. A sixth field is the second.")]
 
 
 def _storable(time: datetime) -> datetime:
@@ -117,14 +116,14 @@ class CronChanges(Body):
         }
 
     def applied_to(self, cron: Cron) -> Cron:
-        if cron.thread_id and self.on_run_completed == "delete":
-            raise unsupported("`on_run_completed` on a thread", "Create a cron with no thread.")
         given = self.model_dump(mode="json", exclude_unset=True, exclude=_OWN)
         metadata = {"metadata": cron.metadata | self.metadata}
         payload = {**cron.payload, **given, **metadata, "assistant_id": cron.assistant_id}
         request = RunBody.model_validate(payload).request("create")
         cron = replace(cron, on_run_completed=cron.on_run_completed or (None if cron.thread_id else "delete"))
         own = {name: getattr(self, name) for name in _OWN & self.model_fields_set}
+        if cron.thread_id:
+            own.pop("on_run_completed", None)
         return replace(cron, **own, payload=payload, request=request, metadata=request.get("metadata", {}))
 
 
