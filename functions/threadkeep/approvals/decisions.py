@@ -45,11 +45,13 @@ def decide(
     idempotency: Idempotency | None = None,
     request: RunRequest | None = None,
     follows: bool = False,
+    only_if: Statement | None = None,
 ) -> str:
     """Records decisions on approvals of one turn, all or none, and returns the id of the run that resumes it.
 
     The first decision wins; the same one again gives the same run.
     `follows` says that the caller will execute the run, so that the worker is woken only as a fallback.
+    `only_if` may raise `Refused`. The decision then brings more than an answer, so it is nobody else's repeat.
     """
     for approval, _ in answers:
         approvers.require(by, approval)
@@ -62,14 +64,23 @@ def decide(
         run = NewRun(str(uuid4()), request or {}, idempotency)
         first, said = answers[0][0], [decision for _, decision in answers]
         own = isinstance(by, Caller) and first.belongs_to(by)
-        files = thread_files.attaching(backend, first.owner, first.thread_key, said) if own else []
+        files = (
+            thread_files.attaching(backend, first.owner, first.thread_key, [said, run.request.get("command")])
+            if own
+            else []
+        )
         try:
-            if run_id := _close(backend, answers, "decided", by.user, via, run, follows, files):
+            if run_id := _close(backend, answers, "decided", by.user, via, run, follows, files, only_if):
                 return run_id
         except UniqueViolation:
             if idempotency and (earlier := idempotency.earlier_run(backend.db)):
                 return earlier[0]
             raise
+    if only_if:
+        if idempotency and (earlier := idempotency.earlier_run(backend.db)):
+            return earlier[0]
+        stored = (records.load(backend.db, approval.id) for approval, _ in answers)
+        raise _too_late(backend, next(each for each in stored if each.status != "pending"))
     return [
         _repeat(backend, records.load(backend.db, approval.id), decision) for approval, decision in answers
     ][-1]
@@ -116,6 +127,7 @@ def _close(
     run: NewRun | None = None,
     follows: bool = False,
     files: Sequence[Statement] = (),
+    only_if: Statement | None = None,
 ) -> str | None:
     """The new run's id, or None if one of the approvals was no longer open to this."""
     first, run = answers[0][0], run or NewRun(str(uuid4()), {})
@@ -130,13 +142,16 @@ def _close(
             backend,
             first.thread_key,
             *(Statement(_CLOSE, closing | row) for row in rows),
+            *([only_if] if only_if else []),
             lifecycle.resume(run, first.run_id),
             *files,
             announce=first.turn_id,
             done=Statement(_CLOSED_BY_US, {"id": first.id, "run_id": run_id}),
             wake_after=backend.settings.lease_seconds if follows else 0,
         )
-    except Refused:
+    except Refused as refusal:
+        if refusal.reason != "closed":
+            raise
         return None
     logger.info("Approval closed", approval_id=first.id, status=status, via=via, run_id=run_id)
     emit_metrics(**{f"Approvals{status.title()}": len(answers)})

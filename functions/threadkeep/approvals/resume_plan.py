@@ -31,6 +31,7 @@ WHERE {lineage.WITH_ORIGINALS} AND origin = 'batch' AND name = %(name)s
   AND NOT EXISTS (
     SELECT FROM threadkeep.runs WHERE run_id = %(turn_id)s AND request ->> 'input' IS NOT NULL
         AND coalesce(request #>> '{{checkpoint,checkpoint_ns}}', '') = ''
+        AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE turn_id = %(turn_id)s AND request ? 'command')
   )
 """
 
@@ -142,6 +143,7 @@ def lacks_batch_approval(db: Database, claim: Claim, name: str, args: dict[str, 
     """Whether a batched interrupt has guarded this tool on the thread, but not approved this call in this turn.
 
     Never so in a turn with new input, which has come through the middleware: that may let a call pass unasked.
+    A resume with a command can go round the middleware, so it ends that trust.
     """
     where = {"thread_key": claim.fence.thread_key, "turn_id": claim.turn_id}
     [row] = db.rows(_BATCH_APPROVALS, **where, name=scrub(name), args=to_json(plain(scrub(args))))

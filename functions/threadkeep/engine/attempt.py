@@ -23,6 +23,7 @@ from threadkeep.authoring.tool_callback import ToolCallback
 from threadkeep.compat import sdk_client
 from threadkeep.engine import (
     breakpoints,
+    commands,
     open_tool_calls,
     pause_limit,
     rolling_deploys,
@@ -31,7 +32,7 @@ from threadkeep.engine import (
 )
 from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.engine.profile import PROFILE, profile_of
-from threadkeep.engine.run_config import as_command, config_for, context_for
+from threadkeep.engine.run_config import config_for, context_for
 from threadkeep.engine.stragglers import NoNewNodes
 from threadkeep.errors import CodeMissing, NotFound
 from threadkeep.graphs import lenient_schemas, removed_nodes, unused_values
@@ -125,12 +126,10 @@ class Attempt:
         """The input and config. What an earlier attempt has entered is not entered again."""
         run, claim, config = self._run, self._claim, self._head
         if claim.resumes:
-            return (Command(resume=answers.resume) if answers.resume else None), config
-        if claim.attempt > 1:
-            head = await saver_of(graph).aget_tuple(config)
-            if head is not None and head.metadata.get("run_id") == claim.run_id:
-                self._saver.ignore_unused(unused_values.in_run(graph, {}))
-                return None, config
+            return await self._resumption(graph, answers.resume or None), config
+        if await self._has_entered(graph):
+            self._saver.ignore_unused(unused_values.in_run(graph, {}))
+            return None, config
         given, checkpoint = claim.request.get("input"), claim.request.get("checkpoint")
         if given is not None:
             # The first step only enters the input, which may be what puts the state right.
@@ -140,22 +139,41 @@ class Attempt:
         if checkpoint or (given is None and "command" not in claim.request):
             await self._require_checkpoint(config)
         if command := claim.request.get("command"):
-            update = command.get("update")
-            update = await open_tool_calls.closed_in_update(graph, config, update, by_command=True)
-            given = as_command({**command, "update": update})
-            removed_nodes.require_nodes(graph, removed_nodes.goto_targets(command.get("goto", [])))
+            given = await commands.for_graph(graph, config, command)
         elif "assistant_id" in claim.request and not (
             claim.caller.operator or "parent_thread" in claim.request
         ):
             # Checked when it was accepted, too. The runs ahead of it have added messages since.
             await check_ids(run.settings.operator_role, graph, config, given)
         if checkpoint or given is None or command:
-            # Steps that an earlier turn ran may now run again.
-            await asyncio.to_thread(self._saver.commit, threads.mark_rewound(claim.fence.thread_key))
-            run.rewound = True
+            await self._mark_rewound()
         if claim.open_calls or checkpoint:
             given = await open_tool_calls.closed_in_input(graph, config, given)
         return given, config
+
+    async def _resumption(self, graph: Graph, resume: dict[str, Any] | None) -> Command[Any] | None:
+        """Answers can be sent again. An update would be applied again."""
+        command = self._claim.request.get("command")
+        if not command or await self._has_entered(graph):
+            return Command(resume=resume) if resume else None
+        given = await commands.for_graph(graph, self._head, command, resume)
+        if commands.steers(command):
+            await self._mark_rewound()
+        return given
+
+    async def _has_entered(self, graph: Graph) -> bool:
+        claim = self._claim
+        if claim.attempt == 1:
+            return False
+        head = await saver_of(graph).aget_tuple(self._head)
+        if head is not None and head.metadata.get("run_id") == claim.run_id:
+            return True
+        return "command" in claim.request and await commands.is_stored(graph, claim.run_id)
+
+    async def _mark_rewound(self) -> None:
+        """Steps that have run before may now run again."""
+        await asyncio.to_thread(self._saver.commit, threads.mark_rewound(self._claim.fence.thread_key))
+        self._run.rewound = True
 
     async def _require_checkpoint(self, config: RunnableConfig) -> None:
         """A rollback may have removed it while this run was queued. LangGraph would start from an empty state."""

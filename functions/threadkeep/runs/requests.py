@@ -13,7 +13,7 @@ class RunRequest(TypedDict, total=False):
     """Stored as JSON with the run. A resume inherits all but the keys in `NOT_INHERITED`."""
 
     input: Any
-    command: dict[str, Any]  # `update` and `goto`. A resume is a decision on an approval instead.
+    command: dict[str, Any]  # `update` and `goto`. Its `resume` is stored as a decision on an approval.
     checkpoint: dict[str, Any]  # Where to start, if not from the head.
     config: dict[str, Any]
     context: dict[str, Any]

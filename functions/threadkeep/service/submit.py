@@ -22,7 +22,7 @@ from threadkeep.runs.threads import Thread
 from threadkeep.service import admission, resume
 from threadkeep.service.admission import IfPending
 from threadkeep.service.assistants import Assistant
-from threadkeep.service.policies import input_policy
+from threadkeep.service.policies import input_policy, resume_policy
 from threadkeep.service.threads.state_read import HEAD, CheckpointAddress, ThreadState
 from threadkeep.settings import PREFIX
 from threadkeep.storage import head
@@ -235,15 +235,21 @@ def _decide(state: ThreadState, asked: Submission, answers: list[Answer]) -> Acc
     }
     # A run's own breakpoints and webhook end with it.
     changes |= {name: given.get(name) for name in ("interrupt_before", "interrupt_after", "webhook")}
-    run_id = decisions.decide(
-        engine.backend,
-        answers,
-        by=asked.caller,
-        via="protocol",
-        idempotency=asked.idempotency,
-        request=changes,
-        follows=asked.attended,
-    )
+    if command := {name: part for name, part in given.get("command", {}).items() if name != "resume"}:
+        resume_policy.require_going_on(answers)
+        replace(state, thread=thread).inspect(partial(resume_policy.check_update, command))
+        changes["command"] = command
+    with resume_policy.explaining():
+        run_id = decisions.decide(
+            engine.backend,
+            answers,
+            by=asked.caller,
+            via="protocol",
+            idempotency=asked.idempotency,
+            request=changes,
+            follows=asked.attended,
+            only_if=resume_policy.allowing(command, answers) if command else None,
+        )
     return Accepted(run_id, thread.key, thread.thread_id)
 
 

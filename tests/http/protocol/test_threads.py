@@ -223,7 +223,6 @@ def test_what_is_not_supported_is_refused_by_name(host):
         lambda: run(root, "counter", {}, webhook="http://127.0.0.1:9/"),
         lambda: run(root, "counter", {}, on_completion="delete"),
         lambda: root.runs.create("t", "counter", input={}, stream_mode="messages"),
-        lambda: root.runs.create("t", "counter", command={"resume": 1, "update": {"count": 1}}),
         lambda: root.runs.create_batch([{"assistant_id": "counter"}]),
         lambda: root.runs.cancel_many(status="all"),
         lambda: root.runs.delete("t", str(uuid4())),

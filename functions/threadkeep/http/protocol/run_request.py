@@ -48,10 +48,7 @@ class Command(BaseModel):
         goto = given["goto"] if isinstance(given["goto"], list) else [given["goto"]] if given["goto"] else []
         steering = {name: value for name, value in (("update", given["update"]), ("goto", goto)) if value}
         if steering and self.resume is not None:
-            raise unsupported(
-                "`resume` together with `update` or `goto`",
-                "A decision holds for the state that it was asked on.",
-            )
+            return {**steering, "resume": self.resume}
         if not steering and "resume" not in self.model_fields_set:
             raise Invalid("`command` needs `resume`, `update` or `goto`. For null, resume by interrupt id.")
         return steering or {"resume": self.resume}

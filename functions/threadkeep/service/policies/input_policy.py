@@ -135,13 +135,13 @@ async def _check_values(graph: Graph, config: RunnableConfig, given: Any) -> Non
         return
     for name in given.keys() & builder.schemas[builder.input_schema].keys():
         channel = graph.channels.get(name)
-        if not isinstance(channel, BinaryOperatorAggregate) or not _reducer_error(
+        if not isinstance(channel, BinaryOperatorAggregate) or not reducer_error(
             channel, MISSING, given[name]
         ):
             continue
         # A removal, for one, makes sense only on the real state.
         current = (await state_of(graph, config)).values.get(name, MISSING)
-        if fault := _reducer_error(channel, current, given[name]):
+        if fault := reducer_error(channel, current, given[name]):
             raise Invalid(f"The graph cannot take this `input.{name}`: {fault}", code="invalid_input")
     if _schema_error(graph, {}, given):
         # A field's validator may need the other fields.
@@ -167,7 +167,7 @@ def _schema_error(graph: Any, current: dict[str, Any], given: dict[str, Any]) ->
     return None
 
 
-def _reducer_error(channel: BinaryOperatorAggregate[Any], current: Any, value: Any) -> str | None:
+def reducer_error(channel: BinaryOperatorAggregate[Any], current: Any, value: Any) -> str | None:
     try:
         channel.from_checkpoint(current).update([copy.deepcopy(value)])
     except Exception as error:
