@@ -7,6 +7,7 @@ import httpx
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE
+from tests.support.files import HEIC, PDF, PNG, holds
 from tests.support.loopback import Hold, LoopbackServer, Response
 from tests.support.model import hold, http_error, say
 from tests.support.tokens import token
@@ -352,3 +353,44 @@ def test_the_client_reads_a_refused_reply_in_parts_and_a_refused_page_in_smaller
         }"""
     )
     assert (note, found) == (450_000, list("3210"))
+
+
+def test_files_are_attached_shown_downloaded_and_kept_by_a_fork(dev, console):
+    screen = console(PHONE)
+    waiting = screen.page.get_by_role("list", name="Files to send").get_by_role("listitem")
+
+    def attach(*files):
+        with screen.page.expect_file_chooser() as chooser:
+            screen.press("Attach")
+        chooser.value.set_files([dict(zip(("name", "mimeType", "buffer"), each, strict=True)) for each in files])
+
+    attach(("page.svg", "image/svg+xml", b"<svg/>"))
+    expect(screen.page.locator("#problem")).to_contain_text("page.svg was not attached")
+    attach(("red.png", "image/png", PNG), (f"{MARKUP[:35]}.pdf", "application/pdf", PDF), ("a.jpg", "image/jpeg", HEIC))
+    expect(waiting).to_have_count(3)
+    screen.say("Look")
+    expect(screen.page.locator("#problem")).to_contain_text("HEIC")
+    expect(screen.draft).to_have_value("Look")
+    screen.press("Remove a.jpg")
+    screen.say("")
+    screen.shows("You said:")
+    screen.at_rest()
+    expect(waiting).to_have_count(0)
+    assert holds(dev.model.requests[-1], PNG) and holds(dev.model.requests[-1], PDF)
+
+    screen.page.reload()
+    expect(screen.log.get_by_role("img", name="red.png")).to_have_js_property("naturalWidth", 64)
+    with screen.page.expect_download() as download:
+        screen.press(f"{MARKUP[:35]}.pdf")
+    assert download.value.path().read_bytes() == PDF and screen.fits()
+
+    screen.press("Edit and fork")
+    screen.dialog.get_by_role("textbox").fill("Look again")
+    screen.press("Fork and run")
+    expect(screen.log.locator(".answer").last).to_contain_text("Look again")
+    assert holds(dev.model.requests[-1], PNG)
+    screen.at_rest()
+    for file in dev.http.get("/me/export").json()["files"]:
+        dev.http.delete(f"/files/{file['id']}")
+    screen.page.reload()
+    screen.shows("red.pngDeleted")

@@ -1,9 +1,10 @@
 // The message box, which also takes a graph's input as JSON.
 
 import { approverName } from "./approvals.js";
+import { chosenFiles, drawAttachments, dropFiles, isUploading, setUpAttachments, withFiles } from "./attachments.js";
 import { byId, isEnter } from "./dom.js";
 import { reporting } from "./notices.js";
-import { example, pretty, readObject } from "./values.js";
+import { example, pretty, readObject, same } from "./values.js";
 
 const [draft, asJson] = [byId("draft"), byId("as-json")];
 const drafts = new Map();
@@ -49,6 +50,8 @@ export function drawComposer(open, chosen) {
   draft.spellcheck = !asJson.checked;
   byId("send").textContent = asJson.checked ? "Run" : "Send";
   byId("send").disabled = !graph || !conversation.loaded || conversation.working || Boolean(blocker());
+  byId("send").disabled ||= isUploading() && !asJson.checked;
+  drawAttachments(asJson.checked);
   byId("send").hidden = conversation.working;
   byId("stop").hidden = !conversation.working;
   byId("composer-hint").textContent = hint();
@@ -56,13 +59,15 @@ export function drawComposer(open, chosen) {
 
 export async function send(text, isJson = false) {
   const [open, from] = [conversation, slot];
-  if (unconfirmed?.text !== text || unconfirmed.thread !== open.id) {
-    unconfirmed = { text, thread: open.id, key: crypto.randomUUID() };
+  const files = isJson ? [] : chosenFiles();
+  const content = withFiles(text, files);
+  if (!same(unconfirmed?.content, content) || unconfirmed.thread !== open.id) {
+    unconfirmed = { content, thread: open.id, key: crypto.randomUUID() };
   }
   const { key } = unconfirmed;
   const input = isJson
     ? readObject(text, "The input")
-    : { messages: [{ id: key, role: "user", content: text }] };
+    : { messages: [{ id: key, role: "user", content }] };
   if (!isJson && draft.value === text) draft.value = "";
   fit();
   const scroller = byId("scroller");
@@ -76,18 +81,21 @@ export async function send(text, isJson = false) {
     throw error;
   }
   unconfirmed = null;
+  dropFiles(files);
   sent(open);
 }
 
 /** `onSent` is given the conversation once the server has its run. */
 export function setUpComposer(onSent) {
   sent = onSent;
+  setUpAttachments(() => conversation && drawComposer(conversation, graph));
   const submit = reporting(() => send(draft.value, asJson.checked));
   byId("composer").onsubmit = (event) => {
     event.preventDefault();
     // Send is about to be hidden, and would take the focus with it.
     if (document.activeElement === byId("send") && matchMedia("(pointer: fine)").matches) draft.focus();
-    if (draft.value.trim() && !byId("send").disabled) submit();
+    const hasFiles = !asJson.checked && chosenFiles().length > 0;
+    if ((draft.value.trim() || hasFiles) && !byId("send").disabled) submit();
   };
   draft.oninput = fit;
   draft.onkeydown = (event) => {

@@ -1,6 +1,7 @@
 // The open thread: what the server says of it, and the runs that the console starts or follows on it.
 
 import { threadPath } from "./api.js";
+import { filesIn } from "./attachments.js";
 import { Checkpoints, roleOf, textOf } from "./checkpoints.js";
 import { oneAtATime } from "./dom.js";
 import { api } from "./local.js";
@@ -142,9 +143,11 @@ export class Conversation {
 
   /** Resolves once the server has stored the run. `text` is given for a message. `key` makes a second try safe. */
   async send({ assistant, input, text, key }) {
-    const [message] = text ? input.messages : [];
+    const [sent] = text === null ? [] : input.messages;
+    const message = sent && { ...sent, content: text, files: filesIn(sent.content) };
+    const title = message ? text.trim() || message.files[0].filename : JSON.stringify(input);
     const create = async () => {
-      const metadata = { title: [...(text ?? JSON.stringify(input))].slice(0, 80).join("").toWellFormed() };
+      const metadata = { title: [...title].slice(0, 80).join("").toWellFormed() };
       const body = { thread_id: this.id, metadata, if_exists: "do_nothing" };
       await api.call("POST", "/threads", body, { patience: 120_000 });
       this.isNew = false;

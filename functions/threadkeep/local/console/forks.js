@@ -1,5 +1,6 @@
 // The dialogs that start a new branch from a checkpoint.
 
+import { withFiles } from "./attachments.js";
 import { field, h, isEnter } from "./dom.js";
 import { dialog } from "./notices.js";
 import { isObject, pretty, readObject, same } from "./values.js";
@@ -24,21 +25,21 @@ export function replay(conversation, state) {
   });
 }
 
-/** With no `content`, the message is a new one that follows the checkpoint. */
-export function editMessage(conversation, checkpointId, content = "") {
-  const text = h("textarea", { value: content, rows: 3, required: true });
+/** With no `content`, the message is a new one that follows the checkpoint. It keeps its `files`. */
+export function editMessage(conversation, checkpointId, content = "", files = []) {
+  const text = h("textarea", { value: content, rows: 3, required: !files.length });
   text.onkeydown = (event) => {
     if (!isEnter(event) || event.shiftKey) return;
     event.preventDefault();
     text.form.requestSubmit();
   };
   dialog({
-    title: content ? "Edit and fork" : "Go on from here",
+    title: content || files.length ? "Edit and fork" : "Go on from here",
     parts: [field("Message on the new branch", text), warning(conversation)],
     action: "Fork and run",
     submit() {
-      if (!text.value.trim()) throw new Error("The message may not be blank.");
-      return conversation.forkWithMessage(checkpointId, text.value);
+      if (!text.value.trim() && !files.length) throw new Error("The message may not be blank.");
+      return conversation.forkWithMessage(checkpointId, withFiles(text.value, files));
     },
   });
 }

@@ -1,5 +1,6 @@
 // The checkpoints of the open thread, drawn as branches.
 
+import { filesIn } from "./attachments.js";
 import { roleOf, textOf } from "./checkpoints.js";
 import { button, byId, count, draw, h, when } from "./dom.js";
 import { editMessage, editState, replay } from "./forks.js";
@@ -54,7 +55,8 @@ function actions(conversation, { state, messages }, takesMessages) {
     h(
       "div.row",
       state.next.length > 0 && button("Replay", () => replay(conversation, state)),
-      forkFrom && button("Edit message", () => editMessage(conversation, forkFrom, textOf(said.content))),
+      forkFrom &&
+        button("Edit message", () => editMessage(conversation, forkFrom, textOf(said.content), filesIn(said.content))),
       takesMessages &&
         !state.next.length &&
         button("Go on from here", () => editMessage(conversation, state.checkpoint_id)),

@@ -1,6 +1,7 @@
 // The middle of the page: messages, tool calls, approvals, and the state of a graph that has no messages.
 
 import { approvalCard, receipt } from "./approvals.js";
+import { attachedFiles } from "./attachments.js";
 import { button, byId, draw, h } from "./dom.js";
 import { editMessage } from "./forks.js";
 import { session } from "./local.js";
@@ -38,8 +39,8 @@ function message([{ role, content, tool_calls: calls, ...rest }, memories, forkF
     content && h("p.text", { dir: "auto" }, h("span.spoken", role === "user" ? "You: " : "Agent: "), content);
   if (role === "user") {
     const fork =
-      forkFrom && button("Edit and fork", () => editMessage(conversation, forkFrom, content), ".quiet");
-    return h("article.said", text, fork);
+      forkFrom && button("Edit and fork", () => editMessage(conversation, forkFrom, content, rest.files), ".quiet");
+    return h("article.said", attachedFiles(rest.files), text, fork);
   }
   const used =
     memories?.length > 0 &&
