@@ -362,11 +362,17 @@ def test_files_are_attached_shown_downloaded_and_kept_by_a_fork(dev, console):
     def attach(*files):
         with screen.page.expect_file_chooser() as chooser:
             screen.press("Attach")
-        chooser.value.set_files([dict(zip(("name", "mimeType", "buffer"), each, strict=True)) for each in files])
+        chooser.value.set_files(
+            [dict(zip(("name", "mimeType", "buffer"), each, strict=True)) for each in files]
+        )
 
     attach(("page.svg", "image/svg+xml", b"<svg/>"))
     expect(screen.page.locator("#problem")).to_contain_text("page.svg was not attached")
-    attach(("red.png", "image/png", PNG), (f"{MARKUP[:35]}.pdf", "application/pdf", PDF), ("a.jpg", "image/jpeg", HEIC))
+    attach(
+        ("red.png", "image/png", PNG),
+        (f"{MARKUP[:35]}.pdf", "application/pdf", PDF),
+        ("a.jpg", "image/jpeg", HEIC),
+    )
     expect(waiting).to_have_count(3)
     screen.say("Look")
     expect(screen.page.locator("#problem")).to_contain_text("HEIC")
