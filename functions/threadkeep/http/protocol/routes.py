@@ -5,7 +5,16 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request
 from typing_extensions import TypedDict
 
-from threadkeep.http.protocol import assistants, crons, runs, state, store, thread_lists, thread_stream, threads
+from threadkeep.http.protocol import (
+    assistants,
+    crons,
+    runs,
+    state,
+    store,
+    thread_lists,
+    thread_stream,
+    threads,
+)
 from threadkeep.http.protocol.bodies import unsupported
 
 public = APIRouter(tags=["service"])

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 from pydantic import BaseModel, ConfigDict, Field
 
 from threadkeep.errors import Invalid
-from threadkeep.http.protocol.bodies import Body, CheckpointRef, Config, Json, place_of, unsupported
+from threadkeep.http.protocol.bodies import Body, CheckpointRef, Config, Json, place_of
 from threadkeep.runs.delayed_runs import MAX_SECONDS
 from threadkeep.runs.events import WHOLE_MESSAGES
 from threadkeep.runs.requests import RunRequest
