@@ -317,3 +317,15 @@ def test_the_releases_migrate_succeeds_on_the_newer_schema_and_changes_nothing(s
 
     assert schema_of(stacks.database_url) == before
     assert stacks.current.migrate() == {"applied": []}
+
+
+def test_the_release_updates_an_assistant_that_has_versions(versions):
+    current, released = (
+        sdk(each.stack, each.user_id, operator=True).assistants for each in versions.values()
+    )
+    name = released.create("agent", name="One")["assistant_id"]
+    current.update(name, name="Two")
+    current.set_latest(name, 1)
+    assert released.update(name, name="Three")["version"] == 3
+    assert [each["name"] for each in current.get_versions(name)] == ["Three", "Two", "One"]
+    released.delete(name)

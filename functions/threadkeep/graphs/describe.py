@@ -10,7 +10,12 @@ from threadkeep.graphs.factories import Graph
 
 
 def drawing(graph: Graph, xray: int | bool) -> Any:
-    return as_json(graph.get_graph(xray=xray).to_json())
+    drawn = as_json(graph.get_graph(xray=xray).to_json())
+    for node in drawn["nodes"]:
+        # The path of the node's class, which LangGraph's own server leaves out too.
+        if isinstance(node.get("data"), dict):
+            node["data"].pop("id", None)
+    return drawn
 
 
 def schemas(graph: Any, graph_id: str) -> dict[str, Any]:

@@ -11,22 +11,26 @@ WHERE thread_id = %(thread_key)s AND channel = 'earlier_messages' AND type = 'ms
 """
 
 # Kept are the newest checkpoint of the graph, of each subgraph with a state of its own (no task id in its name),
-# and of each call that is still under way; and those that `earlier_messages` points to.
+# and of each call that is still under way or names no parent; and those that `earlier_messages` points to.
 # Each brings its parent if
 # - a DeltaChannel has no whole value in it, and is rebuilt from the writes before;
 # - no step made it: `engine/call_results.py` looks back to the last step, to learn what that turn has paid;
-# - or it is a newest one in an old format, whose pending sends are stored with its parent.
+# - or it is a newest one in an old format, and its parent holds pending sends for it.
 # So every checkpoint that stays can still be read, and forked from. OFFSET 0 keeps each step a lookup by key.
 _CHECKPOINTS = """
 WITH RECURSIVE heads AS MATERIALIZED (
     SELECT DISTINCT ON (checkpoint_ns) checkpoint_ns AS ns, checkpoint_id AS id, metadata -> 'parents' AS parents,
-        CASE WHEN (checkpoint ->> 'v')::int < 4 THEN parent_checkpoint_id END AS sends
-    FROM checkpoints WHERE thread_id = %(thread_key)s ORDER BY checkpoint_ns, checkpoint_id DESC
+        CASE WHEN (checkpoint ->> 'v')::int < 4 AND EXISTS (
+            SELECT FROM checkpoint_writes WHERE thread_id = %(thread_key)s AND checkpoint_ns = c.checkpoint_ns
+                AND checkpoint_id = c.parent_checkpoint_id AND channel = '__pregel_tasks'
+        ) THEN parent_checkpoint_id END AS sends
+    FROM checkpoints c WHERE thread_id = %(thread_key)s ORDER BY checkpoint_ns, checkpoint_id DESC
 ), deltas AS MATERIALIZED (
     SELECT DISTINCT checkpoint_ns AS ns, jsonb_object_keys(metadata -> 'counters_since_delta_snapshot') AS channel
     FROM checkpoints WHERE thread_id = %(thread_key)s
 ), kept (ns, id) AS (
-    SELECT ns, unnest(ARRAY[id, sends]) FROM heads h WHERE strpos(ns, ':') = 0 OR EXISTS (
+    SELECT ns, unnest(ARRAY[id, sends]) FROM heads h
+    WHERE strpos(ns, ':') = 0 OR coalesce(parents, '{}') = '{}' OR EXISTS (
         SELECT FROM jsonb_each_text(h.parents) WHERE key <> h.ns AND (key, value) IN (SELECT ns, id FROM heads)
     )
     UNION

@@ -174,6 +174,7 @@ class ThreadSaver(PostgresSaver):
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         config = config or {"configurable": {"thread_id": self.thread_key}}
         stored = self._stored(config)
+        self._send_what_is_ready()
         found = self.db.using(lambda connection: [*self._stock(connection).list(stored, **options)])
         for saved in found:
             for each in (saved.config, saved.parent_config):
@@ -249,6 +250,9 @@ class ThreadSaver(PostgresSaver):
     def delete_thread(self, thread_id: str) -> None:
         raise NotImplementedError("A graph cannot delete its thread; use DELETE /threads/{thread_id}")
 
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        raise NotImplementedError("A graph cannot prune its thread; use POST /threads/prune")
+
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         if self._has_rows_for(config):
             return self.get_tuple(config)
@@ -308,9 +312,12 @@ class ThreadSaver(PostgresSaver):
         if self._fence and checkpoint_id:
             statements.append(head.find_id(self.thread_key, ns))
         # A node that is retried in this process reads its subgraph's writes back.
+        self._send_what_is_ready()
+        return self.db.batch(head.ONE_SNAPSHOT, *statements, patience=self._patience)[1:]
+
+    def _send_what_is_ready(self) -> None:
         if self._fence and self.buffer.older_than(0):
             self.commit()
-        return self.db.batch(head.ONE_SNAPSHOT, *statements, patience=self._patience)[1:]
 
     def _can_wait(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> bool:
         """Two of a run's checkpoints ride with the batch that follows them.

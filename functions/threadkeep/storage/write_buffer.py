@@ -99,7 +99,9 @@ class WriteBuffer:
                 self._held.extend(rows)
                 if rows and not rows[0].ns:
                     raised = (each for channel, value in values if channel == INTERRUPT for each in value)
-                    self._interrupts.update((each.id, (rows[0], each)) for each in raised)
+                    self._interrupts |= {
+                        each.id: (rows[0], each) for each in raised if isinstance(each, Interrupt)
+                    }
             else:
                 self._make_ready(rows)
 

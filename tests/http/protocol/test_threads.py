@@ -39,6 +39,7 @@ def test_threads_are_created_labelled_found_and_deleted(host):
         {"values": {"count": 1}, "status": "idle"}
     ]
     assert (threads.count(), threads.count(metadata={"graph_id": "counter"})) == (4, 2)
+    assert (threads.get("d")["error"]["error"], threads.get("a")["error"]) == ("KeyError", None)
     [[waiting]] = threads.get("c")["interrupts"].values()
     assert waiting["value"]["amount"] == 300
 

@@ -56,8 +56,9 @@ class ThreadView(TypedDict, total=False):
     updated_at: datetime
     state_updated_at: datetime
     metadata: Json
-    config: Json
+    config: Annotated[Json, Field(description="Of its last run, as are `context` and `error`.")]
     context: Json
+    error: Json | None
     status: ThreadStatus
     values: Any
     interrupts: Annotated[dict[str, list[Json]], Field(description="By the id of the task that waits.")]

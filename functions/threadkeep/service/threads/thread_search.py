@@ -18,14 +18,13 @@ SortBy = Literal["thread_id", "status", "created_at", "updated_at", "state_updat
 
 _PAUSED = "EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = t.thread_key AND status = 'pending')"
 _OPEN = f"SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND {IN_LINE}"
+_LAST_RUN = "FROM threadkeep.runs WHERE thread_key = t.thread_key AND NOT delayed ORDER BY seq DESC LIMIT 1"
 # Input that is queued behind a pause leaves the thread interrupted: it is the approval that it waits for.
 _STATUS = f"""CASE
     WHEN EXISTS ({_OPEN} AND (status = 'running' OR turn_id <> run_id)) THEN 'busy'
     WHEN {_PAUSED} THEN 'interrupted'
     WHEN EXISTS ({_OPEN}) THEN 'busy'
-    WHEN (
-        SELECT status FROM threadkeep.runs WHERE thread_key = t.thread_key AND NOT delayed ORDER BY seq DESC LIMIT 1
-    ) = 'error' THEN 'error'
+    WHEN (SELECT status {_LAST_RUN}) = 'error' THEN 'error'
     ELSE 'idle'
 END"""
 # Implied by the status, and lets a search start from the few rows that are open.
@@ -36,11 +35,13 @@ _SORT_KEYS = {"state_updated_at": threads.STATE_UPDATED_AT, "status": _STATUS}
 _BRIEF = f"""thread_key, thread_id, graph_id, created_at, updated_at, {threads.STATE_UPDATED_AT} AS state_updated_at,
     {_STATUS} AS status"""
 _METADATA = "metadata || jsonb_strip_nulls(jsonb_build_object('graph_id', graph_id))"
-_OF_LAST_RUN = """coalesce((
-    SELECT request -> '{}' FROM threadkeep.runs
-    WHERE thread_key = t.thread_key AND NOT delayed ORDER BY seq DESC LIMIT 1
-), '{{}}')"""
-_LONG = {"metadata": _METADATA, **{name: _OF_LAST_RUN.format(name) for name in ("config", "context")}}
+_ERROR = "jsonb_build_object('error', error -> 'type', 'message', error -> 'detail')"
+_LONG = {
+    "metadata": _METADATA,
+    "config": f"coalesce((SELECT request -> 'config' {_LAST_RUN}), '{{}}')",
+    "context": f"coalesce((SELECT request -> 'context' {_LAST_RUN}), '{{}}')",
+    "error": f"(SELECT CASE WHEN status = 'error' THEN {_ERROR} END {_LAST_RUN})",
+}
 _LASTING = (
     "(NOT temporary OR EXISTS (SELECT FROM threadkeep.approvals a WHERE a.thread_key = threads.thread_key))"
 )

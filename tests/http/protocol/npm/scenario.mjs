@@ -40,6 +40,11 @@ for await (const part of runs.stream(null, "ticker", { input, streamMode: ["cust
 }
 seen.waited = (await start("50% 折扣", "ticker", { ticks: 10, total: 12, url: steps })).ticks;
 
+await threads.patchState("trip", { stars: 5 });
+seen.stars = (await threads.getState("trip")).metadata.stars;
+const query = { values: { count: 2 }, select: ["thread_id"], extract: { count: "values.count" } };
+seen.found = [await threads.search(query), await threads.prune(["用户-小李"])];
+
 await store.putItem(["notes"], "a", { text: "你好" });
 seen.item = (await store.getItem(["notes"], "a")).value;
 seen.graphs = (await assistants.search()).map((each) => each.graph_id).sort();
