@@ -121,6 +121,8 @@ def test_the_npm_sdk_counts_pauses_forks_and_outlasts_the_gateway(deploy, steps)
             "guarded": [["publish"], {"published": True}],
             "branches": [[OSAKA], ["去东京"]],
             "waited": 12,
+            "stars": 5,
+            "found": [[{"thread_id": "用户-小张", "extracted": {"count": 2}}], {"pruned_count": 1}],
             "item": {"text": "你好"},
             "graphs": ["counter", "guarded", "review", "ticker", "trip"],
             "crons": ["-01-01T01:00:00Z", None, False, 1],
