@@ -199,13 +199,7 @@ def test_the_python_sdk_waits_through_six_invocations(host, steps, buffered, mon
 
 @pytest.mark.parametrize(
     ("version", "seconds_ago", "status"),
-    [
-        ("0.4.17", 10, 429),
-        ("0.4.17", 20, 303),
-        ("0.4.10", -5, 200),
-        ("0.4.10", 2, 303),
-        ("0.1.74", None, 303),
-    ],
+    [("0.4.17", None, 200), ("0.4.17", 10, 429), ("0.4.17", 20, 303), ("0.4.9", None, 303)],
 )
 def test_the_python_sdks_last_try_gets_the_redirect(host, buffered, version, seconds_ago, status):
     app = host(wait_seconds=0.1)
