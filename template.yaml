@@ -399,7 +399,8 @@ Resources:
           - AnswersCors
           - AllowOrigins: !Split [",", !Ref CorsOrigins]
             AllowMethods: ["*"]
-            AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key, x-auth-scheme]
+            AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key, x-auth-scheme,
+              mcp-protocol-version, mcp-method, mcp-name, a2a-version, a2a-extensions]
             ExposeHeaders: [location, content-location, retry-after, x-pagination-next, x-pagination-total]
             MaxAge: 7200
           - !Ref AWS::NoValue
@@ -651,7 +652,8 @@ Resources:
         - AnswersCors
         - AllowOrigins: !Split [",", !Ref CorsOrigins]
           AllowMethods: [GET, POST, PUT, PATCH, DELETE]
-          AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key, x-auth-scheme]
+          AllowHeaders: [authorization, content-type, idempotency-key, last-event-id, prefer, x-api-key, x-auth-scheme,
+            mcp-protocol-version, mcp-method, mcp-name, a2a-version, a2a-extensions]
           ExposeHeaders: [location, content-location, retry-after, x-pagination-next, x-pagination-total]
           MaxAge: 7200
         - !Ref AWS::NoValue

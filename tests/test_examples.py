@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.support.agents import mcp_sdk
 from tests.support.manual import Reader, blocks
 from tests.support.waiting import eventually
 from threadkeep.storage.database import Statement
@@ -64,6 +65,11 @@ def test_the_readmes_graph_pays_once_and_only_after_an_approval(reader):
 )
 def test_a_pages_example_prints_what_the_page_shows(reader, page, outputs):
     assert reader.follow(f"docs/{page}.md") == outputs
+
+
+def test_another_agent_waits_for_a_person_as_its_page_shows(reader):
+    mcp_sdk()
+    assert reader.follow("docs/other-agents.md") == 2
 
 
 def test_the_weekly_cron_mails_for_approval_on_monday_and_pays_by_the_link(reader, db):

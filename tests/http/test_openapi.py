@@ -21,7 +21,8 @@ def test_every_operation_has_a_name_and_typed_replies(app):
                 # Only a graph's own output can be any JSON.
                 untyped = media_type == "text/event-stream" or "run" in operation["operationId"]
                 assert content.get("schema") or untyped, (operation["operationId"], status)
-                assert (media_type == "application/problem+json") == (int(status) >= 400)
+                if operation["operationId"] not in ("serve_mcp", "serve_a2a"):  # JSON-RPC has its own errors.
+                    assert (media_type == "application/problem+json") == (int(status) >= 400)
 
 
 @pytest.mark.timeout(600)

@@ -23,6 +23,8 @@ ITEM = {"namespace": ["notes"], "key": "a"}
 NOTE = {"messages": [{"role": "user", "content": "note"}]}
 STEPS = [{"updates": [{"as_node": "shop", "values": NOTE}]}] * 2
 READS = re.compile("search|count|/history|/state/checkpoint|/namespaces|/versions")
+RPC = {"jsonrpc": "2.0", "id": 1}
+PAY = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "pay"}]}
 
 # `t` is idle, `paused` waits for an approval, and `busy` has a run that nobody has started.
 REQUESTS = [
@@ -61,6 +63,8 @@ REQUESTS = [
     ("PATCH /runs/crons/{cron_id}", {"schedule": "0 8 1 1 *"}),
     ("DELETE /runs/crons/{cron_id}", None),
     ("POST /threads/{thread_id}/runs", {**RUN, "after_seconds": 600}),
+    ("POST /mcp", {**RPC, "method": "tools/call", "params": {"name": "g", "arguments": {"messages": "pay"}}}),
+    ("POST /a2a/{assistant_id}", {**RPC, "method": "SendMessage", "params": {"message": PAY}}),
     ("PUT /store/items", {**ITEM, "value": {"a": 2}}),
     ("DELETE /store/items", ITEM),
 ]  # fmt: skip

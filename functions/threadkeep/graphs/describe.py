@@ -18,28 +18,34 @@ def drawing(graph: Graph, xray: int | bool) -> Any:
     return drawn
 
 
-def schemas(graph: Any, graph_id: str) -> dict[str, Any]:
-    # Before Python 3.12, Pydantic refuses a `typing.TypedDict`, though it can describe each of its fields.
-    def of_channels(title: str, names: Iterable[str]) -> Any:
-        return _of_fields(title, {name: graph.channels[name].UpdateType for name in names})
+def input_schema(graph: Any) -> Any:
+    return _first(
+        lambda: graph.get_input_jsonschema(),
+        lambda: _of_channels(graph, "Input", graph.builder.schemas[graph.builder.input_schema]),
+    )
 
+
+def schemas(graph: Any, graph_id: str) -> dict[str, Any]:
     context = _first(
         lambda: graph.get_context_jsonschema(),
         lambda: _of_fields("Context", get_type_hints(graph.context_schema)),
     )
     return {
         "graph_id": graph_id,
-        "input_schema": _first(
-            lambda: graph.get_input_jsonschema(),
-            lambda: of_channels("Input", graph.builder.schemas[graph.builder.input_schema]),
-        ),
+        "input_schema": input_schema(graph),
         "output_schema": _first(
-            lambda: graph.get_output_jsonschema(), lambda: of_channels("Output", graph.output_channels)
+            lambda: graph.get_output_jsonschema(),
+            lambda: _of_channels(graph, "Output", graph.output_channels),
         ),
-        "state_schema": _first(lambda: of_channels("State", graph.stream_channels_list)),
+        "state_schema": _first(lambda: _of_channels(graph, "State", graph.stream_channels_list)),
         "config_schema": context,
         "context_schema": context,
     }
+
+
+def _of_channels(graph: Any, title: str, names: Iterable[str]) -> Any:
+    """Before Python 3.12, Pydantic refuses a `typing.TypedDict`, though it can describe each of its fields."""
+    return _of_fields(title, {name: graph.channels[name].UpdateType for name in names})
 
 
 def _of_fields(title: str, types: dict[str, Any]) -> Any:

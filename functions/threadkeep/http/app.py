@@ -1,5 +1,6 @@
 """Puts the API together."""
 
+from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from threadkeep.errors import Unauthenticated
 from threadkeep.http import approvals, chat, graph_client, problems
 from threadkeep.http.auth import Verifier
 from threadkeep.http.reply_guard import ReplyGuard
-from threadkeep.http.request_guard import RequestGuard
+from threadkeep.http.request_guard import RequestGuard, agent_protocol
 from threadkeep.http.sign_in import Identify
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ _READY_AT_START = ("/chat/", "/approvals", "/ok")
 
 class App(FastAPI):
     _is_complete = False
+    _agent_protocols: tuple[str, ...] = ()
     # What the project's `langgraph.json` puts in front of these routes, if anything.
     front: "Front | None" = None
     # The project's `@auth.authenticate`, where that takes the place of our token check.
@@ -55,6 +57,11 @@ class App(FastAPI):
         self.include_private(files.router, memories.router, me.router, *protocol.ROUTERS)
         self._is_complete = True
 
+    def _include_agent_protocol(self, name: str) -> None:
+        if name not in self._agent_protocols:
+            self.include_private(import_module(f"threadkeep.http.agents.{name}").router)
+            self._agent_protocols += (name,)
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path", "").startswith("/file-folder/") and self.state.engine.settings.files_folder:
             from threadkeep.http.files import folder
@@ -71,7 +78,9 @@ class App(FastAPI):
         await super().__call__(scope, receive, send)
 
     def routes_for(self, path: str) -> list[BaseRoute]:
-        if not path.startswith(_READY_AT_START):
+        if protocol := agent_protocol(path):
+            self._include_agent_protocol(protocol)
+        elif not path.startswith(_READY_AT_START):
             self._complete()
         return self.routes
 
@@ -82,6 +91,8 @@ class App(FastAPI):
 
     def openapi(self) -> dict[str, Any]:
         self._complete()
+        self._include_agent_protocol("mcp")
+        self._include_agent_protocol("a2a")
         document = super().openapi()
         problem = problems.Problem.model_json_schema(
             ref_template="#/components/schemas/{model}", mode="serialization"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import time
 
 from starlette.datastructures import MutableHeaders
@@ -20,6 +21,13 @@ PUBLIC_PATHS = frozenset({"/ok", "/info", "/openapi.json", "/docs"})
 _GRAPHS_MAY_WRITE = ("/assistants", "/threads", "/runs", "/store/", "/memories")
 MAX_BODY_BYTES = 1024 * 1024
 MAX_DEPTH = 64
+_FOR_AGENTS = re.compile(r"(?P<mcp>/mcp/?)|(?P<a2a>/a2a/.*|/\.well-known/agent-card\.json)")
+
+
+def agent_protocol(path: str) -> str | None:
+    """`mcp` or `a2a`, if this path belongs to one of them."""
+    found = _FOR_AGENTS.fullmatch(path)
+    return found and found.lastgroup
 
 
 class RequestGuard:
@@ -62,7 +70,19 @@ class RequestGuard:
                 # The web server would log the error's text, which may quote a user's message.
                 log_failure("The response broke off", error)
                 raise RuntimeError("The response broke off.") from None
-            await problems.response_for(error)(scope, receive, reply)
+            await _refusal(scope, error)(scope, receive, reply)
+
+
+def _refusal(scope: Scope, error: Exception) -> Response:
+    if (
+        isinstance(error, Invalid)
+        and (protocol := agent_protocol(scope["path"]))
+        and scope["method"] == "POST"
+    ):
+        from threadkeep.http.agents.json_rpc import PARSE_ERROR, RpcError
+
+        return RpcError(PARSE_ERROR, error.detail, status=400 if protocol == "mcp" else 200).response(None)
+    return problems.response_for(error)
 
 
 def _refuse_unless_for_graphs(scope: Scope) -> None:

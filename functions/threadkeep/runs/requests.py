@@ -27,6 +27,7 @@ class RunRequest(TypedDict, total=False):
     parent_turn: str  # That node's turn. Until it ends, the node may run again and ask for this run.
     profile: dict[str, Any]  # What the project's `@auth.authenticate` said of the caller, less any secret.
     stream: dict[str, Any]  # `modes` and `subgraphs`. Without it, no events are stored.
+    task: dict[str, Any]  # If another agent asked for this turn: the `protocol`, and its `message_id`.
     webhook: str | None  # Called when the run ends.
 
 

@@ -167,7 +167,8 @@ def test_every_route_obeys_a_denial_and_a_filter(desk):
     checked = 0
     for path, methods in hers.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
-            if "security" not in operation:
+            # `tests/http/agents` tries each method of JSON-RPC.
+            if "security" not in operation or operation["tags"] == ["agents"]:
                 continue
             name, model = (
                 operation["operationId"],

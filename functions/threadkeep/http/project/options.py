@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, Field, model_validator
 
+from threadkeep.http.request_guard import agent_protocol
 from threadkeep.runs.requests import RunRequest
 from threadkeep.service.policies.config_policy import admitted
 
@@ -83,6 +84,10 @@ class HttpOptions(_Section):
     disable_runs: bool = False
     disable_store: bool = False
     disable_meta: bool = False
+    disable_mcp: bool = False
+    disable_a2a: bool = False
 
     def disables(self, path: str) -> bool:
+        if protocol := agent_protocol(path):
+            return self.disable_runs or getattr(self, f"disable_{protocol}")
         return any(getattr(self, name) and re.fullmatch(paths, path) for name, paths in _SWITCHES.items())

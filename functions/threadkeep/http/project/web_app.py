@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.runnables.config import var_child_runnable_config
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.routing import BaseRoute, Match
+from starlette.routing import BaseRoute, Match, Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from threadkeep.compat import pregel, sdk_client
@@ -20,7 +20,7 @@ from threadkeep.graphs.config_file import ConfigFile
 from threadkeep.graphs.event_loop import await_on_loop, graph_loop
 from threadkeep.http import loopback, problems
 from threadkeep.http.project.lifespan import Lifespan
-from threadkeep.http.request_guard import PUBLIC_PATHS
+from threadkeep.http.request_guard import PUBLIC_PATHS, agent_protocol
 from threadkeep.http.sign_in import SIGNED_IN, Identify, is_preflight, sign_in
 
 if TYPE_CHECKING:
@@ -90,6 +90,9 @@ class WebApp:
 
     def _is_ours(self, scope: Scope) -> bool:
         """Where only the path is ours, the project may add a method to it."""
+        if agent_protocol(self._front.without_prefix(scope)["path"]) and _names(self.app.routes, scope):
+            # A project that has an MCP or A2A server of its own keeps it.
+            return False
         ours = self._front.match(scope)
         return ours is Match.FULL or (
             ours is Match.PARTIAL and best_match(self.app.routes, scope) is not Match.FULL
@@ -127,6 +130,29 @@ def _fork(app: Any) -> ASGIApp:
 
 
 _FORK = Middleware(_fork)
+
+
+def _names(routes: list[BaseRoute], scope: Scope) -> bool:
+    """Whether a route is meant for this very path. One that catches every path is not."""
+    for route in routes:
+        if isinstance(route, Mount) and not route.path:
+            found = _names(route.routes, scope)
+        else:
+            # Starlette redirects to the path with a slash, which is where a mount begins.
+            exact, slashed, other = (
+                best_match([route], {**scope, "path": path}) is not Match.NONE
+                for path in (scope["path"], f"{scope['path']}/", _any_other(scope))
+            )
+            found = (exact or slashed) and not other
+        if found:
+            return True
+    return False
+
+
+def _any_other(scope: Scope) -> str:
+    """The same path, but for its first segment after the prefix."""
+    prefix: str = scope.get("root_path", "")
+    return f"{prefix}/other-{scope['path'].removeprefix(prefix)[1:]}"
 
 
 def best_match(routes: list[BaseRoute], scope: Scope) -> Match:
