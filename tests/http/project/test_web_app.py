@@ -42,6 +42,14 @@ def test_its_routes_are_open_and_ours_are_not_shadowed(site):
     assert anyone.get("/nowhere").status_code == 404
 
 
+def test_its_own_uploads_stay_its_own(site):
+    app = site("\n@app.post('/files')\ndef own_upload():\n    return 'theirs'\n")
+    anyone = app.client(None)
+    assert anyone.post("/files", content=bytes(2_000_000)).json() == "theirs"
+    assert anyone.get("/openapi.json").json()["paths"]["/files"]["post"]["summary"] == "Own Upload"
+    assert app.client().get("/files/a").json()["code"] == "file_not_found"
+
+
 def test_its_middleware_is_around_our_routes_too(site):
     app = site()
     assert app.client().get("/approvals").headers["x-stamp"] == "site"

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from threadkeep.http.project.options import HttpOptions
+from threadkeep.http.project.options import HttpOptions, is_files_path
 
 Document = dict[str, Any]
 
@@ -29,7 +29,8 @@ def merged(ours: Document, app: object, options: HttpOptions, security: Document
         components["securitySchemes"] = own.get("securitySchemes", {}) | components["securitySchemes"]
         for path, methods in theirs.get("paths", {}).items():
             needed = {"security": token} if options.enable_custom_route_auth else {}
-            paths[path] = {method: each | needed for method, each in methods.items()} | paths.get(path, {})
+            answering = {} if is_files_path(path) else paths.get(path, {})
+            paths[path] = {method: each | needed for method, each in methods.items()} | answering
     components["securitySchemes"] |= security.get("securitySchemes", {})
     for path, methods in paths.items():
         for method, operation in methods.items():

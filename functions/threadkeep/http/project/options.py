@@ -24,6 +24,10 @@ _EXPOSED = ["Location", "Content-Location", "Retry-After", "X-Pagination-Total",
 _NEVER_CONFIGURABLE = ("authorization", "cookie", "x-api-key", "x-service-key", "x-tenant-id")
 
 
+def is_files_path(path: str) -> bool:
+    return path == "/files" or path.startswith("/files/")
+
+
 class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod

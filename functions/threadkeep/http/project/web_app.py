@@ -20,6 +20,7 @@ from threadkeep.graphs.config_file import ConfigFile
 from threadkeep.graphs.event_loop import await_on_loop, graph_loop
 from threadkeep.http import loopback, problems
 from threadkeep.http.project.lifespan import Lifespan
+from threadkeep.http.project.options import is_files_path
 from threadkeep.http.request_guard import PUBLIC_PATHS, agent_protocol
 from threadkeep.http.sign_in import SIGNED_IN, Identify, is_preflight, sign_in
 
@@ -90,8 +91,9 @@ class WebApp:
 
     def _is_ours(self, scope: Scope) -> bool:
         """Where only the path is ours, the project may add a method to it."""
-        if agent_protocol(self._front.without_prefix(scope)["path"]) and _names(self.app.routes, scope):
-            # A project that has an MCP or A2A server of its own keeps it.
+        path = self._front.without_prefix(scope)["path"]
+        if (agent_protocol(path) or is_files_path(path)) and _names(self.app.routes, scope):
+            # A project that has an MCP or A2A server of its own, or its own uploads, keeps them.
             return False
         ours = self._front.match(scope)
         return ours is Match.FULL or (
