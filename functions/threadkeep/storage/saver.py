@@ -91,6 +91,7 @@ class ThreadSaver(PostgresSaver):
         self._triggers: set[str] = set()
         self._unused = [UnusedValues()]
         self._load_hooks: list[Callable[[RunnableConfig, CheckpointTuple], None]] = []
+        self._save_hooks: list[Callable[[Checkpoint, ChannelVersions], None]] = []
         self._refusal_hooks: list[Callable[[Conflict | TooLarge], None]] = []
         self._limit = StateLimit()
         self._newest: dict[str, str] = {}
@@ -111,6 +112,10 @@ class ThreadSaver(PostgresSaver):
     def on_load(self, hook: Callable[[RunnableConfig, CheckpointTuple], None]) -> None:
         """Shows `hook` each checkpoint that the graph or a subgraph loads. It may raise, or add writes."""
         self._load_hooks.append(hook)
+
+    def on_save(self, hook: Callable[[Checkpoint, ChannelVersions], None]) -> None:
+        """Shows `hook` each checkpoint before it is stored, with the channels that have changed. It may raise."""
+        self._save_hooks.append(hook)
 
     def commit(self, *statements: Statement, patience: float | None = None) -> list[list[Row]]:
         """Runs the statements behind the fence, with the writes that are ready. Returns their rows."""
@@ -195,6 +200,8 @@ class ThreadSaver(PostgresSaver):
         # The head is the largest id. A checkpoint that sorted lower would be saved and never seen again.
         if checkpoint["id"] < self._newest.get(ns, ""):
             raise Unavailable("This sandbox's clock is behind the thread's.", code="clock_behind")
+        for hook in self._save_hooks:
+            hook(checkpoint, new_versions)
         values = checkpoint["channel_values"]
         apart = {name: value for name, value in values.items() if not fits_inline(value)}
         inline = {name: value for name, value in values.items() if name not in apart}

@@ -73,6 +73,10 @@ class StateChange(Body):
     as_node: str | None = Field(None, description="The node that the values count as coming from.")
     checkpoint: CheckpointRef | None = Field(None, description="An earlier one makes a fork.")
     checkpoint_id: str | None = None
+    overwrite: bool = Field(
+        False,
+        description="Each key takes exactly the value given, past its reducer. An unknown key is refused.",
+    )
 
 
 class MetadataChange(Body):
@@ -155,7 +159,9 @@ def update_state(
     if parent := request.scope.get(PARENT_RUN):
         child_runs.refuse_if_paused(parent, stored.thread.key)
     place = place_of(body.checkpoint, body.checkpoint_id)
-    written = state_update.update(stored, place, [[StateUpdate(body.values, body.as_node)]])
+    written = state_update.update(
+        stored, place, [[StateUpdate(body.values, body.as_node)]], overwrite=body.overwrite
+    )
     checkpoint = cast(Checkpoint, written)
     return {"checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": written["checkpoint_id"]}
 

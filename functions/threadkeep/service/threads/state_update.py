@@ -20,6 +20,7 @@ from threadkeep.graphs.snapshots import saver_of
 from threadkeep.runs import leases, thread_files, threads, transaction
 from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.pending_work import IN_LINE
+from threadkeep.service.threads import state_overwrite
 from threadkeep.service.threads.state_read import HEAD, CheckpointAddress, ThreadState
 from threadkeep.storage import head
 from threadkeep.storage.database import Refused, Statement
@@ -58,7 +59,9 @@ def begin(state: ThreadState, steps: Steps) -> None:
         update(state, HEAD, steps, Statement(_NO_STATE, {"thread_key": state.thread.key}))
 
 
-def update(state: ThreadState, place: CheckpointAddress, steps: Steps, *checks: Statement) -> dict[str, Any]:
+def update(
+    state: ThreadState, place: CheckpointAddress, steps: Steps, *checks: Statement, overwrite: bool = False
+) -> dict[str, Any]:
     """Returns the new checkpoint. The owner's own approvals are cancelled: their pause is no longer the head."""
     engine, key = state.engine, state.thread.key
     params = {"thread_key": key, "graph_id": state.thread.graph_id or _only_graph(engine)}
@@ -78,7 +81,9 @@ def update(state: ThreadState, place: CheckpointAddress, steps: Steps, *checks: 
     transaction.with_first_write(engine.backend, *changes, saver=saver, announce=fence.token)
     try:
         with Heartbeat(engine.db, fence, engine.settings.lease_seconds):
-            written = state.inspect(partial(_write, place, steps), saver=saver, access="threads.update")
+            written = state.inspect(
+                partial(_write, place, steps, overwrite), saver=saver, access="threads.update"
+            )
             saver.buffer.release_all()
             stored = head.find_id(key, written.get("checkpoint_ns", ""), written.get("checkpoint_id"))
             transaction.commit(engine.backend, key, saver=saver, done=stored, wake_after=None)
@@ -111,13 +116,16 @@ def _take_lease(state: ThreadState, checks: Sequence[Statement]) -> Fence:
 
 
 async def _write(
-    place: CheckpointAddress, steps: Steps, graph: Graph, config: RunnableConfig
+    place: CheckpointAddress, steps: Steps, overwrite: bool, graph: Graph, config: RunnableConfig
 ) -> dict[str, Any]:
     config, forks = place.within(config), place.checkpoint_id is not None
     (first, *beside), *later = steps
     saver_of(graph).ignore_unused(unused_values.in_update(graph, first.values, forks=forks))
     try:
-        values = await open_tool_calls.closed_in_update(graph, config, first.values, by_command=False)
+        if overwrite:
+            values = await state_overwrite.as_update(graph, config, first.values)
+        else:
+            values = await open_tool_calls.closed_in_update(graph, config, first.values, by_command=False)
         first = first._replace(values=values)
         return checkpoint_of(await graph.abulk_update_state(config, [[first, *beside], *later])) or {}
     except (ThreadkeepError, Refused):
