@@ -53,6 +53,11 @@ class ApprovalView(BaseModel):
     decided_via: str | None
     decided_at: datetime | None
     resumed_run_id: str | None
+    checkpoint_id: str | None = Field(
+        None,
+        exclude_if=lambda checkpoint_id: checkpoint_id is None,
+        description="Where the thread paused. Only in the list of one branch, and not once it has been pruned.",
+    )
     omitted: list[str] = Field(
         [],
         exclude_if=lambda omitted: not omitted,

@@ -1,13 +1,14 @@
 """/approvals: list, decide and withdraw."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from threadkeep.approvals import approvers, decisions, records
 from threadkeep.approvals.records import DecisionType, Status
 from threadkeep.approvals.views import ApprovalView, view
+from threadkeep.errors import Invalid
 from threadkeep.http import approval_pages
 from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
 from threadkeep.http.parameters import (
@@ -22,9 +23,12 @@ from threadkeep.http.parameters import (
 )
 from threadkeep.http.problems import documented
 from threadkeep.http.turns import STILL_RUNNING, TurnView, started
+from threadkeep.runs import threads
 from threadkeep.runs.requests import Idempotency
 from threadkeep.service import approval_list, follow, turns
 from threadkeep.service.submit import Accepted
+from threadkeep.service.threads import branch_approvals
+from threadkeep.service.threads.state_read import ThreadState
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 
@@ -48,7 +52,7 @@ class DecisionBody(BaseModel):
     value: Any = Field(None, description="With `respond`: any JSON.")
 
 
-@router.get("")
+@router.get("", responses=documented(404))
 def list_approvals(
     engine: TheEngine,
     caller: TheCaller,
@@ -58,6 +62,9 @@ def list_approvals(
     role: Literal["owner", "approver"] = "owner",
     limit: Limit = 50,
     cursor: Cursor = None,
+    checkpoint_id: Annotated[
+        FreeText | None, Query(description="With `thread_id`: only those on the branch that leads here.")
+    ] = None,
 ) -> Approvals:
     """Newest first. With `role=approver`, those that other people's threads have asked of the caller.
 
@@ -67,6 +74,13 @@ def list_approvals(
     allowed = access.ask(
         "threads", "search", {"metadata": {}, "status": "interrupted", "limit": limit, "offset": 0}
     )
+    places = None
+    if checkpoint_id:
+        if thread_id is None:
+            raise Invalid("thread_id: say which thread the checkpoint is in.")
+        access.to_thread("read", thread_id)
+        state = ThreadState(engine, threads.find(engine.db, caller, thread_id), caller)
+        places = branch_approvals.places(state, checkpoint_id)
     found, more = approval_list.page(
         engine.backend,
         caller,
@@ -76,8 +90,13 @@ def list_approvals(
         before=before,
         limit=limit,
         allowed=allowed,
+        among=places,
     )
-    shown = approval_pages.fitting([view(each, caller) for each in found])
+    views = [view(each, caller) for each in found]
+    if places:
+        for each in views:
+            each.checkpoint_id = places[each.id]
+    shown = approval_pages.fitting(views)
     following = make_cursor(found[len(shown) - 1].seq) if more or found[len(shown) :] else None
     return Approvals(approvals=shown, next=following)
 

@@ -204,6 +204,9 @@ def history(
     access: TheAccess,
     limit: Limit = 50,
     cursor: Cursor = None,
+    checkpoint_id: Annotated[
+        FreeText | None, Query(description="Reads the branch that leads here, and not the current one.")
+    ] = None,
 ) -> History:
     """The newest messages of the thread, oldest first. A page of long messages holds fewer than `limit`."""
     if thread_id is None:
@@ -212,6 +215,8 @@ def history(
     access.to_thread("read", thread_id)
     thread = threads.find(engine.db, caller, thread_id)
     follow.nudge(engine, thread.key)
+    if checkpoint_id and not before:
+        before = transcript.end_of(engine, thread, checkpoint_id)
     closing = [] if before else transcript.closing_messages(engine, thread)
     messages, older = transcript.page(engine, thread, max(limit - len(closing), 1), before)
     while len(messages) > 1 and _is_too_long(messages, closing):

@@ -1,5 +1,6 @@
 """A page of the caller's own approvals, or of their inbox."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from threadkeep.approvals import approvers, decisions, records
@@ -13,6 +14,7 @@ from threadkeep.storage.metadata_filter import MetadataFilter
 _PAGE = f"""
 (%(status)s::text IS NULL OR {records.STATUS} = %(status)s)
 AND (%(thread_id)s::text IS NULL OR thread_id = %(thread_id)s)
+AND (%(among)s::uuid[] IS NULL OR id = ANY(%(among)s::uuid[]))
 AND (%(before)s::bigint IS NULL OR seq < %(before)s) ORDER BY seq DESC LIMIT %(limit)s
 """
 
@@ -27,10 +29,11 @@ def page(
     before: int | None,
     limit: int,
     allowed: MetadataFilter | None = None,
+    among: Collection[str] | None = None,
 ) -> tuple[list[Approval], bool]:
     """Newest first, and whether more follow. An approver's inbox holds what others have asked of them.
 
-    `allowed` is a filter on the caller's own threads.
+    `allowed` is a filter on the caller's own threads. `among` names the only approvals that are wanted.
     """
     own = Statement("owner = %(owner)s", {"owner": caller.owner})
     if allowed:
@@ -38,6 +41,7 @@ def page(
         own = Statement(f"{own.sql} AND thread_key NOT IN ({hidden.sql})", hidden.params)
     whose = own if role == "owner" else approvers.inbox_of(caller)
     wanted = {"status": status, "thread_id": thread_id, "before": before, "limit": limit + 1}
-    found, cut = records.page(backend.db, f"{whose.sql} AND {_PAGE}", **wanted, **whose.params)
+    ids = None if among is None else list(among)
+    found, cut = records.page(backend.db, f"{whose.sql} AND {_PAGE}", among=ids, **wanted, **whose.params)
     decisions.expire(backend, found)
     return found[:limit], cut or len(found) > limit

@@ -50,6 +50,14 @@ def page(engine: Engine, thread: Thread, limit: int, before: Position | None = N
     return ThreadState(engine, thread).inspect(partial(_page, limit, before))
 
 
+def end_of(engine: Engine, thread: Thread, checkpoint_id: str) -> Position:
+    """After the last message of a checkpoint, on whichever branch."""
+    place, stored = CheckpointAddress(checkpoint_id), ThreadState(engine, thread)
+    stored.locate(place)
+    state = stored.inspect(lambda graph, head: graph.aget_state(place.within(head)))
+    return Position(checkpoint_id, len(_messages(state.values)))
+
+
 def closing_messages(engine: Engine, thread: Thread) -> Sequence[BaseMessage]:
     """What a turn that was cut short has said, paid or may have paid. The state gets these with the next input."""
     cut_short = thread.graph_id and engine.db.row(_CUT_SHORT, key=thread.key)
