@@ -1,8 +1,10 @@
-"""An adopter's graphs, none of which has `messages`."""
+"""An adopter's graphs. Only `desk` has `messages`."""
 
-from typing import Any, Literal, TypedDict
+import operator
+from typing import Annotated, Any, Literal, TypedDict
 
-from langgraph.graph import START, StateGraph
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
@@ -35,8 +37,27 @@ def ship(state):
     return {"outcome": f"{shipping.boxes} {shipping.speed}"}
 
 
-def alone(node):
-    return StateGraph(Order).add_node(node).add_edge(START, node.__name__)
+class Tally(TypedDict, total=False):
+    count: int
+    log: Annotated[list[str], operator.add]
+
+
+def bump(state):
+    return {"count": state["count"] + 1, "log": [f"from {state['count']}"]}
+
+
+def answer(state):
+    said = state["messages"][-1].text
+    if said == "ask":
+        said = interrupt("Which colour?")
+    elif said == "pay":
+        said = gate("pay", {"to": "Ada"}).type
+    return {"messages": [AIMessage(f"Noted {said}")]}
+
+
+def alone(node, state=Order):
+    return StateGraph(state).add_node(node).add_edge(START, node.__name__)
 
 
 refunds, budget, shipping = alone(refund), alone(spend), alone(ship)
+tally, desk = alone(bump, Tally), alone(answer, MessagesState)

@@ -45,6 +45,13 @@ class Screen:
         self.page.get_by_label("Input (JSON)").fill(given)
         self.press("Run")
 
+    def open(self, thread_id):
+        self.page.evaluate("id => { location.hash = `thread=${id}` }", thread_id)
+
+    def story(self):
+        """The texts of the messages and the outcomes of the decisions, in the order shown."""
+        return self.log.locator("article > .text, .decision .tag")
+
     def shows(self, text):
         expect(self.log).to_contain_text(text)
 

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import httpx
+import psycopg
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE
@@ -122,6 +123,112 @@ def test_questions_and_breakpoints_are_answered_in_graphs_without_messages(conso
     expect(screen.card).to_contain_text("Next steppublish")
     screen.press("Continue")
     screen.shows('"published": true')
+    screen.at_rest()
+    screen.press("Run")
+    expect(screen.card).to_be_visible()
+    expect(screen.log.get_by_label("Decision")).to_contain_text(["Continuedbefore publish"])
+
+
+def test_decisions_keep_their_place_through_later_messages_pages_and_branches(dev, console):
+    screen, api = console(), dev.http
+    api.decide(api.ask("ask", graph="desk"), "respond", value="red")
+    api.decide(api.ask("pay"), "edit", args={"to": "Kim"})
+    api.ask("pay")
+    late = api.ask("ask", if_pending="cancel")
+    with psycopg.connect(dev.database_url) as db:
+        db.execute("UPDATE threadkeep.approvals SET expires_at = now() WHERE run_id = %s", [late["run_id"]])
+    filler = [{"role": "user", "content": "…"}] * 46
+    api.post("/threads/t/runs/wait", json={"assistant_id": "desk", "input": {"messages": filler}})
+    api.decide(api.ask("pay"), "reject", message="Too much")
+    older = [
+        "You: ask",
+        "Answered",
+        "Agent: Noted red",
+        "You: pay",
+        "Approved with changes",
+        "Agent: Noted edit",
+    ]
+    older += ["You: pay", "Withdrawn"]
+    newer = [
+        "You: ask",
+        "Expired",
+        *["You: …"] * 46,
+        "Agent: Noted …",
+        "You: pay",
+        "Rejected",
+        "Agent: Noted reject",
+    ]
+
+    screen.open("t")
+    expect(screen.story()).to_have_text(newer)
+    screen.press("Earlier messages")
+    expect(screen.story()).to_have_text(older + newer)
+    decisions = screen.log.get_by_label("Decision")
+    expect(decisions).to_contain_text(["Which colour?Answerred", "toAdaChanged totoKim", "ReasonToo much"])
+
+    screen.button("Edit and fork").nth(1).click()
+    screen.dialog.get_by_label("Message on the new branch").fill("ask")
+    screen.press("Fork and run")
+    expect(screen.card).to_be_visible()
+    expect(screen.story()).to_have_text([*older[:3], "You: ask"])
+    screen.at_rest()
+
+    writes = []
+    screen.page.on("request", lambda sent: sent.method == "GET" or writes.append(sent.url.rpartition("/")[2]))
+    screen.steps.filter(has_text="Noted edit").click()
+    screen.press("Read this branch")
+    expect(screen.story()).to_have_text(older + newer)
+    expect(screen.card).to_be_hidden()
+    screen.page.reload()
+    expect(screen.story()).to_have_text(newer)
+    expect(screen.draft).to_be_hidden()
+    screen.press("Back to the current branch")
+    expect(screen.card).to_contain_text("Which colour?")
+    assert set(writes) <= {"search", "session"}
+
+
+def test_the_state_holds_what_the_editor_showed_and_no_prefill_overwrites_it(dev, console):
+    screen = console()
+    box = screen.page.get_by_label("Input (JSON)")
+    screen.page.get_by_label("Graph").select_option(label="tally")
+    for number in (1, 2):
+        expect(box).to_have_value('{\n  "count": 0,\n  "log": []\n}' if number == 1 else "{}")
+        screen.press("Run")
+        screen.shows(f'"count": {number}')
+        screen.at_rest()
+    screen.page.reload()
+    screen.shows('"count": 2')
+    expect(box).to_have_value("{}")
+    box.fill('{"count": 0}')
+    expect(screen.page.locator("#composer-hint")).to_contain_text("changes what the thread holds in count")
+
+    screen.steps.first.click()
+    screen.press("Edit state")
+    editor = screen.dialog.get_by_label("State (JSON)")
+    for typed, refusal in [
+        ('{"log": ["from 1", "mine"]}', 'Put back "count"'),
+        ('{"count": 2, "log": ["from 1", "mine"], "cuont": 7}', 'The state has no key "cuont"'),
+    ]:
+        editor.fill(typed)
+        screen.press("Fork and run")
+        expect(screen.dialog.get_by_role("alert")).to_contain_text(refusal)
+        expect(editor).to_have_value(typed)
+    editor.fill('{"count": 2, "log": ["from 1", "mine"]}')
+    screen.press("Fork and run")
+    screen.shows('{ "count": 2, "log": [ "from 1", "mine" ] }')
+
+    for text in ("One", "Two"):
+        dev.http.ask(text, graph="agent")
+    stored = dev.http.get("/threads/t/state").json()["values"]["messages"]
+    screen.open("t")
+    screen.steps.filter(has_text="You said: Two").click()
+    screen.press("Edit state")
+    *_, question, reply = json.loads(editor.input_value())["messages"]
+    editor.fill(json.dumps({"messages": [question, {**reply, "content": "Deux"}]}))
+    screen.press("Fork and run")
+    expect(screen.story()).to_have_text(["You: Two", "Agent: Deux"])
+    held = dev.http.get("/threads/t/state").json()["values"]["messages"]
+    assert held == [stored[2], {**stored[3], "content": "Deux"}]
 
 
 def test_a_card_keeps_every_digit_and_shows_unseen_characters(console):

@@ -8,6 +8,7 @@
 const PATIENCE_MS = 120_000;
 const TEMPORARY = [429, 502, 503, 504];
 const MOST_RESTARTS = 3;
+const LARGEST_PAGE = 200;
 
 /** An RFC 9457 problem document. `status` is 0 if the server could not be reached. */
 export class Problem extends Error {
@@ -61,9 +62,11 @@ export class Api {
     const found = [];
     let cursor;
     do {
-      const page = await this.get("/approvals", { ...query, limit: limit - found.length, cursor });
+      const size = Math.min(limit - found.length, LARGEST_PAGE);
+      const page = await this.get("/approvals", { ...query, limit: size, cursor });
       for (const each of page.approvals) {
-        found.push(each.omitted ? await this.get(`/approvals/${each.id}`) : each);
+        const { omitted, ...listed } = each;
+        found.push(omitted ? { ...listed, ...(await this.get(`/approvals/${each.id}`)) } : each);
       }
       cursor = page.next;
     } while (cursor && found.length < limit);

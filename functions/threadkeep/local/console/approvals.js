@@ -173,20 +173,47 @@ export function approvalCard(approval, options) {
   );
 }
 
-export function receipt(approval) {
-  const { status, decision, decision_details: details } = approval;
-  const outcome = decision
-    ? KINDS[approval.kind].past[decision]
-    : status === "expired"
-      ? "Expired"
-      : "Withdrawn";
+const WITHDRAWN = {
+  new_message: "by new input",
+  state_update: "by an edit of the state",
+  run_cancelled: "when the run was stopped",
+};
+const GIVEN = { message: "Reason", value: "Answer", args: "Changed to" };
+
+function stepsOf({ before, after }) {
+  const named = Object.entries({ after, before }).filter(([, names]) => names.length);
+  return named.map(([side, names]) => `${side} ${names.join(", ")}`).join(", ");
+}
+
+/** With `byCall`, the message just above shows the arguments. */
+export function receipt({ approval, byCall }) {
+  const { kind, action, status, decision, decision_details: details } = approval;
+  const outcome = decision ? KINDS[kind].past[decision] : status === "expired" ? "Expired" : "Withdrawn";
   const via = approval.decided_via === "link" ? " from the email" : "";
   const by = decision && approval.approver ? ` by ${approval.decided_by}` : "";
-  const given = details && Object.values(details)[0];
+  const given = Object.entries(details ?? {}).map(([name, value]) =>
+    h(
+      "div.given",
+      h("span.faint", GIVEN[name]),
+      isObject(value)
+        ? table(value)
+        : h("p.text", { dir: "auto" }, typeof value === "string" ? value : literal(value)),
+    ),
+  );
   return h(
-    "p.receipt",
-    h(["approve", "edit"].includes(decision) ? "span.tag.good" : "span.tag", outcome + via + by),
-    details && h("span", typeof given === "string" ? given : JSON.stringify(given)),
-    approval.decided_at && h("span", when(approval.decided_at)),
+    "section.decision",
+    { ariaLabel: "Decision" },
+    h(
+      "p.receipt",
+      h(["approve", "edit"].includes(decision) ? "span.tag.good" : "span.tag", outcome + via + by),
+      byCall && h("code", literal(action.name)),
+      kind === "breakpoint" && h("span", stepsOf(approval.value)),
+      status === "cancelled" &&
+        approval.decided_via in WITHDRAWN &&
+        h("span", WITHDRAWN[approval.decided_via]),
+      h("span", when(approval.decided_at ?? approval.expires_at)),
+    ),
+    !byCall && kind !== "breakpoint" && subject(approval),
+    given,
   );
 }

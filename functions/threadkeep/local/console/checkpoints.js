@@ -22,7 +22,7 @@ const ROLES = {
 };
 export const roleOf = (message) => ROLES[message?.type ?? message?.role];
 
-const messagesOf = (state) => (Array.isArray(state?.values?.messages) ? state.values.messages : []);
+export const messagesOf = (state) => (Array.isArray(state?.values?.messages) ? state.values.messages : []);
 
 export class Checkpoints {
   /** Newest first, across all branches. */
@@ -64,15 +64,27 @@ export class Checkpoints {
     this.#byId = new Map(list.map((each) => [each.checkpoint_id, each]));
   }
 
+  get(id) {
+    return this.#byId.get(id);
+  }
+
   parent(state) {
     return this.#byId.get(state?.parent_checkpoint_id);
   }
 
-  /** The head and its ancestors. */
-  currentBranch() {
+  /** A checkpoint, by default the head, and its ancestors. */
+  branch(tip = this.list[0]) {
     const branch = [];
-    for (let state = this.list[0]; state; state = this.parent(state)) branch.push(state);
+    for (let state = tip; state; state = this.parent(state)) branch.push(state);
     return branch;
+  }
+
+  /** The end of the newest branch that passes through `state`. */
+  tipOf(state) {
+    const line = new Set([state.checkpoint_id]);
+    for (const each of this.list.toReversed())
+      if (line.has(each.parent_checkpoint_id)) line.add(each.checkpoint_id);
+    return this.list.find((each) => line.has(each.checkpoint_id));
   }
 
   /** The messages that a step added or changed, and the other keys that it changed. */
@@ -92,9 +104,9 @@ export class Checkpoints {
     return { messages, keys: parent ? keys : [] };
   }
 
-  /** By message id, the checkpoint of the current branch that wrote it. */
-  origins() {
-    const pairs = this.currentBranch().flatMap((state) =>
+  /** By message id, the checkpoint of the branch that wrote it. */
+  origins(tip) {
+    const pairs = this.branch(tip).flatMap((state) =>
       this.changes(state).messages.map(({ id }) => [id, state]),
     );
     return new Map(pairs.filter(([id]) => id));
@@ -119,7 +131,7 @@ export class Checkpoints {
       const { messages, keys } = changes.get(state);
       return everyStep || messages.length > 0 || keys.length > 0 || children.get(state.checkpoint_id) !== 1;
     };
-    const current = new Set(this.currentBranch());
+    const current = new Set(this.branch());
     const awaited = [];
     return this.list.filter(isShown).map((state) => {
       const lanes = [...awaited.keys()];

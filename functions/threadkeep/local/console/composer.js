@@ -4,11 +4,13 @@ import { approverName } from "./approvals.js";
 import { chosenFiles, drawAttachments, dropFiles, isUploading, setUpAttachments, withFiles } from "./attachments.js";
 import { byId, isEnter } from "./dom.js";
 import { reporting } from "./notices.js";
-import { example, pretty, readObject, same } from "./values.js";
+import { example, isObject, pretty, readObject, same } from "./values.js";
 
 const [draft, asJson] = [byId("draft"), byId("as-json")];
 const drafts = new Map();
 let conversation, graph, slot, sent;
+// What the box was filled with. While it still holds just that, it follows the thread.
+let offered = "";
 // A message that may or may not have arrived. Sent again unchanged, it keeps its key and so cannot run twice.
 let unconfirmed;
 
@@ -16,11 +18,40 @@ const blocker = () => conversation.pending.find((each) => each.approver || each.
 const slotOf = () =>
   [conversation.isNew ? "" : conversation.id, graph?.assistant_id, asJson.checked].join("/");
 
+const held = () => (isObject(conversation.tip?.values) ? conversation.tip.values : {});
+
+/** Blank values would overwrite what a thread holds, so only a thread with no state is offered them. */
+function prefill() {
+  if (!asJson.checked) return "";
+  return conversation.loaded && !conversation.tip && !conversation.working
+    ? pretty(example(graph?.schema))
+    : "{}";
+}
+
+function inputHint() {
+  let given = {};
+  try {
+    given = readObject(draft.value, "The input");
+  } catch {
+    // Half typed. Run will say so.
+  }
+  const changed = Object.keys(given).filter(
+    (key) => Object.hasOwn(held(), key) && !same(given[key], held()[key]),
+  );
+  if (changed.length) return `This changes what the thread holds in ${changed.join(", ")}.`;
+  const keys = Object.keys(graph?.schema?.properties ?? {});
+  return conversation.tip && keys.length
+    ? `It takes ${keys.join(", ")}. Keys left out keep their values.`
+    : "";
+}
+
 function hint() {
   const waiting = blocker();
   if (waiting) return `This thread waits for ${waiting.approver ? approverName(waiting) : "your decision"}.`;
   if (conversation.pending.length) return "Sending now withdraws the approval.";
-  return asJson.checked ? "Ctrl+Enter runs the graph." : "Enter sends. Shift+Enter starts a new line.";
+  return asJson.checked
+    ? `Ctrl+Enter runs the graph. ${inputHint()}`
+    : "Enter sends. Shift+Enter starts a new line.";
 }
 
 function fit() {
@@ -37,12 +68,17 @@ export function drawComposer(open, chosen) {
     // What was typed before the page or the thread was ready stays in the box.
     const keeps = (becameReal || !hadGraph) && draft.classList.contains("code") === asJson.checked;
     if (!keeps) {
-      drafts.set(slot, draft.value);
-      draft.value = drafts.get(slotOf()) || (asJson.checked ? pretty(example(graph?.schema)) : "");
+      drafts.set(slot, draft.value === offered ? "" : draft.value);
+      offered = prefill();
+      draft.value = drafts.get(slotOf()) || offered;
     }
     slot = slotOf();
     drafts.delete(slot);
     draft.classList.toggle("code", asJson.checked);
+    fit();
+  }
+  if (draft.value === offered && offered !== prefill()) {
+    draft.value = offered = prefill();
     fit();
   }
   draft.ariaLabel = asJson.checked ? "Input (JSON)" : "Message";
@@ -82,6 +118,10 @@ export async function send(text, isJson = false) {
   }
   unconfirmed = null;
   dropFiles(files);
+  // Left in the box, this input would undo what its own run does.
+  if (isJson && open !== conversation) drafts.delete(from);
+  else if (isJson && draft.value === text) draft.value = offered = prefill();
+  fit();
   sent(open);
 }
 
@@ -97,7 +137,10 @@ export function setUpComposer(onSent) {
     const hasFiles = !asJson.checked && chosenFiles().length > 0;
     if ((draft.value.trim() || hasFiles) && !byId("send").disabled) submit();
   };
-  draft.oninput = fit;
+  draft.oninput = () => {
+    fit();
+    byId("composer-hint").textContent = hint();
+  };
   draft.onkeydown = (event) => {
     if (!isEnter(event) || (asJson.checked ? !(event.ctrlKey || event.metaKey) : event.shiftKey)) return;
     event.preventDefault();

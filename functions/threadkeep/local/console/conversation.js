@@ -3,12 +3,14 @@
 import { threadPath } from "./api.js";
 import { filesIn } from "./attachments.js";
 import { Checkpoints, roleOf, textOf } from "./checkpoints.js";
+import { Decisions } from "./decisions.js";
 import { oneAtATime } from "./dom.js";
 import { api } from "./local.js";
 import { showProblem } from "./notices.js";
 import { same } from "./values.js";
 
 const PAGE = 50;
+const DECISIONS_PER_MESSAGE = 4;
 
 export class Conversation {
   /** Null until the thread exists. */
@@ -16,7 +18,15 @@ export class Conversation {
   loaded = false;
   messages = [];
   hasEarlier = false;
-  approvals = [];
+  /** The approvals that wait. */
+  pending = [];
+  /** Those of the shown branch that have closed, as `Decisions` gives them. */
+  decisions = [];
+  /** The last checkpoint of the shown branch. */
+  tip = undefined;
+  /** The id of an old branch's last checkpoint, while that is the branch to show. `isOld` once it is shown. */
+  reading = null;
+  isOld = false;
   runs = [];
   /** The turn of the newest run. */
   turn = null;
@@ -29,6 +39,7 @@ export class Conversation {
   #closed = false;
   #seen;
   #recalls = new Map();
+  #decisions;
 
   /** With no `id`, the first run makes the thread. */
   constructor(id, changed) {
@@ -36,12 +47,9 @@ export class Conversation {
     this.id = id || crypto.randomUUID();
     this.path = threadPath(this.id);
     this.checkpoints = new Checkpoints(this.id);
+    this.#decisions = new Decisions(this.id, (checkpointId) => this.checkpoints.get(checkpointId));
     this.changed = () => this.#closed || changed();
     this.reload = oneAtATime(() => this.#load());
-  }
-
-  get pending() {
-    return this.approvals.filter((each) => each.status === "pending");
   }
 
   get working() {
@@ -83,23 +91,52 @@ export class Conversation {
     const seen = await this.#glance();
     const { thread, runs } = seen;
     const checkpoints = thread ? this.checkpoints : new Checkpoints(this.id);
-    const [history, approvals, turn] = await Promise.all([
-      thread ? this.#history() : { messages: [] },
-      api.approvals({ thread_id: this.id, limit: 200 }),
+    const [pending, turn] = await Promise.all([
+      api.approvals({ thread_id: this.id, status: "pending", limit: 200 }),
       runs[0] && api.get(`/chat/runs/${runs[0].run_id}`),
       thread && checkpoints.loadNewer(),
     ]);
-    Object.assign(this, { thread, runs, turn, checkpoints, loaded: true, approvals: approvals.reverse() });
-    Object.assign(this, { messages: history.messages, hasEarlier: Boolean(history.next) });
+    const old = thread && (await this.#oldTip());
+    const tip = old ?? checkpoints.list[0];
+    const history = thread ? await this.#history(old) : { messages: [] };
+    const limit = this.#wanted * DECISIONS_PER_MESSAGE;
+    const decisions = tip ? await this.#decisions.on(tip, history, limit) : { list: [] };
+    Object.assign(this, { thread, runs, turn, checkpoints, loaded: true });
+    // One may have closed between the two reads.
+    this.pending = pending
+      .reverse()
+      .filter(({ id }) => !decisions.list.some((each) => each.approval.id === id));
+    Object.assign(this, { tip, isOld: Boolean(old), messages: history.messages, decisions: decisions.list });
+    this.hasEarlier = Boolean(history.next || decisions.hasEarlier);
     this.changed();
     await this.#loadRecalled();
     this.#seen = seen;
   }
 
-  async #history() {
+  /** An address may name a branch that has since been pruned or rolled back. */
+  async #oldTip() {
+    const id = this.reading;
+    if (!id || id === this.checkpoints.list[0]?.checkpoint_id) return undefined;
+    try {
+      return this.checkpoints.get(id) ?? (await api.get(`${this.path}/state/${encodeURIComponent(id)}`));
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      showProblem(new Error("That branch is no longer stored. This is the current one."));
+      this.reading = null;
+    }
+  }
+
+  /** Shows the branch that ends at this checkpoint, or with null the current one. It changes nothing. */
+  read(checkpointId) {
+    this.reading = checkpointId;
+    return this.reload();
+  }
+
+  async #history(old) {
     const history = { messages: [], next: null };
+    const query = { thread_id: this.id, checkpoint_id: old?.checkpoint_id, limit: PAGE };
     do {
-      const page = await api.get("/chat/history", { thread_id: this.id, limit: PAGE, cursor: history.next });
+      const page = await api.get("/chat/history", { ...query, cursor: history.next });
       Object.assign(history, { messages: [...page.messages, ...history.messages], next: page.next });
     } while (history.next && history.messages.length < this.#wanted);
     return history;
@@ -107,7 +144,7 @@ export class Conversation {
 
   /** A checkpoint names the run that wrote an answer, and that run's turn lists the memories. */
   async #loadRecalled() {
-    const origins = this.checkpoints.origins();
+    const origins = this.checkpoints.origins(this.tip);
     const answers = this.messages.filter((each) => each.role === "assistant" && !each.tool_calls.length);
     const recalled = new Map();
     for (const { id } of answers) {
@@ -168,8 +205,9 @@ export class Conversation {
   }
 
   async forkWithState(checkpointId, values, asNode) {
-    const change = { values, checkpoint_id: checkpointId, as_node: asNode };
+    const change = { values, checkpoint_id: checkpointId, as_node: asNode, overwrite: true };
     const { checkpoint_id: written } = await api.call("POST", `${this.path}/state`, change);
+    this.reading = null;
     const { next } = await api.get(`${this.path}/state/${written}`, { select: "next" });
     await (next.length ? this.replay(written) : this.reload());
   }
@@ -201,6 +239,8 @@ export class Conversation {
           // A later one says that a step runs again, and so will say its message again.
           for (const [id, each] of this.live) if (each.role !== "user") this.live.delete(id);
           stream.runId = data.run_id;
+          // The console's own run makes a new current branch, and that is what its author wants to see.
+          if (stored && (this.reading || this.isOld)) this.read(null).catch(() => {});
           stored?.();
           if (this.#closed) break;
         } else if (event === "messages") {

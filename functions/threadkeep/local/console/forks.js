@@ -3,7 +3,7 @@
 import { withFiles } from "./attachments.js";
 import { field, h, isEnter } from "./dom.js";
 import { dialog } from "./notices.js";
-import { isObject, pretty, readObject, same } from "./values.js";
+import { stateEditor } from "./state_editor.js";
 
 const warning = (conversation) =>
   h(
@@ -44,43 +44,16 @@ export function editMessage(conversation, checkpointId, content = "", files = []
   });
 }
 
-/** The parts of a message that a person would edit. Its id makes the edit replace it. */
-function brief(message) {
-  if (!isObject(message) || !message.id) return message;
-  const { id, type, role, content, name, tool_call_id, tool_calls: calls } = message;
-  return {
-    id,
-    type,
-    role,
-    content,
-    name: name ?? undefined,
-    tool_call_id,
-    tool_calls: calls?.length ? calls : undefined,
-  };
-}
-
 export function editState(conversation, state) {
-  const shown = isObject(state.values) ? { ...state.values } : {};
-  if (Array.isArray(shown.messages)) shown.messages = shown.messages.slice(-1).map(brief);
-  const text = h("textarea.code", { value: pretty(shown), rows: 12, spellcheck: false });
+  const editor = stateEditor(state.values);
+  const text = h("textarea.code", { value: editor.text, rows: 12, spellcheck: false });
   const node = h("input", { placeholder: "The node that ran last" });
-  const hint =
-    "The keys that you change go through the graph's reducers, so a list may be appended to." +
-    (shown.messages ? " This is the last message: keep its id to replace it." : "");
+  const hint = "The new branch starts with exactly this state. Reducers are not applied.";
   dialog({
     title: "Edit the state and fork",
     parts: [field("State (JSON)", text, hint), field("As node (optional)", node), warning(conversation)],
     action: "Fork and run",
-    submit() {
-      const changed = Object.entries(readObject(text.value, "The state")).filter(
-        ([key, value]) => !same(value, shown[key]),
-      );
-      if (!changed.length) throw new Error("Nothing has changed. Change a value, or replay instead.");
-      return conversation.forkWithState(
-        state.checkpoint_id,
-        Object.fromEntries(changed),
-        node.value.trim() || null,
-      );
-    },
+    submit: () =>
+      conversation.forkWithState(state.checkpoint_id, editor.read(text.value), node.value.trim() || null),
   });
 }

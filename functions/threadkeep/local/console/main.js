@@ -20,6 +20,7 @@ let conversation;
 let connection = "starting";
 let frame, mailSeen;
 
+const addressed = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
 const isShowing = (id) => Boolean(byId(id).offsetParent);
 
 function drawPage() {
@@ -32,7 +33,13 @@ function drawPage() {
   drawComposer(conversation, graph);
   drawTranscript(conversation, { graph, show, suggest, decided });
   drawThreads(conversation.thread);
-  drawTimeline(conversation, graph?.takesMessages);
+  drawTimeline(conversation, { takesMessages: graph?.takesMessages, read });
+  byId("old-branch").hidden = !conversation.isOld;
+  byId("composer").hidden = conversation.isOld;
+  // A fork leaves the branch that was being read, and so must the address.
+  if (addressed("branch") && addressed("thread") === conversation.id && !conversation.reading) {
+    history.replaceState(null, "", hashOf(conversation.id));
+  }
 }
 
 /** A stream can bring many events between two frames. */
@@ -72,9 +79,23 @@ async function decided() {
   poll();
 }
 
+/** The address names the branch, so a reload and the browser's Back button both work. */
+function read(checkpointId) {
+  history.pushState(null, "", hashOf(conversation.id, checkpointId));
+  return followAddress();
+}
+
+async function followAddress() {
+  if (addressed("thread") !== conversation.id) return openThread();
+  show("chat");
+  await reporting(() => conversation.read(addressed("branch")))();
+  byId("scroller").focus();
+}
+
 function openThread() {
   conversation?.close();
-  conversation = new Conversation(new URLSearchParams(location.hash.slice(1)).get("thread"), redraw);
+  conversation = new Conversation(addressed("thread"), redraw);
+  conversation.reading = addressed("branch");
   show("chat");
   drawPage();
   if (conversation.isNew) focusComposer();
@@ -143,7 +164,7 @@ async function catchUp() {
     isShowing("memories") && pollMemories(),
     isShowing("crons") && loadCrons(),
   ]);
-  const mail = conversation.approvals.map((each) => each.id + each.mail_status).join();
+  const mail = conversation.pending.map((each) => each.id + each.mail_status).join();
   if (mail !== mailSeen || isShowing("mailbox")) await loadMail();
   mailSeen = mail;
 }
@@ -198,10 +219,11 @@ for (const list of ["thread-list", "cron-list"]) {
 }
 byId("new-thread").onclick = newThread;
 byId("delete-thread").onclick = deleteThread;
+byId("current-branch").onclick = () => read(null);
 byId("user").onclick = askForToken;
 byId("graph").onchange = redraw;
 wide.onchange = () => show(document.body.dataset.view);
-addEventListener("hashchange", openThread);
+addEventListener("hashchange", followAddress);
 document.addEventListener("visibilitychange", () => document.hidden || poll());
 openThread();
 setTimeout(keepPolling, POLL_MS);

@@ -13,7 +13,7 @@ let threads = [];
 let asked = [];
 let open;
 
-export const hashOf = (threadId) => `#${new URLSearchParams({ thread: threadId })}`;
+export const hashOf = (thread, branch) => `#${new URLSearchParams({ thread, ...(branch && { branch }) })}`;
 
 export function titleOf({ thread_id: id, metadata: { title } }) {
   if (typeof title === "string" && title.trim()) return title;

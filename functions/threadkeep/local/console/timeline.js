@@ -45,7 +45,7 @@ function rails({ lane, join, through, goesOn }) {
   ];
 }
 
-function actions(conversation, { state, messages }, takesMessages) {
+function actions(conversation, { state, messages, current }, { takesMessages, read }) {
   const said = messages.findLast((each) => roleOf(each) === "user");
   const forkFrom = said && conversation.checkpoints.beforeInput(state);
   const next = state.next.length ? `next: ${state.next.join(", ")}` : "finished";
@@ -54,6 +54,7 @@ function actions(conversation, { state, messages }, takesMessages) {
     h("p.faint", `Step ${state.metadata.step} · ${next}`),
     h(
       "div.row",
+      !current && button("Read this branch", () => read(conversation.checkpoints.tipOf(state).checkpoint_id)),
       state.next.length > 0 && button("Replay", () => replay(conversation, state)),
       forkFrom &&
         button("Edit message", () => editMessage(conversation, forkFrom, textOf(said.content), filesIn(said.content))),
@@ -67,9 +68,10 @@ function actions(conversation, { state, messages }, takesMessages) {
   );
 }
 
-export function drawTimeline(conversation, takesMessages) {
+/** `page` has `takesMessages`, and `read(checkpointId)`, which opens the branch that ends there. */
+export function drawTimeline(conversation, page) {
   const { checkpoints } = conversation;
-  const redraw = () => drawTimeline(conversation, takesMessages);
+  const redraw = () => drawTimeline(conversation, page);
   const rows = checkpoints.rows(byId("every-step").checked);
   const width = Math.max(0, ...rows.map((row) => row.lane)) + 1;
   const items = rows.map((row, place) => {
@@ -78,7 +80,8 @@ export function drawTimeline(conversation, takesMessages) {
     const [who, what] = describe(row, checkpoints.parent(state));
     const open = selected === id;
     const paused = place === 0 && conversation.pending.length > 0;
-    const tag = place === 0 ? (paused ? "Paused" : "Now") : !join.length && "Old branch";
+    const isRead = conversation.isOld && conversation.tip.checkpoint_id === id;
+    const tag = place === 0 ? (paused ? "Paused" : "Now") : isRead ? "Reading" : !join.length && "Old branch";
     function toggle() {
       selected = open ? null : id;
       redraw();
@@ -93,12 +96,12 @@ export function drawTimeline(conversation, takesMessages) {
           h(
             "span.row",
             h("b", who),
-            tag && h(paused ? "span.tag.warn" : "span.tag", tag),
+            tag && h(paused ? "span.tag.warn" : isRead ? "span.tag.info" : "span.tag", tag),
             h("span.faint.push", when(state.created_at)),
           ),
           what && h("span.excerpt", { dir: "auto" }, what.slice(0, 200)),
         ),
-        open && actions(conversation, row, takesMessages),
+        open && actions(conversation, row, page),
       );
     return [id, [who, what, lane, join, through, goesOn, current, open, tag, state.next], build];
   });

@@ -51,45 +51,36 @@ function message([{ role, content, tool_calls: calls, ...rest }, memories, forkF
   return h(
     "article.answer.stack",
     text,
+    rest.cut_off &&
+      h("p.receipt", h("span.tag.warn", "Cut off"), "The run stopped before this answer was finished."),
     calls.map(toolCall),
     used && h("aside.recalled", { ariaLabel: "Memories used" }, h("b", "Memories used"), used),
   );
 }
 
-/**
- * Hands out, once each, the receipts that led to a run. They stand before that run's first message, and so only
- * on its branch. A run that only paused again wrote no message, so its receipts come along with the next ones.
- */
-function receiptsOf(approvals) {
-  const left = new Set(approvals.filter((each) => each.status !== "pending" && each.resumed_run_id));
-  const take = (belongs) =>
-    [...left]
-      .filter((each) => belongs(each) && left.delete(each))
-      .flatMap((taken) => [
-        taken,
-        ...take((each) => [each.run_id, each.resumed_run_id].includes(taken.run_id)),
-      ]);
-  return (runId) =>
-    take((each) => each.resumed_run_id === runId)
-      .sort((one, other) => new Date(one.decided_at) - new Date(other.decided_at))
-      .map((each) => [`receipt:${each.id}`, each, receipt]);
-}
-
 function messageItems(conversation) {
-  const { checkpoints, recalled, approvals, runs } = conversation;
+  const { checkpoints, recalled, decisions, tip, isOld } = conversation;
   const stored = new Set(conversation.messages.flatMap((each) => [each.id, each.tool_call_id]));
   const live = [...conversation.live.values()].filter((each) => !stored.has(each.tool_call_id ?? each.id));
-  const origins = checkpoints.origins();
-  const receipts = receiptsOf(approvals);
+  const origins = checkpoints.origins(tip);
+  const receipts = (after) =>
+    decisions
+      .filter((each) => each.after === after)
+      .map((each) => [
+        `receipt:${each.approval.id}`,
+        [each.approval.status, each.byCall],
+        () => receipt(each),
+      ]);
   const item = (each, place) => {
-    const origin = origins.get(each.id);
-    const data = [each, recalled.get(each.id), each.role === "user" && checkpoints.beforeInput(origin)];
-    return [
-      ...receipts(origin?.metadata.run_id),
-      [each.id ?? place, data, () => message(data, conversation)],
-    ];
+    const forkFrom = each.role === "user" && checkpoints.beforeInput(origins.get(each.id));
+    const data = [each, recalled.get(each.id), forkFrom];
+    return [each.id ?? place, data, () => message(data, conversation)];
   };
-  return [...conversation.messages.flatMap(item), ...receipts(runs[0]?.run_id), ...live.flatMap(item)];
+  return [
+    ...receipts(0),
+    ...conversation.messages.flatMap((each, place) => [item(each, place), ...receipts(place + 1)]),
+    ...(isOld ? [] : live.map(item)),
+  ];
 }
 
 function stateCard({ values, next }) {
@@ -159,14 +150,14 @@ function ending(conversation) {
 
 /** `page` has the chosen `graph`, and `show(view)`, `suggest(text)` and `decided()`. */
 export function drawTranscript(conversation, page) {
-  const { id, pending, checkpoints, loaded, working } = conversation;
+  const { id, tip: head, isOld, loaded } = conversation;
+  const [pending, working] = isOld ? [[], false] : [conversation.pending, conversation.working];
   const messages = messageItems(conversation);
-  const head = checkpoints.list[0];
   const isEmpty = loaded && !head && !working && !conversation.turn;
   const showsState = head && !conversation.messages.length && !(working && page.graph?.takesMessages);
   const earlier = () =>
     button(
-      "Earlier messages",
+      conversation.messages.length ? "Earlier messages" : "Earlier decisions",
       reporting(() => conversation.showEarlier()),
       ".quiet",
     );
@@ -175,11 +166,11 @@ export function drawTranscript(conversation, page) {
   const items = [
     isEmpty && page.graph && ["welcome", [page.graph, session.demo_model], () => welcome(page)],
     conversation.hasEarlier && ["earlier", id, earlier],
-    showsState && ["state", [head.values, head.next], () => stateCard(head)],
     ...messages,
+    showsState && ["state", [head.values, head.next], () => stateCard(head)],
     ...pending.map((each) => [each.id, each.can_decide, () => card(each)]),
     pending.length > 0 && ["tip", mailed, () => pauseTip(mailed, page.show)],
-    ending(conversation),
+    !isOld && ending(conversation),
   ];
   const scroller = byId("scroller");
   const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
@@ -190,6 +181,7 @@ export function drawTranscript(conversation, page) {
   // A screen reader then reads an answer once, when it is whole.
   scroller.ariaBusy = String(working);
   if (isEmpty) return;
-  if (atEnd || scroller.dataset.thread !== id) scroller.scrollTop = scroller.scrollHeight;
-  scroller.dataset.thread = id;
+  const branch = isOld ? `${id}/${head.checkpoint_id}` : id;
+  if (atEnd || scroller.dataset.branch !== branch) scroller.scrollTop = scroller.scrollHeight;
+  scroller.dataset.branch = branch;
 }
