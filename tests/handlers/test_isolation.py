@@ -90,7 +90,7 @@ def test_a_second_user_gets_404_or_nothing_on_every_route(deploy, tmp_path, tena
         # A tenant's users share its assistants.
         if "security" in operation and not (tenant == "acme" and path.startswith("/assistants"))
         # One path has many methods there, which `tests/http/agents` tries as another user.
-        if operation["tags"] != ["agents"]
+        if operation.get("tags") != ["agents"]
     }
     assert len(operations) >= 45
     for name in sorted(operations, key=lambda name: OWN.index(name) if name in OWN else -1):

@@ -76,12 +76,12 @@ def refusal_of(result):
 class A2a:
     def __init__(self, server, assistant="agent", user="alice", *, version="1.0", headers=None, **claims):
         self._url, self._version = f"{server.url}/a2a/{assistant}", version
-        self._headers = headers or auth(user, **claims)
+        self._headers, self._card = headers or auth(user, **claims), None
 
     def do(self, action, **config):
         async def connected():
             async with httpx.AsyncClient(headers=self._headers, **_PLAIN_HTTP) as http:
-                card = await A2ACardResolver(http, self._url).get_agent_card()
+                card = self._card = self._card or await A2ACardResolver(http, self._url).get_agent_card()
                 [chosen] = [
                     each for each in card.supported_interfaces if each.protocol_version == self._version
                 ]

@@ -20,10 +20,12 @@ from tests.support.model import hold, say
 from tests.support.sdk import sdk
 from tests.support.tokens import auth
 from tests.support.waiting import eventually, in_background
-from threadkeep import once, reply_size
+from threadkeep import once
+from threadkeep.http.agents import calling_agent
 from threadkeep.service.assistants import of_graph
 
 both_versions = pytest.mark.parametrize("version", ["1.0", "0.3"])
+ROOM = 20_000
 CARD = "/.well-known/agent-card.json"
 
 
@@ -51,12 +53,9 @@ def test_a_context_is_a_thread_and_each_message_a_task(serve, version):
     assert agent.get(named)["contextId"] == "order:17"
 
 
-@both_versions
-def test_data_parts_are_fields_of_the_input(serve, db, version):
+def test_data_parts_are_fields_of_the_input(serve, db):
     app = serve(GRAPHS)
-    volume, notes, shout, broken = (
-        A2a(app, name, version=version) for name in ("volume", "notes", "shout", "broken")
-    )
+    volume, notes, shout, broken = (A2a(app, name) for name in ("volume", "notes", "shout", "broken"))
     for refused in ("hi", {"width": 3}, {"box": {"side": "wide"}}):
         with pytest.raises(errors.InvalidParamsError, match="box"):
             volume.send(refused)
@@ -67,6 +66,7 @@ def test_data_parts_are_fields_of_the_input(serve, db, version):
     db.rows("DELETE FROM checkpoints")
     assert "cannot be read" in answer_of(volume.get(small))
     assert answer_of(shout.send({"input": "hi"})) == "HI"
+    assert answer_of(A2a(app, "volume", version="0.3").send({"box": {"side": 1}})) == {"volume": 1}
 
     mixed = notes.send("Look", {"topic": "tea", "order": "A-1"}, context_id="n")
     assert answer_of(mixed) == 'You said: Look\n\n{"order":"A-1"}'
@@ -150,7 +150,9 @@ def test_a_message_that_is_sent_again_pays_once(serve):
     for text, context in (("other", ""), ("go", "elsewhere")):
         with pytest.raises(errors.InvalidParamsError, match="already used"):
             agent.send(text, message_id="m", context_id=context)
-    assert paid == [1]
+    opening, artifact, last = agent.stream("go", message_id="m")
+    assert (state_of(opening["task"]), state_of(last["statusUpdate"])) == ("WORKING", "COMPLETED")
+    assert [artifact["artifactUpdate"]["artifact"]] == task["artifacts"] and paid == [1]
     keyed = A2a(app, "pay", headers={**auth("alice"), "Idempotency-Key": "k"})
     assert keyed.send("go")["id"] == keyed.send("go")["id"] and paid == [1, 1]
 
@@ -231,14 +233,16 @@ def test_bad_requests_get_the_protocols_errors_and_start_nothing(serve, db):
     assert limited.headers["retry-after"]
 
 
-def test_history_and_then_the_result_give_way_to_lambdas_limit(serve, buffered):
+def test_history_and_then_the_result_give_way_to_lambdas_limit(serve, buffered, monkeypatch):
+    monkeypatch.setattr(calling_agent, "ROOM", ROOM)
+
     def write(state):
         return says("x" * int(state["messages"][-1].text))
 
     agent = A2a(serve({"write": chain(write)}), "write")
-    large = agent.send(str(reply_size.MAX_BYTES // 2))
-    assert len(answer_of(large)) == reply_size.MAX_BYTES // 2 and "history" not in large
-    too_large = agent.send(str(reply_size.MAX_BYTES))
+    large = agent.send(str(ROOM // 2))
+    assert len(answer_of(large)) == ROOM // 2 and "history" not in large
+    too_large = agent.send(str(ROOM))
     assert state_of(too_large) == "COMPLETED" and too_large["contextId"] in answer_of(too_large)
 
 

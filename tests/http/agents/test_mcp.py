@@ -11,9 +11,10 @@ from tests.support.graphs import chain, says
 from tests.support.model import hold
 from tests.support.sdk import sdk
 from tests.support.waiting import eventually, in_background
-from threadkeep import once, reply_size
-from threadkeep.http.agents import mcp_calls, mcp_tools
+from threadkeep import once
+from threadkeep.http.agents import calling_agent, mcp_calls, mcp_tools
 
+ROOM = 20_000
 ENVELOPE = {
     "_meta": {
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -181,14 +182,16 @@ def test_a_current_client_comes_back_by_itself(serve, buffered, model, monkeypat
     assert len(rounds) >= 2 and len(model.requests) == 1
 
 
-def test_a_result_that_lambda_cannot_carry_is_kept_and_pointed_to(serve, buffered):
+def test_a_result_that_lambda_cannot_carry_is_kept_and_pointed_to(serve, buffered, monkeypatch):
+    monkeypatch.setattr(calling_agent, "ROOM", ROOM)
+
     def write(state):
         return says("x" * int(state["messages"][-1].text))
 
     app = serve({"write": chain(write)})
-    once_only = Mcp(app).call("write", messages=str(reply_size.MAX_BYTES // 2))
+    once_only = Mcp(app).call("write", messages=str(ROOM // 2))
     assert once_only.structured_content is None and json.loads(once_only.content[0].text)["messages"]
-    result = Mcp(app).call("write", messages=str(reply_size.MAX_BYTES))
+    result = Mcp(app).call("write", messages=str(ROOM))
     assert status_of(result) == "success" and "too large" in result.content[0].text
     state = sdk(app).threads.get_state(result.structured_content["thread_id"])
-    assert len(state["values"]["messages"][-1]["content"]) == reply_size.MAX_BYTES
+    assert len(state["values"]["messages"][-1]["content"]) == ROOM

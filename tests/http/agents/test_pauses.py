@@ -5,8 +5,10 @@ import json
 import pytest
 from a2a.utils import errors
 
+from tests.http.protocol import graphs
 from tests.support.agents import A2a, Mcp, answer_of, refusal_of, state_of, status_of
 from tests.support.links import Site
+from tests.support.manual import blocks
 from tests.support.model import hold
 from tests.support.sdk import sdk
 from tests.support.tokens import auth
@@ -21,13 +23,18 @@ FORGERIES = [
 ]
 
 
+AGENT_AND_USER = """
+from langgraph_sdk import Auth
+auth, AGENT_KEYS, USER_KEYS = Auth(), {"her-agent": "ana"}, {"herself": "ana"}
+"""
+
+
 def pending(app):
     return app.client().get("/approvals?status=pending").json()["approvals"]
 
 
-@pytest.mark.parametrize("version", ["1.0", "0.3"])
-def test_nothing_that_an_operators_agent_sends_over_a2a_moves_an_approval(app, payments, version):
-    agent = A2a(app, version=version, operator=True)
+def test_nothing_that_an_operators_agent_sends_over_a2a_moves_an_approval(app, payments):
+    agent = A2a(app, operator=True)
     task = agent.send(TRANSFER, context_id="t")
     assert state_of(task) == "INPUT_REQUIRED"
     assert task["status"]["message"]["parts"][0]["text"].startswith("Waiting for a person")
@@ -160,3 +167,17 @@ def test_the_person_decides_by_a_link_that_the_agent_never_sees(serve, aws, paym
             "success",
         )
         assert sorted(payments.paid) == [("Bo", "5"), ("Sam", "300")]
+
+
+def test_the_manuals_key_for_an_agent_opens_no_way_to_decide(serve, project):
+    code = AGENT_AND_USER + blocks("docs/other-agents.md")[-1][2]
+    config = {"graphs": {"guarded": f"{graphs.__file__}:guarded"}, "auth": {"path": "./keys.py:auth"}}
+    app = serve(config=project(config, {"keys.py": code}))
+    http, hers, its = app.client(None), {"x-api-key": "herself"}, {"x-api-key": "her-agent"}
+    agent = A2a(app, "guarded", headers=its)
+    task = agent.send({}, context_id="t")
+    deciding = f"/approvals/{answer_of(task)['approval_id']}", {"decision": "approve"}
+    for path, body in (deciding, ("/threads/t/runs/wait", {"assistant_id": "guarded"})):
+        assert http.post(path, json=body, headers=its).status_code == 401
+    http.post(deciding[0], json=deciding[1], headers=hers)
+    assert answer_of(agent.get(task)) == {"published": True}

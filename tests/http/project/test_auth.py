@@ -168,7 +168,7 @@ def test_every_route_obeys_a_denial_and_a_filter(desk):
     for path, methods in hers.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
             # `tests/http/agents` tries each method of JSON-RPC.
-            if "security" not in operation or operation["tags"] == ["agents"]:
+            if "security" not in operation or operation.get("tags") == ["agents"]:
                 continue
             name, model = (
                 operation["operationId"],

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from anyio import to_thread
 from fastapi import Response
@@ -49,7 +50,9 @@ async def _frames(
     try:
         task, turn = await to_thread.run_sync(tasks.read, task_id)
         view = TaskView(task, tasks.is_legacy)
-        opening = await to_thread.run_sync(lambda: tasks.shown(task, turn, wanted, artifacts=False))
+        # A client stops reading at a state that ends the task, so that must come after the artifact.
+        begun, its_turn = (replace(task, status="running"), None) if task.ended else (task, turn)
+        opening = await to_thread.run_sync(tasks.shown, begun, its_turn, wanted)
         if not tasks.agent.is_buffered:
             yield framed(view.as_event(opening))
         spoke = time.monotonic()
