@@ -13,6 +13,7 @@ from langgraph.types import StreamMode
 from threadkeep.authoring.context import RunContext
 from threadkeep.graphs.client_json import as_json, as_text, checkpoint_of
 from threadkeep.graphs.factories import Graph
+from threadkeep.graphs.snapshots import output_of
 from threadkeep.runs import events
 from threadkeep.runs.events import WHOLE_MESSAGES, Earlier, Event, Outbox
 from threadkeep.storage.write_buffer import WriteBuffer
@@ -50,7 +51,8 @@ async def stream(
             if mode == "tasks":
                 recorder.record_lifecycle(chunk, namespace)
             if wanted["subgraphs"] or not namespace:
-                recorder.record(mode, chunk, namespace)
+                is_output = mode == "values" and not namespace
+                recorder.record(mode, output_of(graph, chunk) if is_output else chunk, namespace)
             if not namespace and mode in _NEEDED:
                 yield mode, chunk
     except BaseException as error:

@@ -1,6 +1,6 @@
 """Reads a graph's state, even on a thread whose last step failed."""
 
-from typing import cast
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
@@ -50,6 +50,15 @@ def as_seen(graph: Graph, state: StateSnapshot) -> StateSnapshot:
     if not (more := cut_off_messages(graph, state)):
         return state
     return state._replace(values={**state.values, "messages": [*state.values["messages"], *more]})
+
+
+def output_of(graph: Graph, values: Any) -> Any:
+    """What the graph's output schema shows of its values."""
+    if isinstance(graph.output_channels, str) or not isinstance(values, dict):
+        return values
+    return {
+        name: value for name, value in values.items() if name in (*graph.output_channels, "__interrupt__")
+    }
 
 
 def saver_of(graph: Graph) -> ThreadSaver:

@@ -11,7 +11,7 @@ from threadkeep.errors import Conflict, Forbidden, Gone, Invalid, NotFound, Unav
 from threadkeep.graphs.client_json import as_json
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.messages import messages_in
-from threadkeep.graphs.snapshots import state_of
+from threadkeep.graphs.snapshots import output_of, state_of
 from threadkeep.identity import Caller
 from threadkeep.runs import events
 from threadkeep.runs.events import Event
@@ -199,10 +199,7 @@ def output(engine: Engine, caller: Caller, task: Task) -> Any:
         state = await state_of(graph, CheckpointAddress(task.checkpoint_id).within(config))
         if state.created_at is None:
             raise Gone("Its checkpoint has been deleted.", code="checkpoint_not_found")
-        values = state.values
-        if isinstance(graph.output_channels, str) or not isinstance(values, dict):
-            return as_json(values)
-        return as_json({name: value for name, value in values.items() if name in graph.output_channels})
+        return as_json(output_of(graph, state.values))
 
     return _state(engine, caller, task).inspect(look)
 

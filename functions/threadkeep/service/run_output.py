@@ -105,13 +105,13 @@ def failure(run: Run) -> dict[str, Any] | None:
 
 
 def result(engine: Engine, caller: Caller, run: Run) -> Any:
-    """The values as the run left them, whatever has run since."""
+    """The graph's output as the run left it, whatever has run since."""
     if error := failure(run):
         return {"__error__": error}
     stored = ThreadState(engine, run.thread, caller)
-    state = stored.read()
+    state = stored.read(output=True)
     if run.checkpoint_id not in (None, state["checkpoint_id"]):
-        state = stored.read(CheckpointAddress(run.checkpoint_id))
+        state = stored.read(CheckpointAddress(run.checkpoint_id), output=True)
     else:
         state = stored.with_every_pause(state)
     values, interrupts = state["values"], state["interrupts"]

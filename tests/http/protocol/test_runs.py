@@ -1,6 +1,7 @@
 """Starting, following and cancelling runs, on a thread and stateless."""
 
 import time
+from typing import TypedDict
 
 import pytest
 
@@ -208,6 +209,16 @@ def test_the_python_sdks_last_try_gets_the_redirect(host, buffered, version, sec
     join, headers = f"/threads/t/runs/{made['run_id']}/join", {"User-Agent": f"langgraph-sdk-py/{version}"}
     with app.client().stream("GET", join, params=params, headers=headers) as reply:
         assert (reply.status_code, "content-encoding" in reply.headers) == (status, status == 200)
+
+
+def test_a_runs_values_are_those_of_the_graphs_output_schema(host):
+    output = TypedDict("Output", {"booked": list[str]})
+    alice = sdk(
+        host({"trip": graphs.chain(graphs.Trip, graphs.planner, graphs.booker, output_schema=output)})
+    )
+    assert run(alice, "trip", {"wish": "东京"}) == {"booked": ["去东京"]}
+    assert data_of(stream(alice, "trip", {"wish": "东京"}, "s"), "values")[-1] == {"booked": ["去东京"]}
+    assert alice.threads.get_state("t")["values"].keys() == {"wish", "plan", "booked"}
 
 
 def test_a_chat_message_for_a_graph_without_messages_is_refused(host):

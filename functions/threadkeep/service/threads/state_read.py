@@ -16,7 +16,7 @@ from threadkeep.errors import Conflict, NotFound
 from threadkeep.graphs.client_json import as_json, as_text, checkpoint_of
 from threadkeep.graphs.event_loop import run_on_loop
 from threadkeep.graphs.factories import Access, Graph
-from threadkeep.graphs.snapshots import as_seen, state_of
+from threadkeep.graphs.snapshots import as_seen, output_of, state_of
 from threadkeep.identity import Caller
 from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.requests import RunRequest
@@ -142,9 +142,14 @@ class ThreadState:
 
         return run_on_loop(work())
 
-    def read(self, place: CheckpointAddress = HEAD, *, subgraphs: bool = False) -> State:
+    def read(
+        self, place: CheckpointAddress = HEAD, *, subgraphs: bool = False, output: bool = False
+    ) -> State:
+        """With `output`, only the values that the graph's output schema has."""
+
         async def load(graph: Graph, config: RunnableConfig) -> StateSnapshot:
-            return as_seen(graph, await state_of(graph, place.within(config), subgraphs=subgraphs))
+            state = as_seen(graph, await state_of(graph, place.within(config), subgraphs=subgraphs))
+            return state._replace(values=output_of(graph, state.values)) if output else state
 
         state = self.inspect(load)
         if state.created_at is None and place != HEAD:
