@@ -212,9 +212,11 @@ def test_the_python_sdks_last_try_gets_the_redirect(host, buffered, version, sec
 
 
 def test_a_runs_values_are_those_of_the_graphs_output_schema(host):
-    output = TypedDict("Output", {"booked": list[str]})
+    class Output(TypedDict):
+        booked: list[str]
+
     alice = sdk(
-        host({"trip": graphs.chain(graphs.Trip, graphs.planner, graphs.booker, output_schema=output)})
+        host({"trip": graphs.chain(graphs.Trip, graphs.planner, graphs.booker, output_schema=Output)})
     )
     assert run(alice, "trip", {"wish": "东京"}) == {"booked": ["去东京"]}
     assert data_of(stream(alice, "trip", {"wish": "东京"}, "s"), "values")[-1] == {"booked": ["去东京"]}
