@@ -8,7 +8,8 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
-from langsmith import _runtime_overrides, set_runtime_overrides
+from langchain_core.tracers.langchain import get_client
+from langsmith import _runtime_overrides, run_trees, set_runtime_overrides
 
 from threadkeep.compat import tracing
 
@@ -54,3 +55,10 @@ def test_langsmith_keeps_its_threads_while_tracing(monkeypatch):
     monkeypatch.setattr(tracing, "tracing_is_enabled", lambda: True)
     tracing.skip_threads_unless_tracing()
     assert trips_to_a_thread() > 0
+
+
+def test_the_client_in_use_is_the_one_that_langchain_traces_with(monkeypatch):
+    monkeypatch.setattr(run_trees, "_CLIENT", None)
+    monkeypatch.setattr(run_trees, "Client", lambda **options: object())
+    assert tracing.client_in_use() is None
+    assert get_client() is tracing.client_in_use()

@@ -15,6 +15,8 @@ ITEM = {"namespace": ["notes"], "key": "a"}
 ASK = {"question": "Hello", "thread_id": "t", "graph": "agent"}
 BODIES = {
     "RunBody": {"assistant_id": "counter", "input": {}},
+    "BatchItem": [{"assistant_id": "counter", "input": {}}],
+    "RunsToCancel": {"status": "all"},
     "NewCron": {"assistant_id": "counter", "schedule": "0 9 1 1 *"},
     "NewThread": {"thread_id": "t"},
     "NewAssistant": {"graph_id": "counter"},
@@ -37,6 +39,7 @@ OWN = ["export_my_data", "erase_my_data", "create_thread", "create_assistant", "
 OWN += [
     "create_cron",
     "create_stateless_run",
+    "create_stateless_runs",
     "wait_for_stateless_run",
     "stream_stateless_run",
     "add_memory",
@@ -105,7 +108,7 @@ def test_a_second_user_gets_404_or_nothing_on_every_route(deploy, tmp_path, tena
         assert SECRET not in reply.text
         if name in OWN:
             assert reply.is_success, (name, reply.text)
-        elif "{" in path or name == "history":
+        elif "{" in path or name in ("history", "cancel_runs"):
             assert reply.status_code == 404, (name, reply.text)
         else:
             assert reply.is_success and is_empty(reply.json()), (name, reply.text)

@@ -1,5 +1,6 @@
 """Postgres commits a batch and its reply is lost. Every route that writes answers, and acts, as if it were not."""
 
+import json
 import re
 from itertools import count
 from uuid import uuid4
@@ -58,6 +59,9 @@ REQUESTS = [
     *((f"POST {start}/runs{how}", RUN) for start in ("", "/threads/{thread_id}") for how in ("", "/wait", "/stream")),
     ("POST /threads/paused/runs/wait", {"assistant_id": "g", "command": {"resume": {"type": "approve"}}}),
     ("POST /threads/{thread_id}/runs/{run_id}/cancel", None),
+    ("DELETE /threads/{thread_id}/runs/{run_id}", None),
+    ("POST /runs/batch", [RUN, {**RUN, "thread_id": "paused"}]),
+    ("POST /runs/cancel", {"status": "all"}),
     ("POST /runs/crons", CRON),
     ("POST /threads/{thread_id}/runs/crons", CRON),
     ("PATCH /runs/crons/{cron_id}", {"schedule": "0 8 1 1 *"}),
@@ -96,7 +100,7 @@ def prepare(client, route):
     client.ask("hi")
     paused = client.ask("pay", "paused")
     names = {"thread_id": "t", "run_id": paused["run_id"], "approval_id": paused["approvals"][0]["id"]}
-    if "/runs/{run_id}" in route and "threads" in route:
+    if ("/runs/{run_id}" in route and "threads" in route) or route.endswith("/runs/cancel"):
         queued = client.post("/threads/busy/runs", json={**RUN, "if_not_exists": "create"}).json()
         names |= {"thread_id": "busy", "run_id": queued["run_id"]}
     if "file_id" in route:
@@ -129,7 +133,7 @@ def test_a_lost_reply_changes_nothing_for_the_caller(serve, wire, db, monkeypatc
     def outcome(skip):
         db.rows(f"TRUNCATE {', '.join(_COUNTS)}, checkpoint_blobs, checkpoint_writes CASCADE")
         method, path = prepare(client, route)
-        sent = body and {name: str(uuid4()) if each == "{new_id}" else each for name, each in body.items()}
+        sent = json.loads(json.dumps(body).replace("{new_id}", str(uuid4())))
         if sent and "files" in sent:
             sent["files"] = [client.upload(PNG)]
         lost = wire.lose_reply(ANY_BATCH, skip=skip)

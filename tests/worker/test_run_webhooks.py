@@ -79,6 +79,18 @@ def test_a_run_is_reported_with_langgraphs_payload_and_the_projects_headers(keye
     assert body["created_at"] <= body["run_started_at"] < body["run_ended_at"] < body["webhook_sent_at"]
 
 
+def test_each_run_of_a_batch_is_reported_and_one_bad_address_starts_none(keyed, receiver):
+    app = keyed(webhooks={"url": LISTED})
+    client, item = sdk(app), {"assistant_id": "g", "input": {}, "webhook": receiver.hook}
+    with refused(422, "webhook_not_allowed"):
+        client.runs.create_batch([item, {**item, "webhook": "http://elsewhere.test/"}])
+    client.runs.create_batch([item, {**item, "after_seconds": 600}, {**item, "after_seconds": 600}])
+    app.work()
+    client.runs.cancel_many(status="pending")
+    app.work()
+    assert receiver.seen == [("success", {"found": "done"}), ("interrupted", None), ("interrupted", None)]
+
+
 def test_every_way_that_a_run_ends_is_reported(keyed, receiver):
     app = keyed(webhooks={"url": LISTED})
     client, hook = sdk(app, operator=True), {"webhook": receiver.hook}
@@ -173,8 +185,16 @@ def test_a_server_that_never_answers_costs_one_timeout(keyed, receiver, monkeypa
 
 
 def test_without_the_key_a_webhook_is_refused_and_disable_webhooks_drops_it(keyed, receiver):
-    with refused(422, "unsupported"):
-        run(sdk(keyed()), "g", {}, webhook=receiver.hook)
+    root, hook = sdk(keyed(), operator=True), {"webhook": receiver.hook}
+    cron = root.crons.create("g", schedule="0 9 1 1 *")
+    for attempt in (
+        lambda: run(root, "g", {}, **hook),
+        lambda: root.runs.create_batch([{"assistant_id": "g", "input": {}, **hook}]),
+        lambda: root.crons.create("g", schedule="0 9 1 1 *", **hook),
+        lambda: root.crons.update(cron["cron_id"], **hook),
+    ):
+        with refused(422, "unsupported"):
+            attempt()
     for keys in ({}, {"webhooks": {"url": LISTED}}):
         app = keyed(http={"disable_webhooks": True}, **keys)
         assert run(sdk(app), "g", {}, webhook=receiver.hook) == {"found": "done"}

@@ -29,6 +29,7 @@ from threadkeep.engine import (
     rolling_deploys,
     step_limit,
     streaming,
+    traces,
 )
 from threadkeep.engine.outcomes import Outcome, failure
 from threadkeep.engine.profile import PROFILE, profile_of
@@ -108,9 +109,9 @@ class Attempt:
             if given is None or claim.resumes:
                 self._saver.on_load(partial(removed_nodes.check, graph))
             try:
-                return await pause_limit.applied(
-                    run, replace(await self._drive(graph, given, config), plan=answers)
-                )
+                with traces.of(claim) as traced:
+                    outcome = await self._drive(graph, given, {**config, **traced})
+                return await pause_limit.applied(run, replace(outcome, plan=answers))
             except Exception as error:
                 questions = [each for each in answers.approvals if each.kind == "question"]
                 if not (is_invalid_resume(error) and questions):

@@ -9,6 +9,7 @@ from typing import Any
 
 from threadkeep.authoring.files import show_files_to_models
 from threadkeep.aws.mail import Mailer
+from threadkeep.engine import traces
 from threadkeep.engine.project_keys import ProjectKeys
 from threadkeep.engine.supervisor import Supervisor
 from threadkeep.graphs.event_loop import graph_loop
@@ -97,9 +98,10 @@ class Engine:
         return self.start(claim, unattended=unattended, read=read) if claim else None
 
     def finish_steps(self) -> None:
-        """Hands every run over, and waits for the steps in flight. The process may then freeze or exit."""
+        """Hands every run over, and waits for the steps in flight and their traces. The process may then freeze."""
         supervisors = list(self._supervisors)
         for supervisor in supervisors:
             supervisor.hand_over(self._last_step_at)
         for supervisor in supervisors:
             supervisor.wait()
+        traces.flush(self.deadline)

@@ -17,7 +17,7 @@ from threadkeep.engine.profile import profile_of
 from threadkeep.http.sign_in import PARENT_RUN, SIGNED_IN
 from threadkeep.text import digest
 
-_CREATES = re.compile(r"/threads|(/threads/[^/]+)?/runs(/wait|/stream|/crons)?")
+_CREATES = re.compile(r"/threads|(/threads/[^/]+)?/runs(/wait|/stream|/crons|/batch)?")
 # Of a request to a route, these say nothing about who sent it.
 _NOT_PASSED_ON = re.compile(rb"content-|accept|transfer-|idempotency-key|last-event-id|prefer|origin")
 _HAND_OVER_SECONDS, _LOOK_SECONDS = 4.0, 0.25

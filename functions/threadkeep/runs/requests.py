@@ -29,12 +29,20 @@ class RunRequest(TypedDict, total=False):
     stream: dict[str, Any]  # `modes` and `subgraphs`. Without it, no events are stored.
     task: dict[str, Any]  # If another agent asked for this turn: the `protocol`, and its `message_id`.
     webhook: str | None  # Called when the run ends.
+    langsmith_tracer: dict[str, str] | None  # `project_name` and `example_id`.
 
 
 NOT_INHERITED = ["input", "command", "checkpoint", "stream", "if_pending"]
 
 # The parts whose order a graph can see. Where jsonb would change it, `request_texts` has them as they were sent.
 _GIVEN_TO_GRAPH = ("input", "command", "config", "context", "metadata")
+
+
+def key_reused() -> Invalid:
+    return Invalid(
+        "This Idempotency-Key was already used for a different request. Send a new key.",
+        code="idempotency_key_reused",
+    )
 
 
 @dataclass(frozen=True)
@@ -55,10 +63,7 @@ class Idempotency:
             key=self.key,
         )
         if row is not None and row["fingerprint"] != self.fingerprint:
-            raise Invalid(
-                "This Idempotency-Key was already used for a different request. Send a new key.",
-                code="idempotency_key_reused",
-            )
+            raise key_reused()
         return (row["run_id"], row["thread_key"], row["thread_id"]) if row else None
 
 

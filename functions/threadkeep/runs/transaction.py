@@ -20,6 +20,14 @@ class Committed(NamedTuple):
     read: list[list[Row]]
 
 
+class Change(NamedTuple):
+    """The arguments of `commit`, for one of the threads of `commit_all`."""
+
+    thread_key: str
+    statements: Sequence[Statement]
+    announce: str | None = None
+
+
 def commit(
     backend: Backend,
     thread_key: str,
@@ -60,6 +68,29 @@ def commit(
     if wake_after is not None:
         PendingWork.from_rows(found.pop()).wake_all(backend, run_after=wake_after)
     return Committed(changed, found)
+
+
+def commit_all(
+    backend: Backend,
+    changes: Sequence[Change],
+    *,
+    lock: Sequence[Statement] = (),
+    done: Statement | None = None,
+) -> None:
+    """As `commit`, for changes to several threads, which are stored together or not at all."""
+    keys = sorted({each.thread_key for each in changes})
+    statements = [*(lock or map(threads.lock, keys))]
+    for key, own, announce in changes:
+        statements += [*own, *(notices.staged(backend, key, announce) if announce else [])]
+    waiting = [PendingWork.query(key) for key in keys]
+    try:
+        found = backend.db.batch(*statements, *waiting)[len(statements) :]
+    except Refused:
+        if not (done and backend.db.batch(done)[0]):
+            raise
+        found = backend.db.batch(*waiting)
+    for rows in found:
+        PendingWork.from_rows(rows).wake_all(backend)
 
 
 def with_first_write(backend: Backend, *changes: Statement, saver: "ThreadSaver", announce: str) -> None:

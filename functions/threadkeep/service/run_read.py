@@ -21,7 +21,7 @@ END"""
 _ROLLED_BACK = "(status = 'cancelled' AND cancel IS NOT DISTINCT FROM 'rollback')"
 _SELECT = f"""
 SELECT run_id::text, turn_id::text, thread_key, thread_id, r.graph_id, {_STATUS} AS status, error, last_event,
-    {{request}} AS request, checkpoint_id, {_ROLLED_BACK} AS rolled_back,
+    {{request}} AS request, checkpoint_id, {_ROLLED_BACK} AS rolled_back, deleted,
     r.created_at, r.updated_at
 FROM threadkeep.runs r JOIN threadkeep.threads USING (thread_key)
 WHERE r.owner = %(owner)s AND """
@@ -29,8 +29,8 @@ _REQUEST = "request - 'input' - 'command'"
 _BRIEF = _SELECT.format(request=_REQUEST)
 _PAGE = page_bytes.limited(
     _SELECT.format(request=f"{_REQUEST} - %(without)s::text[]")
-    + f"thread_key = %(key)s AND NOT {_ROLLED_BACK} AND {_STATUS} = coalesce(%(status)s, {_STATUS}) "
-    "ORDER BY seq DESC LIMIT %(limit)s OFFSET %(offset)s"
+    + f"thread_key = %(key)s AND NOT (deleted OR {_ROLLED_BACK}) "
+    f"AND {_STATUS} = coalesce(%(status)s, {_STATUS}) ORDER BY seq DESC LIMIT %(limit)s OFFSET %(offset)s"
 )
 
 
@@ -49,6 +49,7 @@ class Run:
     last_event: int
     checkpoint_id: str | None
     rolled_back: bool
+    deleted: bool
     created_at: datetime
     updated_at: datetime
 
@@ -77,6 +78,10 @@ def query(caller: Caller, run_id: str) -> Statement:
 
 def read(db: Database, caller: Caller, run_id: str) -> Run:
     return Run.from_rows(db.batch(query(caller, run_id))[0])
+
+
+def read_all(db: Database, caller: Caller, run_ids: Sequence[str]) -> list[Run]:
+    return [Run.from_rows(rows) for rows in db.batch(*(query(caller, each) for each in run_ids))]
 
 
 def page(

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from threadkeep.approvals import decisions, pauses
 from threadkeep.approvals.decisions import Answer
+from threadkeep.engine import traces
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Conflict, Invalid, NotFound
@@ -87,7 +88,25 @@ class Accepted:
     claim: Claim | None = None
 
 
-def submit(engine: Engine, asked: Submission) -> Accepted:
+@dataclass(frozen=True)
+class Staged:
+    """A run that has passed its checks, and the statements that would store it."""
+
+    run_id: str
+    thread: Thread
+    locks: list[Statement]
+    change: transaction.Change
+
+    @property
+    def done(self) -> Statement:
+        return Statement("SELECT run_id FROM threadkeep.runs WHERE run_id = %(id)s", {"id": self.run_id})
+
+
+def submit(
+    engine: Engine, asked: Submission, *, accept: Callable[[ThreadState, Submission], Accepted] | None = None
+) -> Accepted:
+    """`accept` takes the place of storing a run that is no decision. It starts from `stage`."""
+    accept = accept or _accept
     # A repeat could fail the checks below, on the state that its first run left. No check of a chat message can.
     key = None if asked.is_chat_message else asked.idempotency
     if key and (earlier := key.earlier_run(engine.db)):
@@ -104,7 +123,7 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
         threads.find(engine.db, caller, thread_id)
     state = ThreadState(engine, Thread(thread_key(caller, thread_id), thread_id, asked.graph_id), caller)
     if has_input and asked.place == HEAD:
-        return _accept(state, asked)
+        return accept(state, asked)
     located = state.locate(asked.place)
     if located and not located.newest:
         if "resume" in command:
@@ -115,7 +134,7 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
             )
         if located.in_per_call_subgraph and not has_input:
             raise located.would_start_over()
-        return _accept(state, replace(asked, request={**asked.request, "checkpoint": located.coordinates}))
+        return accept(state, replace(asked, request={**asked.request, "checkpoint": located.coordinates}))
     # From here on the checkpoint, if one was named, is the head: older clients name it on every turn.
     if "resume" in command:
         pending = decisions.expire_overdue(engine.backend, state.thread.key)
@@ -126,7 +145,7 @@ def submit(engine: Engine, asked: Submission) -> Accepted:
         pending = decisions.expire_overdue(engine.backend, state.thread.key)
         if stops := [(each, {"type": "approve"}) for each in pending if each.kind == "breakpoint"]:
             return _decide(state, asked, stops)
-    return _accept(state, asked)
+    return accept(state, asked)
 
 
 def chat_input(engine: Engine, caller: Caller, text: str, file_ids: Sequence[str] = ()) -> RunRequest:
@@ -151,33 +170,39 @@ def require_worker(engine: Engine, feature: str) -> None:
         raise Invalid(f"{feature} needs a worker, and {PREFIX}QUEUE_URL is not set.", code="unsupported")
 
 
-def _accept(state: ThreadState, asked: Submission) -> Accepted:
-    """Stores the run. If the caller stays and the thread is free, the same round trip claims it and loads its state."""
+def stage(state: ThreadState, asked: Submission) -> Staged:
     asked = _without_echoes(state, asked)
     (_check_takes_messages if asked.is_chat_message else _check_request)(state, asked)
     engine, thread = state.engine, state.thread
     given = [asked.request.get("input"), asked.request.get("command")]
     files = thread_files.attaching(engine.backend, asked.caller.owner, thread.key, given)
-    run_id, fence = str(uuid4()), Fence(thread.key)
+    run_id, create = str(uuid4()), not asked.thread_id or asked.create_thread
+    locks = admission.locks(asked.caller, thread, create=create, counted=not asked.tick)
+    changes = [*_changes(engine, thread.key, asked, run_id), *files]
+    announce = run_id if asked.cancels_approvals or asked.cancels_runs else None
+    return Staged(run_id, thread, locks, transaction.Change(thread.key, changes, announce))
+
+
+def _accept(state: ThreadState, asked: Submission) -> Accepted:
+    """Stores the run. If the caller stays and the thread is free, the same round trip claims it and loads its state."""
+    engine, thread, staged = state.engine, state.thread, stage(state, asked)
+    fence = Fence(thread.key)
     claiming = [lifecycle.claim(fence, engine.settings.lease_seconds), *head.load(thread.key)]
-    create = not asked.thread_id or asked.create_thread
-    announces = asked.cancels_approvals or asked.cancels_runs
     while True:
         try:
             _, rows = transaction.commit(
                 engine.backend,
                 thread.key,
-                *_changes(engine, thread.key, asked, run_id),
-                *files,
-                lock=admission.locks(asked.caller, thread, create=create, counted=not asked.tick),
-                announce=run_id if announces else None,
+                *staged.change.statements,
+                lock=staged.locks,
+                announce=staged.change.announce,
                 # If it is sent again, the same token gets back the claim that it made.
                 read=claiming if asked.attended else (),
-                done=Statement("SELECT run_id FROM threadkeep.runs WHERE run_id = %(id)s", {"id": run_id}),
+                done=staged.done,
                 wake_after=None if asked.attended else 0,
             )
             claim = Claim.from_rows(fence, *rows) if asked.attended else None
-            return Accepted(run_id, thread.key, thread.thread_id, claim)
+            return Accepted(staged.run_id, thread.key, thread.thread_id, claim)
         except Refused as refusal:
             if refusal.reason != "repeat":
                 admission.explain(engine, asked.caller, thread, refusal, asked.if_pending)
@@ -233,8 +258,11 @@ def _decide(state: ThreadState, asked: Submission, answers: list[Answer]) -> Acc
     changes: Any = {
         name: given[name] for name in ("config", "context", "metadata", "stream") if name in asked.request
     }
-    # A run's own breakpoints and webhook end with it.
-    changes |= {name: given.get(name) for name in ("interrupt_before", "interrupt_after", "webhook")}
+    # These are a run's own, and end with it.
+    changes |= {
+        name: given.get(name)
+        for name in ("interrupt_before", "interrupt_after", "webhook", "langsmith_tracer")
+    }
     if command := {name: part for name, part in given.get("command", {}).items() if name != "resume"}:
         resume_policy.require_going_on(answers)
         replace(state, thread=thread).inspect(partial(resume_policy.check_update, command))
@@ -268,6 +296,13 @@ def _without_echoes(state: ThreadState, asked: Submission) -> Submission:
 
 def _check_request(state: ThreadState, asked: Submission) -> None:
     request, role = asked.whole_request, state.engine.settings.operator_role
+    # A project costs its owner money, and an example's runs are an experiment's results.
+    if (
+        request.get("langsmith_tracer")
+        and traces.is_on()
+        and not (asked.caller.operator or "parent_thread" in request)
+    ):
+        raise needs_operator(role, "Choosing where a run is traced")
     check = partial(input_policy.check, role, request=request, operator=asked.caller.operator)
     state.inspect(lambda graph, config: check(graph, asked.place.within(config)), request=request)
 

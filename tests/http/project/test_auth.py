@@ -160,6 +160,8 @@ def test_every_route_obeys_a_denial_and_a_filter(desk):
     before = ann.threads.get("t"), ann.crons.search(select=["cron_id", "enabled"]), ann.assistants.search()
 
     def ours(part):
+        if isinstance(part, list):
+            return [*map(ours, part)]
         return part and {
             key: "refund" if key in ("assistant_id", "graph_id", "graph") else part[key] for key in part
         }

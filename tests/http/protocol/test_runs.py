@@ -134,6 +134,11 @@ def test_an_idempotency_key_gives_the_same_run(host):
     assert answers == [{"answer": "是", "published": True}] * 2
 
 
+def test_on_completion_never_deletes_a_named_thread(host):
+    alice = sdk(host())
+    assert [run(alice, "counter", {}, on_completion="delete")["count"] for _ in range(2)] == [1, 2]
+
+
 def test_a_stateless_run_leaves_nothing_unless_it_paused_or_made_a_recorded_call(host):
     def ship(state):
         return {"answer": once("ship", lambda: "shipped", key="order-1")}

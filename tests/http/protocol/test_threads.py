@@ -1,7 +1,5 @@
 """Threads, assistants and the Store, through the Python SDK."""
 
-from uuid import uuid4
-
 from tests.http.protocol import graphs
 from tests.support.sdk import refused, run, sdk
 from threadkeep.identity import Caller
@@ -222,13 +220,8 @@ def test_what_is_not_supported_is_refused_by_name(host):
     root.threads.create(thread_id="t")
     for attempt in (
         lambda: run(root, "counter", {}, webhook="http://127.0.0.1:9/"),
-        lambda: run(root, "counter", {}, on_completion="delete"),
-        lambda: root.runs.create("t", "counter", input={}, stream_mode="messages"),
-        lambda: root.runs.create_batch([{"assistant_id": "counter"}]),
-        lambda: root.runs.cancel_many(status="all"),
-        lambda: root.runs.delete("t", str(uuid4())),
+        lambda: list(root.runs.stream("t", "counter", input={}, feedback_keys=["useful"])),
         lambda: root.crons.create("counter", schedule="* * * * *", webhook="http://127.0.0.1:9/"),
-        lambda: list(root.threads.join_stream("t")),
     ):
         with refused(422, "unsupported"):
             attempt()

@@ -8,6 +8,8 @@ from typing_extensions import TypedDict
 from threadkeep.http.protocol import (
     assistants,
     crons,
+    run_cancel,
+    run_start,
     runs,
     state,
     store,
@@ -22,9 +24,6 @@ _refusals = APIRouter(include_in_schema=False)
 
 _NO_THREAD_STREAMS = ("streams of a whole thread", "Use `runs.stream` and `runs.join_stream`.")
 _NOT_SERVED = {
-    "POST /runs/batch": ("batches of runs", "Create them one by one."),
-    "POST /runs/cancel": ("cancelling many runs at once", "Cancel them one by one."),
-    "DELETE /threads/{thread_id}/runs/{run_id}": ("deleting a run", "Delete its thread."),
     "POST /threads/{thread_id}/stream/events": _NO_THREAD_STREAMS,
     "POST /threads/{thread_id}/commands": _NO_THREAD_STREAMS,
 }
@@ -65,6 +64,8 @@ ROUTERS = [
     state.router,
     crons.router,
     thread_stream.router,
+    run_start.router,
+    run_cancel.router,
     runs.router,
     store.router,
     _refusals,

@@ -1,6 +1,7 @@
 """The body of a request that starts a run."""
 
 from typing import Annotated, Any, ClassVar, Literal, cast
+from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -54,6 +55,11 @@ class Command(BaseModel):
         return steering or {"resume": self.resume}
 
 
+class Tracer(Body):
+    project_name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    example_id: UUID | None = None
+
+
 class RunBody(Body):
     model_config = ConfigDict(
         json_schema_extra={
@@ -63,8 +69,7 @@ class RunBody(Body):
         }
     )
     lacking: ClassVar = {
-        "feedback_keys": "",
-        "langsmith_tracer": "Set LangSmith's own environment variables on the functions.",
+        "feedback_keys": "Only LangSmith can sign a feedback link. Ask its client for one, with the run's id."
     }
 
     assistant_id: str = Field(description="An assistant's id, or a graph's name.")
@@ -92,6 +97,7 @@ class RunBody(Body):
     webhook: Annotated[
         str | None, Field(description="Called when the run ends, if the project allows it.")
     ] = None
+    langsmith_tracer: Tracer | None = Field(None, description="Where else to trace it, if tracing is on.")
     # Older Python SDKs send it, though it is the client that acts on it.
     raise_error: Annotated[bool, Field(exclude=True)] = True
     strict_resume: Annotated[bool, Field(description="Always true.")] = True
@@ -106,9 +112,8 @@ class RunBody(Body):
 
     def fingerprint(self) -> Json:
         """Its digest is stored with an idempotency key, so a new field may appear here only when it is used."""
-        return self.model_dump(
-            mode="json", exclude={name for name in ("after_seconds", "webhook") if not getattr(self, name)}
-        )
+        newer = ("after_seconds", "webhook", "langsmith_tracer")
+        return self.model_dump(mode="json", exclude={name for name in newer if not getattr(self, name)})
 
     def request(self, how: Literal["create", "wait", "stream"]) -> RunRequest:
         # `useStream` sends an empty input beside a command.
@@ -118,6 +123,7 @@ class RunBody(Body):
         # The SDKs name `values` for every background run, whether or not anyone will join it.
         followed = self.stream_resumable or self.stream_subgraphs or modes != ["values"]
         streamed = how == "stream" or (how == "create" and followed)
+        tracer = self.langsmith_tracer and self.langsmith_tracer.model_dump(mode="json", exclude_unset=True)
         parts = {
             "input": None if self.command else self.input,
             "command": self.command and self.command.stored(),
@@ -129,5 +135,6 @@ class RunBody(Body):
             "multitask_strategy": self.multitask_strategy,
             "stream": {"modes": modes, "subgraphs": self.stream_subgraphs} if streamed else None,
             "webhook": self.webhook or None,
+            "langsmith_tracer": tracer or None,
         }
         return cast(RunRequest, {name: part for name, part in parts.items() if part is not None})

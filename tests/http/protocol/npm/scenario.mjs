@@ -65,4 +65,10 @@ for await (const part of threads.joinStream("用户-小张", { lastEventId: "-" 
   if (part.data.count === 2) await start("用户-小张", "counter", {});
   if (part.data.count === 3) break;
 }
+
+const later = { assistantId: "counter", input: {}, afterSeconds: 600, signal: new AbortController().signal };
+const [first, second] = await runs.createBatch([later, later]);
+await runs.cancelMany({ threadId: first.thread_id, runIds: [first.run_id] });
+await runs.delete(second.thread_id, second.run_id);
+seen.batch = [(await runs.get(first.thread_id, first.run_id)).status, await runs.list(second.thread_id)];
 console.log(JSON.stringify(seen));
