@@ -23,6 +23,9 @@ def ticks(schedule, zone, after, count, form="%m-%d %H:%M"):
         (" 0\t9 * * mon\n", "Asia/Shanghai", "2027-03-01T00:59:59.9Z", ["03-01 01:00", "03-08 01:00"]),
         ("@daily", "Asia/Kathmandu", "2027-03-01T00:00Z", ["03-01 18:15"]),
         ("0 0 L * *", "UTC", "2028-02-01T00:00Z", ["02-29 00:00", "03-31 00:00"]),
+        ("0 23-0 * * sun-mon", None, "2027-03-01T01:00Z", ["03-01 23:00", "03-07 00:00", "03-07 23:00"]),
+        ("0 9 * * SAT-MON", None, "2027-03-02T00:00Z", ["03-06 09:00", "03-07 09:00", "03-08 09:00"]),
+        ("0 9 ? * L5", None, "2027-03-01T00:00Z", ["03-26 09:00", "04-30 09:00"]),
         # It stays at nine by the local clock.
         ("0 9 * * MON", NEW_YORK, "2027-03-07T00:00Z", ["03-08 14:00", "03-15 13:00"]),
         # There is no 02:30 on 14 March, so it ticks at 03:00.
@@ -62,6 +65,8 @@ def test_a_sixth_field_is_the_second(schedule, zone, after, expected):
         ("0 0 9 * * *", "throughout that minute"),
         ("0 0 9 * * MON", "bad second"),
         ("0 9 * * * 60", "bad second"),
+        ("0 22-2/2 * * *", "bad hour"),
+        ("0 x-2 * * *", "bad hour"),
         ("61 * * * *", "bad minute"),
         ("0 9 * * Montag", "bad day-of-week"),
         ("0 0 30 2 *", "bad day-of-month"),

@@ -1,9 +1,11 @@
 """When a cron next ticks."""
 
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
+from cronsim.cronsim import RANGES, Field
 
 from threadkeep.errors import Invalid
 
@@ -37,8 +39,8 @@ def zone(name: str | None) -> tzinfo:
 
 def next_tick(schedule: str, timezone: str | None, after: datetime) -> datetime:
     """In UTC. Where the clocks change, a schedule with a fixed hour and minute still ticks once that day."""
-    crontab, second = _split(schedule)
     try:
+        crontab, second = _split(schedule)
         seconds = sorted(CronSim(f"{second} * * * * *", after).seconds)
         # The library follows the clocks only for five fields. The minute under way may have seconds left.
         minutes = CronSim(crontab, (after - timedelta(minutes=1)).astimezone(zone(timezone)))
@@ -57,14 +59,27 @@ def _split(schedule: str) -> tuple[str, str]:
     if len(fields) not in (5, 6):
         advice = ". For a last year, give `end_time`" if len(fields) == 7 else ""
         raise _invalid(f"it needs 5 or 6 fields and has {len(fields)}{advice}")
-    minute, hour, day, month, weekday, second = [*fields, "0"][:6]
+    second, minute, hour, day, month, weekday = map(_respelt, Field, [[*fields, "0"][5], *fields[:5]])
     # Spring puts the second first, and EventBridge the year last. Their one run would be twelve here.
     if second == "*" and minute.isdigit():
         raise _invalid(
             "its sixth field is the second, so it would tick throughout that minute. If you mean that, write `0-59`"
         )
-    day, weekday = ("*" if each == "?" else each for each in (day, weekday))
     return f"{minute} {hour} {day} {month} {weekday}", second
+
+
+def _respelt(field: Field, text: str) -> str:
+    """For the library, which lacks three spellings of LangGraph's server: `?`, `L5`, and ranges such as `22-6`."""
+    if text == "?" and field in (Field.DAY, Field.DOW):
+        return "*"
+    terms = []
+    for term in text.upper().split(","):
+        if field == Field.DOW and re.fullmatch("L[0-7]", term):
+            term = f"{term[1]}L"
+        elif (ends := re.fullmatch(r"(\w+)-(\w+)", term)) and field.int(ends[1]) > field.int(ends[2]):
+            term = f"{ends[1]}-{RANGES[field][-1]},{RANGES[field][0]}-{ends[2]}"
+        terms.append(term)
+    return ",".join(terms)
 
 
 def _invalid(cause: str) -> Invalid:

@@ -45,10 +45,8 @@ def item(index: int) -> Iterator[None]:
 def submit_all(engine: Engine, batch: Sequence[Submission], idempotency: Idempotency | None) -> list[str]:
     """The runs' ids, in order. `idempotency` is that of the whole batch."""
     keys = _keys(idempotency, len(batch))
-    if keys:
-        batch = [replace(asked, idempotency=key) for asked, key in zip(batch, keys, strict=True)]
     while not (run_ids := _earlier_runs(engine, keys)):
-        staged = _staged(engine, batch)
+        staged = _staged(engine, batch, keys)
         # In the order of the threads' keys, as whoever else locks several does.
         locks = [lock for each in sorted(staged, key=lambda each: each.thread.key) for lock in each.locks]
         try:
@@ -64,11 +62,12 @@ def submit_all(engine: Engine, batch: Sequence[Submission], idempotency: Idempot
     return run_ids
 
 
-def _staged(engine: Engine, batch: Sequence[Submission]) -> list[Staged]:
+def _staged(engine: Engine, batch: Sequence[Submission], keys: Sequence[Idempotency]) -> list[Staged]:
     staged: list[Staged] = []
 
     def hold_back(state: ThreadState, asked: Submission) -> Accepted:
-        staged.append(each := stage(state, asked))
+        # Only now, or `submit` could take one item for a repeat and the others for new.
+        staged.append(each := stage(state, replace(asked, idempotency=keys[len(staged)] if keys else None)))
         return Accepted(each.run_id, each.thread.key, each.thread.thread_id)
 
     for index, asked in enumerate(batch):

@@ -216,6 +216,15 @@ def test_a_filter_applies_to_versions_and_to_the_threads_that_go_with_an_assista
     assert (ann.threads.count(), returns.threads.count()) == (0, 1)
 
 
+def test_cancelling_by_status_passes_over_what_a_filter_hides(desk):
+    ann, returns = keyed(desk, BILLING), keyed(desk, RETURNS)
+    item = {"assistant_id": "whoami", "input": says("hi")}
+    made = [(client, *client.runs.create_batch([item])) for client in (ann, returns)]
+    returns.runs.cancel_many(status="all")
+    found = [client.runs.get(each["thread_id"], each["run_id"])["status"] for client, each in made]
+    assert found == ["pending", "interrupted"]
+
+
 def test_the_most_specific_handler_runs_and_may_change_a_run(with_auth):
     app = with_auth(
         """
