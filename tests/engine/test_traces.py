@@ -11,7 +11,6 @@ from tests.http.protocol import graphs
 from tests.support.langsmith import LangSmith
 from tests.support.loopback import Hold
 from tests.support.sdk import refused, resume, run, sdk
-from tests.support.waiting import eventually
 from threadkeep.engine import traces
 
 EXAMPLE = str(uuid4())
@@ -85,8 +84,11 @@ def test_with_tracing_off_the_option_does_nothing(host):
 def test_traces_leave_a_sandbox_before_it_freezes(deploy, langsmith, tmp_path):
     config = {"graphs": {"counter": f"{graphs.__file__}:counter"}, "env": langsmith.env}
     (path := tmp_path / "langgraph.json").write_text(json.dumps(config))
-    root = sdk(deploy(config=path), operator=True)
+    stack, langsmith.info_seconds = deploy(config=path), 1
+    root = sdk(stack, operator=True)
     run(root, "counter", {})
+    stack.settle()
+    assert [each["outputs"] for each in langsmith.roots()] == [{"count": 1}]
     root.runs.create("t", "counter", input={}, langsmith_tracing=ELSEWHERE)
-    eventually(lambda: len(langsmith.roots()) == 3)
+    stack.settle()
     assert sorted(each["outputs"]["count"] for each in langsmith.roots()) == [1, 2, 2]

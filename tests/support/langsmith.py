@@ -1,6 +1,7 @@
 """A stand-in for LangSmith that takes traces. `server.roots()` lists the root runs that have ended."""
 
 import json
+import time
 from email import message_from_bytes
 
 from tests.support.loopback import LoopbackServer, Response
@@ -12,6 +13,8 @@ class LangSmith(LoopbackServer):
         self.runs = {}
         # Set it to a `Hold`, and traces are taken only on its release.
         self.hold = None
+        # A client asks for `/info` before it sends its first trace.
+        self.info_seconds = 0
 
     @property
     def env(self):
@@ -24,6 +27,7 @@ class LangSmith(LoopbackServer):
 
     def handle(self, request):
         if request.path == "/info":
+            time.sleep(self.info_seconds)
             return Response.json({})
         assert request.path == "/runs/multipart"
         if self.hold:
