@@ -57,9 +57,10 @@ class Dev:
             self.__exit__()
             raise
         self.url, self.port = re.search(r"serving at (\S+:(\d+))", self.output).groups()
-        self.token = re.search(r"Bearer (\S+)\"", self.output)[1]
         self.http.base_url = self.url
-        self.http.headers["Authorization"] = f"Bearer {self.token}"
+        if "--no-auth" not in self.process.args:
+            self.token = re.search(r"Bearer (\S+)\"", self.output)[1]
+            self.http.headers["Authorization"] = f"Bearer {self.token}"
         return self
 
     def __exit__(self, *_):

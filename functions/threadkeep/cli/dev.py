@@ -25,6 +25,10 @@ def dev(
         bool, typer.Option(help="Load the project again when its code, langgraph.json or env file changes.")
     ] = True,
     reloaded_by: Annotated[tuple[int, int] | None, typer.Option(hidden=True)] = None,
+    auth: Annotated[
+        bool,
+        typer.Option(help="With --no-auth, a request from this machine needs no token, and is the user dev."),
+    ] = True,
 ) -> None:
     """Serve the API and run its jobs on this machine.
 
@@ -32,7 +36,7 @@ def dev(
     model answers. A langgraph.json in the current folder replaces the shipped agent.
     """
     if reloaded_by:
-        _serve_until_replaced(data_dir, *reloaded_by)
+        _serve_until_replaced(data_dir, auth, *reloaded_by)
     else:
         from threadkeep.cli.diagnostics.installed import check_installed
 
@@ -41,7 +45,7 @@ def dev(
             signal.signal(number, signal.default_int_handler)
         print("Starting Threadkeep...")
         with suppress(KeyboardInterrupt):
-            (_serve_and_reload if reload else _serve)(port, data_dir)
+            (_serve_and_reload if reload else _serve)(port, data_dir, auth)
         print("Stopped.")
     # Everything is closed. An ordinary exit would still wait for the thread of a node that was cut off.
     sys.stdout.flush()
@@ -49,7 +53,7 @@ def dev(
     os._exit(0)
 
 
-def _serve(port: int, data_dir: Path) -> None:
+def _serve(port: int, data_dir: Path, auth: bool) -> None:
     from threadkeep.cli.dev_banner import banner
     from threadkeep.local.data_folder import DataFolder
     from threadkeep.local.environment import local_environment
@@ -57,16 +61,16 @@ def _serve(port: int, data_dir: Path) -> None:
     with local_environment(port, DataFolder(data_dir)) as local:
         from threadkeep.local.server import serving
 
-        with serving(local) as api:
+        with serving(local, auth=auth) as api:
             try:
-                print(banner(local, api, sys.argv[0]))
+                print(banner(local, api, sys.argv[0], auth=auth))
                 while True:
                     signal.pause()
             except KeyboardInterrupt:
                 print(_STOPPING)
 
 
-def _serve_and_reload(port: int, data_dir: Path) -> None:
+def _serve_and_reload(port: int, data_dir: Path, auth: bool) -> None:
     from threadkeep.local.data_folder import DataFolder
     from threadkeep.local.listener import listen, url_of
     from threadkeep.local.reloader import Reloader
@@ -74,7 +78,14 @@ def _serve_and_reload(port: int, data_dir: Path) -> None:
     folder = DataFolder(data_dir)
     # -P: a file of the project must not stand in for a library of the same name.
     python = [sys.executable, "-P", "-m", "threadkeep"]
-    command = [*python, "dev", "--data-dir", str(folder.path), "--reloaded-by"]
+    command = [
+        *python,
+        "dev",
+        "--data-dir",
+        str(folder.path),
+        "--auth" if auth else "--no-auth",
+        "--reloaded-by",
+    ]
     with (
         listen(port) as listener,
         folder.serving(url_of(listener)),
@@ -88,7 +99,7 @@ def _serve_and_reload(port: int, data_dir: Path) -> None:
                 reloader.finish_steps()
 
 
-def _serve_until_replaced(data_dir: Path, line: int, listener: int) -> None:
+def _serve_until_replaced(data_dir: Path, auth: bool, line: int, listener: int) -> None:
     from threadkeep.local.reloaded import Parent
 
     parent = Parent(line, listener)
@@ -101,7 +112,11 @@ def _serve_until_replaced(data_dir: Path, line: int, listener: int) -> None:
         from threadkeep.local.server import serving
 
         replaced = False
-        with serving(local, is_replaced=lambda: replaced) as api:
+        with serving(local, is_replaced=lambda: replaced, auth=auth) as api:
             parent.report_serving()
-            print(reload_notice(local, api) if parent.is_reload else banner(local, api, parent.program))
+            print(
+                reload_notice(local, api)
+                if parent.is_reload
+                else banner(local, api, parent.program, auth=auth)
+            )
             replaced = parent.wait_for_end()

@@ -18,7 +18,7 @@ from threadkeep.models.names import OPENAI, split_name
 from threadkeep.storage.address import conninfo
 
 
-def banner(local: LocalEnvironment, api: App, started_as: str) -> str:
+def banner(local: LocalEnvironment, api: App, started_as: str, *, auth: bool = True) -> str:
     settings = local.settings
     facts = {
         "Graphs": f"{', '.join(api.state.engine.graphs.ids)} ({settings.config or 'shipped with Threadkeep'})",
@@ -41,7 +41,9 @@ def banner(local: LocalEnvironment, api: App, started_as: str) -> str:
         )
         facts["Routes"] = f"those of {own.app} {need}"
     token = "$THREADKEEP_TOKEN"
-    if api.own_sign_in:
+    if not auth:
+        facts["Token"] = f"none needed. Any program on this machine is the operator {DEFAULT_USER}"
+    elif api.own_sign_in:
         facts["Token"] = "your `@auth.authenticate` decides. Set THREADKEEP_TOKEN to one that it takes"
     elif uses_identity_provider(settings):
         facts["Token"] = "get one from your identity provider, and set THREADKEEP_TOKEN to it"
@@ -49,6 +51,7 @@ def banner(local: LocalEnvironment, api: App, started_as: str) -> str:
         token = facts["Token"] = mint(settings, local.folder, DEFAULT_USER)
     question = "Hello" if settings.config else "Transfer 300 to 张三"
     body = json.dumps({"question": question}, ensure_ascii=False)
+    header = f' -H "Authorization: Bearer {token}"' if auth else ""
     direct = " --noproxy 127.0.0.1" if {"http", "all"} & getproxies().keys() else ""
     return "\n".join(
         [
@@ -56,7 +59,7 @@ def banner(local: LocalEnvironment, api: App, started_as: str) -> str:
             *(f"  {name:<10}{fact}" for name, fact in facts.items()),
             f"\nOpen the console in a browser:\n\n  {local.url}",
             "\nOr, in another terminal, ask:\n",
-            f'  curl{direct} {local.url}/chat/ask -d {shlex.quote(body)} -H "Authorization: Bearer {token}"',
+            f"  curl{direct} {local.url}/chat/ask -d {shlex.quote(body)}{header}",
             f"\nor chat:\n\n  {_chat_command(local, started_as)}",
             "\nCtrl-C stops the server. Threads and approvals are kept.",
         ]

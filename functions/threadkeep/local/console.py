@@ -60,7 +60,8 @@ def session(request: Request) -> JSONResponse:
     """`token` is null where tokens come from an identity provider, or the project checks them itself."""
     local: LocalEnvironment = request.app.state.local
     settings = local.settings
-    from_elsewhere = uses_identity_provider(settings) or request.app.state.api.own_sign_in
+    own_sign_in = request.app.state.auth and request.app.state.api.own_sign_in
+    from_elsewhere = uses_identity_provider(settings) or own_sign_in
     facts = {
         "token": None if from_elsewhere else mint(settings, local.folder, USER, days=1),
         "demo_model": local.demo_model,

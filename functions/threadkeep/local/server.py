@@ -17,10 +17,10 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from threadkeep.aws.telemetry import log_failure, logger
 from threadkeep.engine.engine import Engine
-from threadkeep.errors import ThreadkeepError
+from threadkeep.errors import Misconfigured, ThreadkeepError
 from threadkeep.graphs.storage_keys import migrate
 from threadkeep.http.app import App, create_app
-from threadkeep.local import console, links, mailbox_page
+from threadkeep.local import browser_access, console, links, mailbox_page
 from threadkeep.local.environment import LocalEnvironment
 from threadkeep.local.listener import HOST
 from threadkeep.local.waker import LocalWaker
@@ -35,12 +35,16 @@ _ARRIVAL_SECONDS = 0.3
 
 
 @contextmanager
-def serving(local: LocalEnvironment, is_replaced: Callable[[], bool] | None = None) -> Iterator[App]:
+def serving(
+    local: LocalEnvironment, is_replaced: Callable[[], bool] | None = None, *, auth: bool = True
+) -> Iterator[App]:
     """Enters once requests are answered. On leaving, runs stop between steps, for the next start to continue.
 
     `is_replaced` says, on leaving, whether another process goes on with the same listener.
     """
     settings = local.settings
+    if not auth and local.listener.getsockname()[0] != HOST:
+        raise Misconfigured(f"--no-auth serves only on {HOST}.")
     if "POWERTOOLS_LOG_LEVEL" not in os.environ:
         logger.setLevel(logging.WARNING)
     migrate(settings)
@@ -48,7 +52,7 @@ def serving(local: LocalEnvironment, is_replaced: Callable[[], bool] | None = No
     engine = Engine(settings, waker=waker, mailer=local.mailbox.deliver if local.mailbox else None)
     engine.graphs.may_be_outdated = False
     api = create_app(engine)
-    app = _app(api, local)
+    app = _app(api, local, auth)
     with ExitStack() as stack:
         stack.callback(api.close)
         # A connection that was kept open would lead to the old code after a reload, or break as that ends.
@@ -64,13 +68,15 @@ def serving(local: LocalEnvironment, is_replaced: Callable[[], bool] | None = No
         yield api
 
 
-def _app(api: App, local: LocalEnvironment) -> FastAPI:
+def _app(api: App, local: LocalEnvironment, auth: bool) -> FastAPI:
     """The deployed API, behind the routes that exist only in local mode. Those need no token."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.engine, app.state.api, app.state.local = api.state.engine, api, local
     for router in (console.router, links.router, mailbox_page.router):
         app.include_router(router)
-    app.mount("", api)
+    app.state.auth = auth
+    served = api if auth else browser_access.LocalUser(api, local.settings)
+    app.mount("", served if browser_access.has_own_cors(api) else browser_access.LoopbackCors(served))
     # Otherwise a web page could point its own name at 127.0.0.1, and read the routes that need no token.
     names = [HOST, "localhost", urlsplit(local.settings.public_url).hostname or HOST]
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=names, www_redirect=False)
