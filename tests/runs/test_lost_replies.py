@@ -58,6 +58,7 @@ REQUESTS = [
     ("POST /threads/{thread_id}/state", {"values": NOTE}),
     *((f"POST {start}/runs{how}", RUN) for start in ("", "/threads/{thread_id}") for how in ("", "/wait", "/stream")),
     ("POST /threads/paused/runs/wait", {"assistant_id": "g", "command": {"resume": {"type": "approve"}}}),
+    ("POST /threads/paused/runs", {"assistant_id": "g", "command": {"goto": "__end__"}}),
     ("POST /threads/{thread_id}/runs/{run_id}/cancel", None),
     ("DELETE /threads/{thread_id}/runs/{run_id}", None),
     ("POST /runs/batch", [RUN, {**RUN, "thread_id": "paused"}]),

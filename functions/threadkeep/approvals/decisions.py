@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from psycopg.errors import UniqueViolation
 
-from threadkeep.approvals import approvers, records, validation
+from threadkeep.approvals import approvers, inbox_answers, records, validation
 from threadkeep.approvals.approvers import Voter
 from threadkeep.approvals.records import Approval, Status
 from threadkeep.aws.telemetry import emit_metrics, logger
@@ -55,12 +55,12 @@ def decide(
     """
     for approval, _ in answers:
         approvers.require(by, approval)
-    answers = [(approval, validation.normal(given)) for approval, given in answers]
+    answers = [(approval, _to_store(approval, given)) for approval, given in answers]
     if idempotency and (earlier := idempotency.earlier_run(backend.db)):
         return earlier[0]
     if all(approval.status == "pending" for approval, _ in answers):
         for approval, decision in answers:
-            validation.check(approval, decision)
+            (inbox_answers.check if approval.from_inbox else validation.check)(approval, decision)
         run = NewRun(str(uuid4()), request or {}, idempotency)
         first, said = answers[0][0], [decision for _, decision in answers]
         own = isinstance(by, Caller) and first.belongs_to(by)
@@ -84,6 +84,26 @@ def decide(
     return [
         _repeat(backend, records.load(backend.db, approval.id), decision) for approval, decision in answers
     ][-1]
+
+
+def _to_store(approval: Approval, given: dict[str, Any]) -> dict[str, Any]:
+    return inbox_answers.to_store(approval, given) if approval.from_inbox else validation.normal(given)
+
+
+def withdraw_all(
+    backend: Backend, approvals: Sequence[Approval], caller: Caller, run: NewRun, *, follows: bool = False
+) -> str:
+    """Closes the caller's own approvals of one turn, all or none, and returns the id of the run that follows."""
+    answers = [(each, None) for each in approvals]
+    try:
+        if run_id := _close(backend, answers, "cancelled", caller.user, "protocol", run, follows):
+            return run_id
+    except UniqueViolation:
+        if not run.idempotency:
+            raise
+    if run.idempotency and (earlier := run.idempotency.earlier_run(backend.db)):
+        return earlier[0]
+    raise Conflict("The approval has just closed in another way, which stands.", code="already_decided")
 
 
 def withdraw(backend: Backend, approval: Approval, caller: Caller) -> Approval:
@@ -159,7 +179,7 @@ def _close(
 
 
 def _repeat(backend: Backend, approval: Approval, decision: dict[str, Any]) -> str:
-    if approval.resumed_run_id and _comparable(approval.decision) == _comparable(decision):
+    if approval.resumed_run_id and _comparable(approval.stored_decision) == _comparable(decision):
         return approval.resumed_run_id
     raise _too_late(backend, approval)
 

@@ -1,10 +1,11 @@
 """Turns each kind of LangGraph pause into approval rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 from uuid import uuid4
 
+from threadkeep.approvals import agent_inbox
 from threadkeep.approvals.records import DecisionType, Kind, Origin, in_order
 from threadkeep.runs import expiry_timers
 from threadkeep.runs.leases import Claim
@@ -93,7 +94,12 @@ def from_interrupt(
                 answer_schema=tool_schema(value["name"]),
             )
         ]
-    return [question(interrupt_id, value, schema)]
+    asked = question(interrupt_id, value, schema)
+    requests = [] if schema else agent_inbox.requests_in(value)
+    actions = map(agent_inbox.action_of, requests)
+    return [replace(asked, action=each, position=position) for position, each in enumerate(actions)] or [
+        asked
+    ]
 
 
 def question(interrupt_id: str, value: Any, schema: Schema | None) -> Pause:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, field_validator, model_validator
 
+from threadkeep.approvals import agent_inbox
 from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
 from threadkeep.storage import page_bytes
@@ -57,11 +58,17 @@ class Approval(BaseModel):
     mail_status: str
     created_at: datetime
     expires_at: datetime | None
+    # An interrupt in Agent Inbox's form is not shown as it is stored: see `agent_inbox`.
+    from_inbox: bool = False
+    description: str | None = None
+    stored_decision: dict[str, Any] | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _restore_decision(cls, row: dict[str, Any]) -> dict[str, Any]:
-        return {**row, "decision": json.loads(row["decision_text"])} if row.get("decision_text") else row
+    def _from_row(cls, row: dict[str, Any]) -> dict[str, Any]:
+        decision = json.loads(row["decision_text"]) if row.get("decision_text") else row["decision"]
+        row = {**row, "decision": decision, "stored_decision": decision}
+        return row | agent_inbox.shown(row)
 
     @field_validator("action")
     @classmethod

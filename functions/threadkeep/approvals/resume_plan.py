@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal
 
-from threadkeep.approvals import records
+from threadkeep.approvals import inbox_answers, records
 from threadkeep.approvals.records import Approval
 from threadkeep.runs import lineage
 from threadkeep.runs.leases import Claim
@@ -97,7 +97,9 @@ def plan(db: Database, claim: Claim) -> ResumePlan:
     resume = {}
     for interrupt_id, group in groupby(ready, key=lambda each: each.interrupt_id):
         first, *rest = group
-        if first.origin == "interrupt":
+        if first.from_inbox:
+            resume[interrupt_id] = inbox_answers.joined([first, *rest])
+        elif first.origin == "interrupt":
             resume[interrupt_id] = verdict(first)["value"]
         elif first.origin == "per_call":
             resume[interrupt_id] = _for_langchain(first)
@@ -109,6 +111,8 @@ def plan(db: Database, claim: Claim) -> ResumePlan:
 
 def _handles_rejection(approval: Approval) -> bool:
     """Whether the graph has a way to go on after a rejection, an expiry or a withdrawal."""
+    if approval.from_inbox:
+        return approval.decision is not None
     if approval.origin in ("batch", "per_call"):
         return "reject" in approval.allowed_decisions
     return approval.origin not in ("interrupt", "breakpoint")

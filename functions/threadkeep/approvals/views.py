@@ -30,6 +30,11 @@ class ApprovalView(BaseModel):
     kind: Kind
     status: Status
     action: Action | None
+    description: str | None = Field(
+        None,
+        exclude_if=lambda description: description is None,
+        description="What an interrupt in Agent Inbox's form says of its action.",
+    )
     value: Any = Field(description="The interrupt's own value.")
     allowed_decisions: list[DecisionType]
     answer_schema: dict[str, Any] | None = Field(

@@ -58,7 +58,7 @@ def card(
         args = in_order(approval.decision["args"], asked)
         stands = referral is None or referral.status == "pending" or _approved_args(referral) == args
         edited = _call(words["edited" if stands else "overruled"], name, args, words)
-        blocks = [edited, replace(blocks[0], label=words["unedited"])]
+        blocks = [edited, replace(blocks[0], label=words["unedited"]), *blocks[1:]]
         if referral and (final := _approved_args(referral)) not in (None, args):
             blocks.insert(0, _call(words["edited"], name, in_order(final or {}, asked), words))
     past = [
@@ -94,7 +94,8 @@ def _call(label: str, name: str, args: dict[str, Any] | None, words: dict[str, s
 def _asked(approval: Approval, words: dict[str, str]) -> list[Block]:
     value = approval.value
     if approval.action:
-        return [_call(words["action"], approval.action["name"], approval.action["args"], words)]
+        call = _call(words["action"], approval.action["name"], approval.action["args"], words)
+        return [call, Block(text=escaping.prose(approval.description))] if approval.description else [call]
     if approval.kind == "breakpoint":
         steps = [
             (words[side], escaping.literal(step)) for side in ("after", "before") for step in value[side]

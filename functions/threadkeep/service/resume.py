@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from threadkeep.approvals import approvers
+from threadkeep.approvals import agent_inbox, approvers, inbox_answers, text_edits
 from threadkeep.approvals.decisions import Answer
 from threadkeep.approvals.records import Approval
 from threadkeep.errors import Conflict, Invalid
@@ -54,14 +54,21 @@ def answers(caller: Caller, waiting: list[Approval], resume: Any, received_at: f
 
 def _decisions(approvals: list[Approval], value: Any) -> Iterator[Answer]:
     first = approvals[0]
-    if first.kind == "question":
+    responses = agent_inbox.responses_in(value) if isinstance(value, list) else []
+    if first.from_inbox:
+        requests = len(agent_inbox.requests_in(first.value))
+        _require_undecided(approvals, requests)
+        for approval in approvals:
+            yield approval, inbox_answers.share_of(value, approval.position, requests)
+    elif first.kind == "question":
         yield first, {"type": "respond", "value": value}
     elif first.kind == "breakpoint":
         # A breakpoint takes no answer, but one that plainly says no must not carry the graph past it.
         refused = (
             value is False or value == "reject" or (isinstance(value, dict) and value.get("type") == "reject")
         )
-        yield first, {"type": "reject" if refused else "approve"}
+        ignored = any(each["type"] == "ignore" for each in responses)
+        yield first, {"type": "reject" if refused or ignored else "approve"}
     else:
         given = value.get("decisions", [value]) if isinstance(value, dict) else value
         calls = len(first.value["action_requests"]) if first.origin == "batch" else 1
@@ -69,13 +76,25 @@ def _decisions(approvals: list[Approval], value: Any) -> Iterator[Answer]:
             isinstance(given, list) and len(given) == calls and all(isinstance(each, dict) for each in given)
         ):
             raise _invalid(f'Send {{"decisions": [...]}} with {calls}, each such as {{"type": "approve"}}.')
-        if len(approvals) < calls:
-            raise Conflict(
-                "Some of this interrupt's calls are already decided. Decide the others through /approvals.",
-                code="already_decided",
-            )
+        _require_undecided(approvals, calls)
+        from_inbox = first.kind == "tool" and responses == value and all(map(_is_the_inboxs, responses))
+        translated = inbox_answers.on_call if from_inbox else _ours
         for approval in approvals:
-            yield approval, _ours(approval, given[approval.position])
+            yield approval, translated(approval, given[approval.position])
+
+
+def _require_undecided(approvals: list[Approval], asked: int) -> None:
+    if len(approvals) < asked:
+        raise Conflict(
+            "Some of this interrupt's calls are already decided. Decide the others through /approvals.",
+            code="already_decided",
+        )
+
+
+def _is_the_inboxs(response: dict[str, Any]) -> bool:
+    """`edit` is a word of both forms, and only the inbox wraps its arguments in an action."""
+    given = response.get("args")
+    return response["type"] != "edit" or (isinstance(given, dict) and given.keys() == {"action", "args"})
 
 
 def _ours(approval: Approval, decision: dict[str, Any]) -> dict[str, Any]:
@@ -84,7 +103,7 @@ def _ours(approval: Approval, decision: dict[str, Any]) -> dict[str, Any]:
         name = (approval.action or {}).get("name")
         if not isinstance(edited, dict) or edited.get("name", name) != name:
             raise _invalid("An edit may change a call's arguments, not its tool.")
-        return {**decision, "args": edited.get("args")}
+        return {**decision, "args": text_edits.retyped_if_refused(approval, edited.get("args"))}
     if decision.get("type") == "respond" and "message" in decision:
         return {"value": decision["message"], **decision}
     return decision

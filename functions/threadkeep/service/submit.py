@@ -13,17 +13,16 @@ from threadkeep.engine import traces
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Conflict, Invalid, NotFound
-from threadkeep.graphs.messages import without_echoes
 from threadkeep.identity import Caller, needs_operator
 from threadkeep.runs import delayed_runs, lifecycle, stateless, thread_files, thread_ttl, threads, transaction
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.lifecycle import CancelMode
 from threadkeep.runs.requests import Idempotency, NewRun, RunRequest
 from threadkeep.runs.threads import Thread
-from threadkeep.service import admission, resume
+from threadkeep.service import admission, resume, withdrawal
 from threadkeep.service.admission import IfPending
 from threadkeep.service.assistants import Assistant
-from threadkeep.service.policies import input_policy, resume_policy
+from threadkeep.service.policies import client_input, input_policy, resume_policy
 from threadkeep.service.threads.state_read import HEAD, CheckpointAddress, ThreadState
 from threadkeep.settings import PREFIX
 from threadkeep.storage import head
@@ -117,6 +116,13 @@ def submit(
         require_worker(engine, "`after_seconds`")
     caller, thread_id = asked.caller, asked.thread_id or str(uuid4())
     command, has_input = asked.request.get("command", {}), asked.request.get("input") is not None
+    # A cron or a delayed run withdraws nothing.
+    if command == withdrawal.TO_THE_END and asked.thread_id and asked.cancels_approvals:
+        run = NewRun(str(uuid4()), asked.request, asked.idempotency)
+        if run_id := withdrawal.by_command(
+            engine, caller, thread_id, asked.place, run, follows=asked.attended
+        ):
+            return Accepted(run_id, thread_key(caller, thread_id), thread_id)
     if not caller.operator and command.keys() - {"resume"}:
         raise needs_operator(engine.settings.operator_role, "A command with `goto` or `update`")
     if asked.thread_id and (not asked.create_thread or "resume" in command):
@@ -171,7 +177,7 @@ def require_worker(engine: Engine, feature: str) -> None:
 
 
 def stage(state: ThreadState, asked: Submission) -> Staged:
-    asked = _without_echoes(state, asked)
+    asked = _as_meant(state, asked)
     (_check_takes_messages if asked.is_chat_message else _check_request)(state, asked)
     engine, thread = state.engine, state.thread
     given = [asked.request.get("input"), asked.request.get("command")]
@@ -281,17 +287,12 @@ def _decide(state: ThreadState, asked: Submission, answers: list[Answer]) -> Acc
     return Accepted(run_id, thread.key, thread.thread_id)
 
 
-def _without_echoes(state: ThreadState, asked: Submission) -> Submission:
-    """Many front ends send the whole conversation with each new message."""
+def _as_meant(state: ThreadState, asked: Submission) -> Submission:
     given = asked.request.get("input")
-    may_send_any = asked.caller.operator or "parent_thread" in asked.request
-    if may_send_any or not isinstance(given, dict) or not input_policy.may_steer(given):
+    if asked.is_chat_message or "parent_thread" in asked.request or not isinstance(given, dict):
         return asked
-    kept = state.inspect(
-        lambda graph, config: without_echoes(graph, asked.place.within(config), given),
-        request=asked.whole_request,
-    )
-    return replace(asked, request={**asked.request, "input": kept})
+    meant = client_input.as_meant(state, asked.caller, given, asked.whole_request, asked.place)
+    return replace(asked, request={**asked.request, "input": meant})
 
 
 def _check_request(state: ThreadState, asked: Submission) -> None:

@@ -29,6 +29,8 @@ def show(terminal: Terminal, approval: Json) -> None:
             terminal.say(f"│ {visible_name(name)}: {visible_json(value)}")
     elif fields is not None:
         terminal.say(f"│ {visible_json(fields)}")
+    if description := approval.get("description"):
+        terminal.say(f"│ {visible_json(description)}")
     for ran in approval["already_ran"]:
         terminal.say(
             f"│ Already ran here ({ran['state']}): {visible_json(ran['name'])} {visible_json(ran['args'])}",

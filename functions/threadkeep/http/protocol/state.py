@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Query, Request
+from langgraph.constants import END
 from langgraph.types import StateUpdate
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
@@ -22,7 +23,7 @@ from threadkeep.http.protocol.bodies import (
     thread_state,
 )
 from threadkeep.http.sign_in import PARENT_RUN
-from threadkeep.service import child_runs, follow
+from threadkeep.service import child_runs, follow, withdrawal
 from threadkeep.service.threads import checkpoint_metadata, state_update
 from threadkeep.service.threads.state_read import HEAD, State, ThreadState
 
@@ -154,14 +155,21 @@ def update_state(
     caller: TheCaller,
     request: Request,
 ) -> Changed:
-    """Writes a new checkpoint, which becomes the head. Run with no input to go on from it."""
-    require_operator(stored.engine, caller, "Updating a thread's state")
+    """Writes a new checkpoint, which becomes the head. Run with no input to go on from it.
+
+    From an end user, no values as `__end__` withdraw what the thread waits for, and write nothing.
+    """
+    place = place_of(body.checkpoint, body.checkpoint_id)
+    withdraws = not caller.operator and (body.values, body.as_node, place) == (None, END, HEAD)
+    if not withdraws:
+        require_operator(stored.engine, caller, "Updating a thread's state")
     if parent := request.scope.get(PARENT_RUN):
         child_runs.refuse_if_paused(parent, stored.thread.key)
-    place = place_of(body.checkpoint, body.checkpoint_id)
-    written = state_update.update(
-        stored, place, [[StateUpdate(body.values, body.as_node)]], overwrite=body.overwrite
-    )
+    if withdraws:
+        written = withdrawal.by_update(stored, caller)
+    else:
+        steps = [[StateUpdate(body.values, body.as_node)]]
+        written = state_update.update(stored, place, steps, overwrite=body.overwrite)
     checkpoint = cast(Checkpoint, written)
     return {"checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": written["checkpoint_id"]}
 

@@ -11,6 +11,7 @@ from langgraph.types import StateUpdate
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from threadkeep.approvals.agent_inbox import with_arguments
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.run_config import as_command
 from threadkeep.errors import Invalid
@@ -111,7 +112,9 @@ def view_of(engine: Engine, caller: Caller, row: Row, select: Collection[str] | 
             state = stored.with_every_pause(state)
         shown["values"] = state["values"] if state["created_at"] else None
         shown["interrupts"] = {
-            task["id"]: task["interrupts"] for task in state["tasks"] if task["interrupts"]
+            task["id"]: [*map(with_arguments, task["interrupts"])]
+            for task in state["tasks"]
+            if task["interrupts"]
         }
     view: ThreadView = selected(shown, select)
     return view

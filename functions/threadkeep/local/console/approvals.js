@@ -158,6 +158,7 @@ export function approvalCard(approval, options) {
     h("div.row.spread", h("h3", title), deadline),
     lead && h("p.faint", lead),
     subject(approval),
+    approval.description && h("p.text", approval.description),
     key && h("p.faint", `Attempts so far: ${calls}. Idempotency key: `, h("code", key)),
     past.length > 0 &&
       h("div.already.stack", h("p", h("b", "Already ran in this thread."), " Going on may repeat it."), past),
