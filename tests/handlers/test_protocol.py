@@ -127,8 +127,8 @@ def test_the_npm_sdk_counts_pauses_forks_and_outlasts_the_gateway(deploy, steps)
             "graphs": ["counter", "guarded", "review", "ticker", "trip"],
             "crons": ["-01-01T01:00:00Z", None, False, 1],
             "delayed": 2,
-            "batch": ["interrupted", []],
             "followed": [1, 2, 3],
+            "batch": ["interrupted", []],
         }
     )
 
