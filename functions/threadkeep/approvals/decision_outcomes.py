@@ -2,16 +2,30 @@
 
 from typing import Literal
 
-from threadkeep.approvals.records import AS_JSON, Approval
+from threadkeep.approvals.records import AS_JSON, REFUSED, Approval
 from threadkeep.storage.database import Database, Row
 from threadkeep.text import digest
 
 Outcome = Literal[
-    "working", "done", "failed", "unknown", "not_run", "waiting", "referred", "continued", "stopped", "error"
+    "working",
+    "done",
+    "failed",
+    "unknown",
+    "not_run",
+    "waiting",
+    "referred",
+    "continued",
+    "stopped",
+    "error",
+    "asked_again",
 ]
 
 # For a query of the approvals as `a`. The failure of a repeated call says nothing of the call before it.
-COLUMNS = """run.status AS run_status,
+COLUMNS = f"""run.status AS run_status,
+    EXISTS (
+        SELECT FROM threadkeep.approvals WHERE turn_id = a.turn_id AND run_id = a.resumed_run_id
+            AND interrupt_id = a.interrupt_id AND answer_schema ? '{REFUSED}'
+    ) AS asked_again,
     EXISTS (SELECT FROM threadkeep.approvals WHERE turn_id = a.turn_id AND status = 'pending') AS more_pending,
     ARRAY(
         SELECT CASE
@@ -56,6 +70,8 @@ def _outcome(approval: Approval, row: Row) -> Outcome:
     """The ledger knows best; a call outside it is judged by its run."""
     if approval.decision is None:
         return "referred" if approval.status == "pending" else "not_run"
+    if row["asked_again"]:
+        return "asked_again"
     if row["run_status"] in ("queued", "running"):
         return "working"
     if effects := set(row["effects"]):

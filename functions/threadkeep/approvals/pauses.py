@@ -5,8 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 from uuid import uuid4
 
-from threadkeep.approvals import agent_inbox
-from threadkeep.approvals.records import DecisionType, Kind, Origin, in_order
+from pydantic import ValidationError
+
+from threadkeep.approvals import agent_inbox, faults
+from threadkeep.approvals.records import (
+    REFUSED,
+    Approval,
+    DecisionType,
+    Kind,
+    Origin,
+    RefusedAnswer,
+    in_order,
+)
 from threadkeep.runs import expiry_timers
 from threadkeep.runs.leases import Claim
 from threadkeep.settings import Settings
@@ -104,6 +114,22 @@ def from_interrupt(
 
 def question(interrupt_id: str, value: Any, schema: Schema | None) -> Pause:
     return Pause(interrupt_id, "question", "interrupt", ("respond",), value, answer_schema=schema)
+
+
+def asked_again(questions: list[Approval], error: Exception) -> list[Pause]:
+    """After the graph's own validator has refused one of their answers. That one says why."""
+    again = []
+    for each in questions:
+        schema, value = each.answer_schema, (each.decision or {}).get("value")
+        if (
+            schema
+            and isinstance(error, ValidationError)
+            and (len(questions) == 1 or faults.is_about(error, value))
+        ):
+            refused = RefusedAnswer(value=value, faults=faults.from_pydantic(error, schema, value))
+            schema = {**schema, REFUSED: scrub(refused.model_dump(mode="json"))}
+        again.append(question(each.interrupt_id, each.value, schema))
+    return again
 
 
 def _is_call(value: Any) -> bool:

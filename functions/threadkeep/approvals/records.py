@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, field_validator, model_validator
 
 from threadkeep.approvals import agent_inbox
+from threadkeep.approvals.faults import Fault
 from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
 from threadkeep.storage import page_bytes
@@ -23,6 +24,15 @@ Origin = Literal["gate", "middleware", "ledger", "batch", "per_call", "interrupt
 _OVERDUE = "(a.status = 'pending' AND coalesce(a.expires_at <= clock_timestamp(), false))"
 STATUS = f"CASE WHEN {_OVERDUE} THEN 'expired' ELSE a.status END"
 AS_JSON = f"to_jsonb(a) || jsonb_build_object('status', {STATUS}, 'overdue', {_OVERDUE})"
+
+
+# Stored as an annotation of the question's schema, which validators and earlier versions pass over.
+REFUSED = "x-threadkeep-refused"
+
+
+class RefusedAnswer(BaseModel):
+    value: Any
+    faults: list[Fault]
 
 
 class Approval(BaseModel):
@@ -45,6 +55,8 @@ class Approval(BaseModel):
     value: Any
     allowed_decisions: list[DecisionType]
     answer_schema: dict[str, Any] | None
+    # Why a question is being asked again.
+    refused: RefusedAnswer | None = None
     already_ran: list[dict[str, Any]]
     approver: dict[str, Any] | None
     status: Status
@@ -69,6 +81,14 @@ class Approval(BaseModel):
         decision = json.loads(row["decision_text"]) if row.get("decision_text") else row["decision"]
         row = {**row, "decision": decision, "stored_decision": decision}
         return row | agent_inbox.shown(row)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _restore_refusal(cls, row: dict[str, Any]) -> dict[str, Any]:
+        if REFUSED not in (schema := row["answer_schema"] or {}):
+            return row
+        rest = {key: each for key, each in schema.items() if key != REFUSED}
+        return {**row, "answer_schema": rest, "refused": schema[REFUSED]}
 
     @field_validator("action")
     @classmethod

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from threadkeep.approvals import fault_words, faults
+from threadkeep.approvals.faults import Fault
 from threadkeep.approvals.records import Approval
 from threadkeep.errors import Invalid
 from threadkeep.text import scrub
@@ -19,8 +21,8 @@ _TYPES = {
 }
 
 
-def _invalid(detail: str) -> Invalid:
-    return Invalid(f"{detail} The approval is still pending.", code="invalid_decision")
+def _invalid(detail: str, **extra: Any) -> Invalid:
+    return Invalid(f"{detail} The approval is still pending.", code="invalid_decision", **extra)
 
 
 def normal(given: dict[str, Any]) -> dict[str, Any]:
@@ -49,14 +51,25 @@ def check(approval: Approval, decision: dict[str, Any]) -> None:
         raise _invalid(
             f"This approval allows {', '.join(approval.allowed_decisions)}; not {decision['type']}."
         )
+    if found := faults_in(approval, decision):
+        # A card shows a call's arguments by their names, and a question's form shows titles.
+        errors = fault_words.for_api(found, approval.answer_schema if decision["type"] != "edit" else None)
+        raise _invalid(" ".join(f"{each.label}: {each.message}" for each in errors), errors=errors)
+
+
+def faults_in(approval: Approval, decision: dict[str, Any], *, formats: bool = False) -> list[Fault]:
+    """With `formats`, also dates and the like, which are otherwise left to the graph."""
     schema = approval.answer_schema
     if decision["type"] == "edit" and approval.origin == "gate" and approval.action and not schema:
-        _match(_shape_of(approval.action["args"]), decision["args"], "args")
-    elif schema and decision["type"] == "edit":
+        return faults.in_value(_shape_of(approval.action["args"]), decision["args"])
+    if schema and decision["type"] == "edit":
         # A misspelt argument would otherwise be dropped, and its default used.
-        _match({"additionalProperties": "properties" not in schema, **schema}, decision["args"], "args")
-    elif schema and approval.kind == "question":
-        _match(schema, decision["value"], "value")
+        return faults.in_value(
+            {"additionalProperties": "properties" not in schema, **schema}, decision["args"]
+        )
+    if schema and approval.kind == "question":
+        return faults.in_value(schema, decision["value"], formats=formats)
+    return []
 
 
 def _shape_of(args: dict[str, Any]) -> dict[str, Any]:
@@ -65,18 +78,3 @@ def _shape_of(args: dict[str, Any]) -> dict[str, Any]:
         name: {"type": _TYPES[type(value)]} for name, value in args.items() if type(value) in _TYPES
     }
     return {"required": list(args), "properties": properties}
-
-
-def _match(schema: dict[str, Any], value: Any, name: str) -> None:
-    from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-
-    try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError:
-        return  # The graph's own validation has the last word; a broken schema must not block every answer.
-    # An empty registry: a `$ref` is never fetched from the network.
-    if error := best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(value)):
-        place = ".".join([name, *map(str, error.absolute_path)])
-        raise _invalid(f"`{place}` does not fit its schema: {error.message[:300]}.")

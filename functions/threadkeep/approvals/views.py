@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from threadkeep.approvals import fault_words
 from threadkeep.approvals.approvers import may_decide
+from threadkeep.approvals.fault_words import FieldError
 from threadkeep.approvals.records import Approval, DecisionType, Kind, Status
 from threadkeep.identity import Caller
 
@@ -24,6 +26,11 @@ class PastEffect(BaseModel):
     started_at: datetime
 
 
+class Refusal(BaseModel):
+    value: Any
+    errors: list[FieldError]
+
+
 class ApprovalView(BaseModel):
     id: str
     thread_id: str
@@ -39,6 +46,11 @@ class ApprovalView(BaseModel):
     allowed_decisions: list[DecisionType]
     answer_schema: dict[str, Any] | None = Field(
         description="JSON Schema of an edit's `args`, or of the `value` that answers a question."
+    )
+    refused: Refusal | None = Field(
+        None,
+        exclude_if=lambda refused: refused is None,
+        description="If a question is asked again: the answer that the graph's own validator refused, and why.",
     )
     already_ran: list[PastEffect]
     requested_by: str = Field(description="The user id of the thread's owner.")
@@ -71,13 +83,17 @@ class ApprovalView(BaseModel):
 
 
 def view(approval: Approval, caller: Caller | None) -> ApprovalView:
-    details = dict(approval.decision or {})
+    details, refused = dict(approval.decision or {}), approval.refused
     return ApprovalView.model_validate(
         {
             **vars(approval),
             "can_decide": approval.status == "pending"
             and caller is not None
             and may_decide(caller, approval),
+            "refused": refused
+            and Refusal(
+                value=refused.value, errors=fault_words.for_api(refused.faults, approval.answer_schema)
+            ),
             "decision": details.pop("type", None),
             "decision_details": details or None,
         }

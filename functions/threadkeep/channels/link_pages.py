@@ -13,7 +13,7 @@ from threadkeep import reply_size
 from threadkeep.approvals import decisions
 from threadkeep.approvals.records import Approval
 from threadkeep.aws.telemetry import log_failure
-from threadkeep.channels import card_parts, cards, escaping, link_forms, links, translations
+from threadkeep.channels import card_parts, cards, escaping, link_forms, link_refusals, links, translations
 from threadkeep.channels.link_forms import BadForm
 from threadkeep.channels.links import Link
 from threadkeep.channels.translations import LANGUAGES, WORDS, Language
@@ -64,18 +64,18 @@ def respond(backend: Backend, request: Request) -> Page:
     language = next(
         (each for each in LANGUAGES if each == chosen), translations.preferred(request.accept_language)
     )
-    unsure = request.method == "POST"
+    sent = request.body if request.method == "POST" else None
     try:
         page = _serve(backend, request, language)
     except NotFound:
         page = _notice(404, language, "unknown")
     except Unavailable as error:
         log_failure("A link found the database unavailable", error)
-        page = _notice(503, language, "waking", unsure=unsure, reload=RETRY_SECONDS)
+        page = _notice(503, language, "waking", sent=sent, reload=RETRY_SECONDS)
         page.headers["retry-after"] = str(RETRY_SECONDS)
     except Exception as error:
         log_failure("A link failed", error)
-        page = _notice(500, language, "broken", unsure=unsure)
+        page = _notice(500, language, "broken", sent=sent)
     if not _fits(page):
         page = _notice(page.status, language, "too_large")
     return Page(page.status, page.headers) if request.method == "HEAD" else page
@@ -89,17 +89,15 @@ def _serve(backend: Backend, request: Request, language: Language) -> Page:
     link = _found(backend, request)
     if request.method != "POST":
         return _show(link, language, part=_wanted_part(request))
-    form: link_forms.Form = {}
     try:
-        form = link_forms.parse(request.body)
-        given = link_forms.decision(link.approval, form)
+        given = link_forms.decision(link.approval, link_forms.parse(request.body))
         decisions.decide(backend, [(link.approval, given)], by=link.holder, via="link")
     except BadForm as refusal:
         if link.approval.status == "pending":
-            return _ask(link, language, refusal, form)
-        return _show(link, language, too_late=True)
+            return _ask(link, language, refusal, link_forms.typed_in(request.body))
+        return _show(link, language, late=link_forms.typed_in(request.body))
     except (Conflict, Gone):
-        return _show(_found(backend, request), language, too_late=True)
+        return _show(_found(backend, request), language, late=link_forms.typed_in(request.body))
     # Relative, so that it holds behind any stage, path or domain.
     return Page(303, {**HEADERS, "location": f"?lang={language}"})
 
@@ -115,13 +113,14 @@ def _wanted_part(request: Request) -> int:
     return int(given) if given.isascii() and given.isdigit() and len(given) < 10 else 1
 
 
-def _show(link: Link, language: Language, *, too_late: bool = False, part: int = 1) -> Page:
+def _show(link: Link, language: Language, *, late: link_forms.Form | None = None, part: int = 1) -> Page:
+    """`late` is a form that came after the approval had closed."""
     approval, words = link.approval, WORDS[language]
     if approval.status == "pending":
         return _ask(link, language, None, {}, part)
     state = "referred" if link.referral else _verdict(approval)
     referral = link.referral and words[f"referral.{_verdict(link.referral)}"]
-    too_late = too_late and approval.status == "decided"
+    too_late = late is not None and ("too_late" if approval.status == "decided" else "unrecorded")
     waits = (every for until, every in _RELOADS if link.closed_for < until)
     return _render_card(
         410 if approval.status != "decided" else 409 if too_late else 200,
@@ -135,6 +134,7 @@ def _show(link: Link, language: Language, *, too_late: bool = False, part: int =
         referral=referral,
         reply=escaping.prose(link.reply or ""),
         too_late=too_late,
+        wrote=link_refusals.written(approval, late or {}, language),
         # A reload would take the warning away before it is read.
         reload=next(waits, None) if link.outcome == "working" and not too_late else None,
     )
@@ -148,6 +148,9 @@ def _ask(
     link: Link, language: Language, refusal: BadForm | None, form: link_forms.Form, part: int = 1
 ) -> Page:
     approval, words = link.approval, WORDS[language]
+    fields = link_forms.answer_fields(approval)
+    if approval.refused and not refusal:
+        form = link_forms.filled_with(fields, approval.refused.value)
     return _render_card(
         422 if refusal else 200,
         "pending.html",
@@ -158,34 +161,29 @@ def _ask(
         card=cards.card(approval, link.owner_email, words),
         kind=approval.kind,
         allowed=approval.allowed_decisions,
-        fields=link_forms.answer_fields(approval),
+        fields=fields,
         schema=escaping.literal(approval.answer_schema),
-        most=link_forms.MAX_TEXT,
-        refused=_explained(refusal, words) if refusal else [],
-        typed={name: text[: link_forms.MAX_TEXT] for name, text in form.items()},
+        refused=link_refusals.explained(approval, refusal, form, language),
+        typed=form,
     )
 
 
-def _explained(refusal: BadForm, words: dict[str, str]) -> list[str]:
-    about = refusal.about
-    if isinstance(about, link_forms.Field):
-        about = (about.label or words["answer"]) + words["colon"] + words[f"hint.{about.type}"]
-    return [words[f"refused.{refusal.reason}"], *([escaping.prose(about)] if about else [])]
-
-
 def _notice(
-    status: int, language: Language, name: str, *, unsure: bool = False, reload: int | None = None
+    status: int, language: Language, name: str, *, sent: bytes | None = None, reload: int | None = None
 ) -> Page:
-    words = WORDS[language]
+    """`sent` is a form that may or may not have been recorded. A reload would lose what was typed in it."""
+    words, form = WORDS[language], link_forms.typed_in(sent or b"")
+    kept = form if form.keys() - {"decision"} else None
     return _render(
         status,
         "notice.html",
         language,
         title=words[f"title.{name}"],
-        lead=words[f"lead.{name}"],
-        unsure=unsure,
-        may_retry=status >= 500,
-        reload=reload,
+        lead=words["resend.lead" if kept else f"lead.{name}"],
+        kept=kept,
+        unsure=sent is not None and not kept,
+        may_retry=status >= 500 and not kept,
+        reload=None if kept else reload,
     )
 
 

@@ -1,10 +1,9 @@
-"""Every sentence of the mail and the link page, in English and Chinese."""
+"""Every sentence of the mail and the link page, in English and Chinese. Those about a field are in `fault_words`."""
 
 import re
-from typing import Literal
 
-Language = Literal["en", "zh"]
-LANGUAGES: tuple[Language, ...] = ("en", "zh")
+from threadkeep.approvals.fault_words import LANGUAGES as LANGUAGES
+from threadkeep.approvals.fault_words import Language as Language
 
 _WORDS = {
     "tag": ("en", "zh-Hans"),
@@ -95,7 +94,18 @@ _WORDS = {
     ),
     "refused.blank": ("Give an answer first.", "请先填写回答。"),
     "refused.long": ("The text is too long.", "文字过长。"),
-    "refused.shape": ("The answer is not of the kind that was asked for.", "回答不符合要求的格式。"),
+    "refused.shape": ("Correct the answer, and send it again.", "请修改回答后重新提交。"),
+    "refused.earlier": ("The last answer was not accepted.", "上一次的回答未被接受。"),
+    "unrecorded": (
+        "What you just sent came too late, and changed nothing.",
+        "你刚才的提交已来不及处理，没有生效。",
+    ),
+    "typed": ("What you wrote", "你填写的内容"),
+    "resend": ("Send it again", "重新提交"),
+    "resend.lead": (
+        "What you wrote may not have been recorded. It is kept here, and is safe to send again in a moment.",
+        "你填写的内容可能尚未记录。本页已为你保留，稍后可以放心地重新提交。",
+    ),
     "too_late": (
         "This was already decided, and the first decision stands. What you just sent changed nothing.",
         "此请求已经处理过，以第一次的决定为准。你刚才的提交没有生效。",
@@ -145,6 +155,10 @@ _WORDS = {
     "outcome.referred": ("The action has not run yet.", "操作尚未执行。"),
     "outcome.continued": ("The assistant has carried on.", "助手已继续处理。"),
     "outcome.stopped": ("The task has stopped.", "任务已停止。"),
+    "outcome.asked_again": (
+        "This answer was not accepted, so the question was asked again. A newer mail leads to it, and says why.",
+        "此回答未被接受，问题已重新发出。请打开较新邮件中的链接，查看原因并重新回答。",
+    ),
     "outcome.error": ("The task then stopped with an error.", "任务随后因出错而中止。"),
     # What became of a change that needed another approver.
     "referral.pending": (

@@ -118,9 +118,7 @@ class Attempt:
                     raise
                 # A validator that JSON Schema cannot express refused the answer. Nothing was stored, so ask again.
                 self._saver.buffer.drop_held()
-                again = [
-                    pauses.question(each.interrupt_id, each.value, each.answer_schema) for each in questions
-                ]
+                again = pauses.asked_again(questions, error)
                 return Outcome("interrupted", pauses=again, plan=replace(answers, approvals=questions))
 
     async def _start(self, graph: Graph, answers: ResumePlan) -> tuple[Any, RunnableConfig]:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from threadkeep import errors
+from threadkeep.approvals.fault_words import FieldError
 from threadkeep.approvals.views import ApprovalView
 from threadkeep.aws.telemetry import log_failure
 from threadkeep.http import approval_pages
@@ -39,6 +40,7 @@ class Problem(BaseModel):
     code: str = Field(description="Stable, for programs.", examples=["thread_not_found"])
     detail: str = Field(description="The cause, and what to do.", examples=["You have no thread 'user-1'."])
     approvals: list[ApprovalView] | None = Field(None, description="With `approval_pending`: what waits.")
+    errors: list[FieldError] | None = Field(None, description="With `invalid_decision`: each field at fault.")
     more_approvals: bool | None = Field(
         None, description="More wait than fit here. `GET /approvals` lists all."
     )

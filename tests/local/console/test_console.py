@@ -52,7 +52,7 @@ def test_each_decision_on_a_call_works_on_a_phone(dev, console):
     expect(screen.card.get_by_role("alert")).to_contain_text("Write amount as a number")
     screen.card.get_by_label("amount").fill("-5")
     screen.press("Approve with changes")
-    expect(screen.card.get_by_role("alert")).to_contain_text("invalid_decision")
+    expect(screen.card.get_by_role("alert")).to_have_text("amount: Enter more than 0. invalid_decision")
     assert screen.fits()
     screen.card.get_by_label("amount").fill("200")
     screen.press("Approve with changes")

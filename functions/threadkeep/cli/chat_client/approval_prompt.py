@@ -31,6 +31,10 @@ def show(terminal: Terminal, approval: Json) -> None:
         terminal.say(f"│ {visible_json(fields)}")
     if description := approval.get("description"):
         terminal.say(f"│ {visible_json(description)}")
+    if refused := approval.get("refused"):
+        terminal.say("│ The last answer was not accepted.", "red")
+        for each in refused["errors"]:
+            terminal.say(f"│ {visible_name(each['label'])}: {visible_name(each['message'])}", "red")
     for ran in approval["already_ran"]:
         terminal.say(
             f"│ Already ran here ({ran['state']}): {visible_json(ran['name'])} {visible_json(ran['args'])}",

@@ -2,7 +2,7 @@
 
 import { button, field, h, when } from "./dom.js";
 import { api } from "./local.js";
-import { form, showProblem } from "./notices.js";
+import { fieldErrors, form, showProblem } from "./notices.js";
 import { answerFields, isObject, literal, objectFields, table } from "./values.js";
 
 const KINDS = {
@@ -82,6 +82,8 @@ function detailsOf(approval, decision) {
     const { element, read } = answerFields(
       asked ? "Your answer" : "Answer without running it",
       asked ? schema : null,
+      true,
+      approval.refused?.value,
     );
     return { element, read: () => ({ value: read() }), confirm: "Send answer" };
   }
@@ -159,6 +161,8 @@ export function approvalCard(approval, options) {
     lead && h("p.faint", lead),
     subject(approval),
     approval.description && h("p.text", approval.description),
+    approval.refused &&
+      h("p.notice.bad", h("span", "The last answer was not accepted.", fieldErrors(approval.refused.errors))),
     key && h("p.faint", `Attempts so far: ${calls}. Idempotency key: `, h("code", key)),
     past.length > 0 &&
       h("div.already.stack", h("p", h("b", "Already ran in this thread."), " Going on may repeat it."), past),

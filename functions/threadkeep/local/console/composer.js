@@ -1,7 +1,14 @@
 // The message box, which also takes a graph's input as JSON.
 
 import { approverName } from "./approvals.js";
-import { chosenFiles, drawAttachments, dropFiles, isUploading, setUpAttachments, withFiles } from "./attachments.js";
+import {
+  chosenFiles,
+  drawAttachments,
+  dropFiles,
+  isUploading,
+  setUpAttachments,
+  withFiles,
+} from "./attachments.js";
 import { byId, isEnter } from "./dom.js";
 import { reporting } from "./notices.js";
 import { example, isObject, pretty, readObject, same } from "./values.js";
@@ -23,9 +30,10 @@ const held = () => (isObject(conversation.tip?.values) ? conversation.tip.values
 /** Blank values would overwrite what a thread holds, so only a thread with no state is offered them. */
 function prefill() {
   if (!asJson.checked) return "";
-  return conversation.loaded && !conversation.tip && !conversation.working
-    ? pretty(example(graph?.schema))
-    : "{}";
+  if (conversation.loaded && !conversation.tip && !conversation.working)
+    return pretty(example(graph?.schema));
+  // Where the state has no declared keys, even `{}` takes the place of all of it.
+  return graph?.schema?.properties ? "{}" : "";
 }
 
 function inputHint() {
@@ -39,19 +47,19 @@ function inputHint() {
     (key) => Object.hasOwn(held(), key) && !same(given[key], held()[key]),
   );
   if (changed.length) return `This changes what the thread holds in ${changed.join(", ")}.`;
-  const keys = Object.keys(graph?.schema?.properties ?? {});
-  return conversation.tip && keys.length
-    ? `It takes ${keys.join(", ")}. Keys left out keep their values.`
-    : "";
+  if (!conversation.tip) return "";
+  const keys = Object.keys(graph?.schema?.properties ?? {}).join(", ");
+  return keys
+    ? `Input keys: ${keys}. Those left out keep their values.`
+    : "The input may replace the whole state.";
 }
 
 function hint() {
   const waiting = blocker();
   if (waiting) return `This thread waits for ${waiting.approver ? approverName(waiting) : "your decision"}.`;
-  if (conversation.pending.length) return "Sending now withdraws the approval.";
-  return asJson.checked
-    ? `Ctrl+Enter runs the graph. ${inputHint()}`
-    : "Enter sends. Shift+Enter starts a new line.";
+  const withdraws = conversation.pending.length > 0 && "Sending now withdraws the approval.";
+  if (asJson.checked) return `${withdraws || "Ctrl+Enter runs the graph."} ${inputHint()}`;
+  return withdraws || "Enter sends. Shift+Enter starts a new line.";
 }
 
 function fit() {
@@ -101,9 +109,7 @@ export async function send(text, isJson = false) {
     unconfirmed = { content, thread: open.id, key: crypto.randomUUID() };
   }
   const { key } = unconfirmed;
-  const input = isJson
-    ? readObject(text, "The input")
-    : { messages: [{ id: key, role: "user", content }] };
+  const input = isJson ? readObject(text, "The input") : { messages: [{ id: key, role: "user", content }] };
   if (!isJson && draft.value === text) draft.value = "";
   fit();
   const scroller = byId("scroller");

@@ -2,7 +2,20 @@
 
 import { button, byId, draw, h } from "./dom.js";
 
-const explain = (error) => [error.message, typeof error.code === "string" && [" ", h("code", error.code)]];
+// The API's own words for these tell a programmer which route or field to use.
+const PLAIN = {
+  approval_not_found: "This approval is gone. Its thread may have been deleted.",
+  approval_pending: "This thread waits for a decision. That comes first.",
+  checkpoint_not_found: "That checkpoint is no longer stored.",
+};
+
+export const fieldErrors = (errors) =>
+  errors.map(({ label, message }) => h("span.fault", h("b", `${label}: `), message));
+
+const explain = (error) => [
+  error.errors ? fieldErrors(error.errors) : (PLAIN[error.code] ?? error.message),
+  typeof error.code === "string" && [" ", h("code", error.code)],
+];
 
 export function showProblem(error) {
   const dismiss = () => draw(byId("problem"), []);

@@ -56,8 +56,13 @@ export function readObject(text, what) {
 function resolved(given, whole) {
   const options = given?.anyOf?.filter((option) => option.type !== "null");
   const schema = options?.length === 1 ? { ...options[0], ...given } : given;
-  return { ...whole?.$defs?.[schema?.$ref?.split("/").pop()], ...schema };
+  // A definition's title is the name of a class.
+  return { ...whole?.$defs?.[schema?.$ref?.split("/").pop()], title: undefined, ...schema };
 }
+
+/** A title, unless Pydantic has only made it from the key. */
+const labelOf = (name, { title }) =>
+  typeof title === "string" && title.toLowerCase() !== name.toLowerCase().replaceAll("_", " ") ? title : name;
 
 /** A starting point for a graph's input. */
 export function example(whole) {
@@ -93,19 +98,21 @@ function valueField(name, schema, value, required) {
     if (control.value === shown) return value;
     if (isText) return control.value;
     if (!control.value.trim()) return undefined;
-    if (isNumber && !readsAsJson(control.value)) throw new Error(`Write ${name} as a number, such as 1200.5.`);
+    if (isNumber && !readsAsJson(control.value))
+      throw new Error(`Write ${name} as a number, such as 1200.5.`);
     return readJson(control.value, name);
   }
   return { element: field(isText || isNumber ? name : `${name} (JSON)`, control), read };
 }
 
 /** `{ element, read }` for an object: a field for each of its keys, and for each that the schema adds. */
-export function objectFields(whole, values = {}) {
+export function objectFields(whole, values = {}, titled = false) {
   // The database has forgotten the author's order, but for that of the required ones.
   const names = new Set([...(whole?.required ?? []), ...Object.keys({ ...values, ...whole?.properties })]);
   const fields = [...names].map((name) => {
     const required = Boolean(whole?.required?.includes(name));
-    return [name, valueField(name, resolved(whole?.properties?.[name], whole), values[name], required)];
+    const schema = resolved(whole?.properties?.[name], whole);
+    return [name, valueField(titled ? labelOf(name, schema) : name, schema, values[name], required)];
   });
   return {
     element: fields.map(([, each]) => each.element),
@@ -114,10 +121,10 @@ export function objectFields(whole, values = {}) {
 }
 
 /** `{ element, read }` for an answer, which without a schema may be text or any JSON. */
-export function answerFields(label, whole, required = true) {
+export function answerFields(label, whole, required = true, value = undefined) {
   const schema = resolved(whole, whole);
-  if (schema.properties) return objectFields({ ...whole, ...schema });
-  if (whole) return valueField(label, schema, undefined, required);
+  if (schema.properties) return objectFields({ ...whole, ...schema }, isObject(value) ? value : {}, true);
+  if (whole) return valueField(label, schema, value, required);
   const [text, asJson] = [h("textarea", { rows: 2, required }), h("input", { type: "checkbox" })];
   return {
     element: [field(label, text), h("label.faint", asJson, " Send as JSON")],
