@@ -50,7 +50,7 @@ class Gateway(LoopbackServer):
     [
         (["", "yes", "a"], [("张三", "300")], "Transferred 300"),
         (["reject", "too much"], [], "Reason: too much"),
-        (["e", "", "-5", "y", "e", "007", "50", "y"], [("007", "50")], "amount: Enter more than 0."),
+        (["e", "", "-5", "y", "e", "007", "50", "y"], [("007", "50")], "amount: Enter 0.00000001 or more."),
         (["e", "", "50", "", "l"], [], "Left pending"),
         (["s", "paid in cash"], [], "answered in its place: paid in cash"),
         (["w"], [], "withdrew this request"),

@@ -114,3 +114,15 @@ def test_a_rollback_keeps_nothing(app, model):
     run(sdk(app), "agent", says("Hi"))
     cancel_midway(app, model, action="rollback")
     eventually(lambda: [each["content"] for each in app.client().history()] == ["Hi", "You said: Hi"])
+
+
+def test_the_text_stays_on_an_old_branch_and_through_an_overwrite_of_other_keys(writer, model):
+    seen, admin = cancel_midway(writer, model), writer.client(operator=True)
+    stopped = admin.get("/threads/t/state").json()
+    admin.post("/threads/t/state", json={"values": {}, "overwrite": True}).raise_for_status()
+    assert admin.get("/threads/t/state").json()["values"] == stopped["values"]
+    old = admin.get("/chat/history", params={"thread_id": "t", "checkpoint_id": stopped["checkpoint_id"]})
+    assert [(each["content"], each["cut_off"]) for each in old.json()["messages"]] == [
+        ("Tell", False),
+        (seen, True),
+    ]

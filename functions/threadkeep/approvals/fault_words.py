@@ -1,6 +1,7 @@
 """Says a fault in a person's words, in English or Chinese: which field, and what is wanted there."""
 
 import json
+from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -175,7 +176,8 @@ def _one_of(parts: list[str], language: Language) -> str:
 
 
 def _written(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        value = int(value)
+    if isinstance(value, float):
+        # Neither 1.0 nor 1e-08 is how a person writes a number.
+        value = format(Decimal(repr(value)).normalize(), "f")
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 300 else text[:299] + "…"

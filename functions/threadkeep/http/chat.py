@@ -216,8 +216,9 @@ def history(
     thread = threads.find(engine.db, caller, thread_id)
     follow.nudge(engine, thread.key)
     if checkpoint_id and not before:
-        before = transcript.end_of(engine, thread, checkpoint_id)
-    closing = [] if before else transcript.closing_messages(engine, thread)
+        before, closing = transcript.end_of(engine, thread, checkpoint_id)
+    else:
+        closing = [] if before else transcript.closing_messages(engine, thread)
     messages, older = transcript.page(engine, thread, max(limit - len(closing), 1), before)
     while len(messages) > 1 and _is_too_long(messages, closing):
         messages, older = transcript.page(engine, thread, len(messages) // 2, before)

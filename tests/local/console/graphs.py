@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from threadkeep import Approver, gate
 
@@ -30,6 +30,13 @@ def spend(state):
 class Shipping(BaseModel):
     speed: Literal["slow", "fast"]
     boxes: int
+
+    @field_validator("boxes")
+    @classmethod
+    def stacks(cls, boxes):
+        if boxes == 4:
+            raise ValueError("Four do not stack.")
+        return boxes
 
 
 def ship(state):

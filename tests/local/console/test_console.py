@@ -52,7 +52,9 @@ def test_each_decision_on_a_call_works_on_a_phone(dev, console):
     expect(screen.card.get_by_role("alert")).to_contain_text("Write amount as a number")
     screen.card.get_by_label("amount").fill("-5")
     screen.press("Approve with changes")
-    expect(screen.card.get_by_role("alert")).to_have_text("amount: Enter more than 0. invalid_decision")
+    expect(screen.card.get_by_role("alert")).to_have_text(
+        "amount: Enter 0.00000001 or more. invalid_decision"
+    )
     assert screen.fits()
     screen.card.get_by_label("amount").fill("200")
     screen.press("Approve with changes")
@@ -115,6 +117,9 @@ def test_questions_and_breakpoints_are_answered_in_graphs_without_messages(conso
     screen.run("shipping", "{}")
     expect(screen.card.locator("label > span")).to_have_text(["speed", "boxes"])
     screen.card.get_by_label("speed").select_option(label="fast")
+    screen.card.get_by_label("boxes").fill("4")
+    screen.press("Send answer")
+    expect(screen.card).to_contain_text("The last answer was not accepted.Boxes: Four do not stack.")
     screen.card.get_by_label("boxes").fill("3")
     screen.press("Send answer")
     screen.shows('"outcome": "3 fast"')
@@ -316,10 +321,10 @@ def test_memories_are_managed_and_shown_beside_the_answer_that_used_them(dev, co
 
 
 def test_a_run_can_be_stopped_and_a_failed_one_tried_again(dev, console):
-    screen, held = console(), hold()
-    dev.model.script(held)
+    screen, held = console(), Hold()
+    dev.model.script(say("Once upon a time", midway=held))
     screen.say("One")
-    held.wait_until_reached()
+    screen.shows("Once")
     screen.press("Stop")
     screen.shows("The run was stopped")
     held.release()
@@ -328,6 +333,7 @@ def test_a_run_can_be_stopped_and_a_failed_one_tried_again(dev, console):
     screen.shows("The run failed")
     screen.press("Try again")
     screen.shows("You said: Two")
+    expect(screen.log.locator(".answer", has_text="Cut off")).to_contain_text(["Agent: Once"])
 
 
 def test_a_message_whose_reply_was_lost_runs_once(dev, console):

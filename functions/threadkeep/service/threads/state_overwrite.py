@@ -16,7 +16,7 @@ from threadkeep.graphs.client_json import as_json, as_text
 from threadkeep.graphs.edited_values import Unfit
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.messages import converts_messages
-from threadkeep.graphs.snapshots import saver_of
+from threadkeep.graphs.snapshots import as_seen, saver_of
 
 
 async def as_update(graph: Graph, config: RunnableConfig, given: Any) -> Any:
@@ -33,7 +33,10 @@ async def as_update(graph: Graph, config: RunnableConfig, given: Any) -> Any:
         keyed = isinstance(state.values, dict) and isinstance(given, dict)
         old, new = {only: state.values}, {only: {**as_json(state.values), **given} if keyed else given}
     else:
-        old, new = state.values, _known(given, graph.stream_channels_list)
+        old, new = as_seen(graph, state).values, _known(given, graph.stream_channels_list)
+        # Whoever read this state saw the text that was cut off as one of its messages.
+        if old is not state.values:
+            new = {"messages": as_json(old["messages"]), **new}
     try:
         wanted = {name: _restored(graph, name, value, old.get(name)) for name, value in new.items()}
     except Unfit as error:

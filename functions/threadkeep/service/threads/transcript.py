@@ -17,7 +17,7 @@ from threadkeep.engine import open_tool_calls
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid
 from threadkeep.graphs.factories import Graph
-from threadkeep.graphs.snapshots import state_of
+from threadkeep.graphs.snapshots import cut_off_messages, state_of
 from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.runs.threads import Thread
 from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
@@ -50,12 +50,16 @@ def page(engine: Engine, thread: Thread, limit: int, before: Position | None = N
     return ThreadState(engine, thread).inspect(partial(_page, limit, before))
 
 
-def end_of(engine: Engine, thread: Thread, checkpoint_id: str) -> Position:
-    """After the last message of a checkpoint, on whichever branch."""
+def end_of(engine: Engine, thread: Thread, checkpoint_id: str) -> tuple[Position, Sequence[BaseMessage]]:
+    """After the last message of a checkpoint on whichever branch, and the text that was cut off there."""
     place, stored = CheckpointAddress(checkpoint_id), ThreadState(engine, thread)
     stored.locate(place)
-    state = stored.inspect(lambda graph, head: graph.aget_state(place.within(head)))
-    return Position(checkpoint_id, len(_messages(state.values)))
+
+    async def look(graph: Graph, head: RunnableConfig) -> tuple[Position, Sequence[BaseMessage]]:
+        state = await graph.aget_state(place.within(head))
+        return Position(checkpoint_id, len(_messages(state.values))), cut_off_messages(graph, state)
+
+    return stored.inspect(look)
 
 
 def closing_messages(engine: Engine, thread: Thread) -> Sequence[BaseMessage]:
