@@ -219,6 +219,7 @@ export function receipt({ approval, byCall }) {
       h("span", when(approval.decided_at ?? approval.expires_at)),
     ),
     !byCall && kind !== "breakpoint" && subject(approval),
+    approval.description && h("p.text.faint", approval.description),
     given,
   );
 }
