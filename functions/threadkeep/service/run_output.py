@@ -19,15 +19,14 @@ from threadkeep.storage.database import Row, Statement
 
 # Between two looks, while events keep coming.
 BUSY_PAUSE = 0.04
-# What a server-sent event takes besides its name and its data.
-_FRAME_BYTES = 128
 
 
 class EventReader:
     """Reads a run's events after the id `after`, and moves that on."""
 
-    def __init__(self, engine: Engine, caller: Caller, after: int) -> None:
-        self._engine, self._caller, self.after = engine, caller, after
+    def __init__(self, engine: Engine, caller: Caller, after: int, frame_bytes: int = 32) -> None:
+        """`frame_bytes` is what a server-sent event takes besides its name and its data."""
+        self._engine, self._caller, self.after, self._frame_bytes = engine, caller, after, frame_bytes
         # For a reply of limited size: `full` once an event did not fit.
         self.bytes_left: float = math.inf
         self.full = False
@@ -56,7 +55,7 @@ class EventReader:
         self.bytes_left -= len(event.data.encode())
         self.full = self.bytes_left < 0
         # Counted after the event, so that one of the largest size still fits in a reply of its own.
-        self.bytes_left -= len(event.name.encode()) + _FRAME_BYTES
+        self.bytes_left -= len(event.name.encode()) + self._frame_bytes
         return not self.full
 
     def _closing(self, run: Run) -> list[Event]:

@@ -100,7 +100,7 @@ class ThreadFollower(Follower[Told]):
     ) -> None:
         super().__init__(engine, caller, Accepted("", thread.key, thread.thread_id), until)
         self.position, self._thread, self._modes = at, thread, modes
-        self.reader = EventReader(engine, caller, at.event)
+        self.reader = EventReader(engine, caller, at.event, frame_bytes=128)
         # The id of the run at `position`, once it is known.
         self._run_id: str | None = None
         # Whether the last look found no run under way, and nothing left to tell.
