@@ -71,6 +71,7 @@ Parameters:
 
   ApprovalTtlSeconds: {Type: Number, Default: 259200, MinValue: 1}
   MemoryIdleSeconds: {Type: Number, Default: 900, MinValue: 0}
+  StreamIdleSeconds: {Type: Number, Default: 900, MinValue: 1}
   RunsPerMinute: {Type: Number, Default: 60, MinValue: 0}
   ActiveRunsPerUser:
     Type: Number
@@ -246,6 +247,7 @@ Globals:
         THREADKEEP_TRANSFER_TOKEN: !Ref TransferTokenSecret
         THREADKEEP_APPROVAL_TTL_SECONDS: !Ref ApprovalTtlSeconds
         THREADKEEP_MEMORY_IDLE_SECONDS: !Ref MemoryIdleSeconds
+        THREADKEEP_STREAM_IDLE_SECONDS: !Ref StreamIdleSeconds
         THREADKEEP_RUNS_PER_MINUTE: !Ref RunsPerMinute
         THREADKEEP_ACTIVE_RUNS_PER_USER: !Ref ActiveRunsPerUser
         THREADKEEP_RETENTION_DAYS: !Ref RetentionDays

@@ -76,6 +76,7 @@ class Settings(BaseSettings):
     runs_per_minute: int = Field(60, ge=0)
     active_runs_per_user: int = Field(0, ge=0)
     event_ttl_seconds: float = Field(3600, gt=0)
+    stream_idle_seconds: float = Field(900, gt=0)
     retention_days: float = Field(0, ge=0)
     keep_audit: bool = False
 

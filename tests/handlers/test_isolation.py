@@ -18,6 +18,8 @@ BODIES = {
     "BatchItem": [{"assistant_id": "counter", "input": {}}],
     "RunsToCancel": {"status": "all"},
     "NewCron": {"assistant_id": "counter", "schedule": "0 9 1 1 *"},
+    "ProtocolCommand": {"id": 1, "method": "input.respond", "params": {"interrupt_id": "0" * 32}},
+    "EventFilter": {"channels": ["values"]},
     "NewThread": {"thread_id": "t"},
     "NewAssistant": {"graph_id": "counter"},
     "AssistantSearch": {"name": "Kept"},

@@ -63,6 +63,8 @@ REQUESTS = [
     ("DELETE /threads/{thread_id}/runs/{run_id}", None),
     ("POST /runs/batch", [RUN, {**RUN, "thread_id": "paused"}]),
     ("POST /runs/cancel", {"status": "all"}),
+    ("POST /threads/{thread_id}/commands", {"id": 1, "method": "run.start", "params": RUN}),
+    ("POST /threads/{thread_id}/stream/events", {"channels": ["values"]}),
     ("POST /runs/crons", CRON),
     ("POST /threads/{thread_id}/runs/crons", CRON),
     ("PATCH /runs/crons/{cron_id}", {"schedule": "0 8 1 1 *"}),

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from langchain_core.messages import AIMessage
 
+from threadkeep.runs import channel_events
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Row, Statement
 from threadkeep.storage.saver import ThreadSaver
@@ -32,9 +33,14 @@ WHERE run_id = %(run_id)s AND name ~ '^(messages|metadata|events)' AND NOT event
 def keep(claim: Claim, saver: ThreadSaver) -> None:
     """Leaves the write for the batch that settles the run. It reads stored events, since a process may have died."""
     key = claim.fence.thread_key
-    [rows] = saver.commit(Statement(_STREAMED, {"thread_key": key, "run_id": claim.run_id}))
-    if texts := _within_limit(_texts(rows)):
-        place = key, "", rows[0]["checkpoint_id"], CUT_OFF, "", _INDEX
+    if "stream" in claim.request:
+        [rows] = saver.commit(Statement(_STREAMED, {"thread_key": key, "run_id": claim.run_id}))
+        streamed, checkpoint_id = _texts(rows), rows[0]["checkpoint_id"] if rows else None
+    else:
+        past = channel_events.past(saver.commit, claim.run_id)
+        streamed, checkpoint_id = past.texts(), past.checkpoint_id
+    if checkpoint_id and (texts := _within_limit(streamed)):
+        place = key, "", checkpoint_id, CUT_OFF, "", _INDEX
         saver.buffer.add([Write(*place, CUT_OFF, *saver.serde.dumps_typed(texts))], [])
 
 

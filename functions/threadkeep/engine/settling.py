@@ -15,6 +15,8 @@ from threadkeep.storage.saver import ThreadSaver
 
 # Attempts in a row that fail without finishing a step, before the run ends in `error`.
 MAX_FAILURES = 5
+# With either key in its request, a run stores its events.
+_STREAMED = {"stream", "event_streaming"}
 
 
 def settle(
@@ -40,7 +42,7 @@ def settle(
         saver.buffer.release_all()
     elif outcome.status == "error":
         saver.buffer.release_errors()
-    elif outcome.status == "cancelled" and cancel == "interrupt" and "stream" in claim.request:
+    elif outcome.status == "cancelled" and cancel == "interrupt" and claim.request.keys() & _STREAMED:
         from threadkeep.engine import cut_off
 
         cut_off.keep(claim, saver)

@@ -30,6 +30,12 @@ async def stream(
     """The root graph's `values` and `updates`. A run that nobody streams does nothing more."""
     claim = run.claim
     wanted = claim.request.get("stream")
+    if not wanted and claim.request.get("event_streaming"):
+        from threadkeep.engine.event_streaming import recorder as for_channels
+
+        async for pair in for_channels.stream(run, buffer, graph, given, config, **options):
+            yield pair
+        return
     if not wanted:
         async for pair in graph.astream(given, config, stream_mode=_NEEDED, **options):
             yield pair

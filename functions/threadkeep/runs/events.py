@@ -98,7 +98,8 @@ class Earlier(NamedTuple):
 class Outbox:
     """An attempt's events on their way to Postgres. They ride in its fenced batches, with the writes they describe."""
 
-    def __init__(self, claim: Claim, last_id: int) -> None:
+    def __init__(self, claim: Claim, last_id: int, append: str = _APPEND) -> None:
+        self._append = append
         self._place = {"run_id": claim.run_id, "thread_key": claim.fence.thread_key}
         self._last_id = last_id
         self._ready: list[Event | Draft] = []
@@ -147,7 +148,7 @@ class Outbox:
         events = [each if isinstance(each, Event) else each.event() for each in ready]
         self._taken = len(events)
         columns = {"names": [each.name for each in events], "data": "\n".join(each.data for each in events)}
-        return [Statement(_APPEND, {**self._place, **columns, "after": self._last_id})] if events else []
+        return [Statement(self._append, {**self._place, **columns, "after": self._last_id})] if events else []
 
     def sent(self) -> None:
         with self._lock:

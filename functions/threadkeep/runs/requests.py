@@ -28,6 +28,7 @@ class RunRequest(TypedDict, total=False):
     profile: dict[str, Any]  # What the project's `@auth.authenticate` said of the caller, less any secret.
     stream: dict[str, Any]  # `modes` and `subgraphs`. Without it, no events are stored.
     task: dict[str, Any]  # If another agent asked for this turn: the `protocol`, and its `message_id`.
+    event_streaming: bool  # Stores events for the thread-centric protocol, unless there is a `stream`.
     webhook: str | None  # Called when the run ends.
     langsmith_tracer: dict[str, str] | None  # `project_name` and `example_id`.
 

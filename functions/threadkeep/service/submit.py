@@ -262,7 +262,9 @@ def _decide(state: ThreadState, asked: Submission, answers: list[Answer]) -> Acc
     _check_request(replace(state, thread=thread), asked)
     given: dict[str, Any] = dict(asked.whole_request)
     changes: Any = {
-        name: given[name] for name in ("config", "context", "metadata", "stream") if name in asked.request
+        name: given[name]
+        for name in ("config", "context", "metadata", "stream", "event_streaming")
+        if name in asked.request
     }
     # These are a run's own, and end with it.
     changes |= {

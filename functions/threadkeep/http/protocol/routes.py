@@ -1,13 +1,15 @@
-"""All of the protocol's routes, and a plain refusal at those that we do not serve."""
+"""All of the protocol's routes."""
 
 from importlib.metadata import version
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 from typing_extensions import TypedDict
 
 from threadkeep.http.protocol import (
     assistants,
+    commands,
     crons,
+    event_stream,
     run_cancel,
     run_start,
     runs,
@@ -17,16 +19,8 @@ from threadkeep.http.protocol import (
     thread_stream,
     threads,
 )
-from threadkeep.http.protocol.bodies import unsupported
 
 public = APIRouter(tags=["service"])
-_refusals = APIRouter(include_in_schema=False)
-
-_NO_THREAD_STREAMS = ("streams of a whole thread", "Use `runs.stream` and `runs.join_stream`.")
-_NOT_SERVED = {
-    "POST /threads/{thread_id}/stream/events": _NO_THREAD_STREAMS,
-    "POST /threads/{thread_id}/commands": _NO_THREAD_STREAMS,
-}
 
 
 class Info(TypedDict):
@@ -46,17 +40,6 @@ def info() -> Info:
     }
 
 
-def _refuse(route: str, what: str, advice: str) -> None:
-    async def refuse(request: Request) -> None:
-        raise unsupported(what, advice)
-
-    methods, path = route.split()
-    _refusals.add_route(path, refuse, methods.split(","), include_in_schema=False)  # type: ignore[arg-type]
-
-
-for _route, _why in _NOT_SERVED.items():
-    _refuse(_route, *_why)
-
 ROUTERS = [
     assistants.router,
     thread_lists.router,
@@ -67,6 +50,7 @@ ROUTERS = [
     run_start.router,
     run_cancel.router,
     runs.router,
+    commands.router,
+    event_stream.router,
     store.router,
-    _refusals,
 ]
