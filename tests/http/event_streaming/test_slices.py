@@ -1,6 +1,9 @@
-"""Behind API Gateway: replays, their size, what an idle client costs, and the Python SDK."""
+"""Behind API Gateway: replays, their size, what an idle client costs, and the SDKs."""
 
 import asyncio
+import json
+import os
+import subprocess
 import time
 
 import pytest
@@ -9,10 +12,12 @@ from langgraph_sdk import get_client
 
 from tests.http.event_streaming.client import Thread, contents, data_of, status, statuses
 from tests.http.protocol import graphs
+from tests.support import npm
+from tests.support.programs import require_program
 from tests.support.loopback import Hold
-from tests.support.model import call, hold, say
+from tests.support.model import call, calls, hold, say
 from tests.support.sdk import says, sdk
-from tests.support.tokens import auth
+from tests.support.tokens import auth, token
 from tests.support.waiting import eventually
 from threadkeep.http.protocol import event_stream
 
@@ -187,12 +192,24 @@ def test_the_python_sdk_streams_and_answers(server, either, model):
         ):
             await thread.run.start(input=says("Book"))
             messages = [each async for each in thread.messages]
-            calls = [await each.tool_calls for each in messages]
+            made = [await each.tool_calls for each in messages]
             await asyncio.to_thread(eventually, lambda: thread.interrupted)
             assert thread.interrupts[0]["value"]["action_requests"][0]["args"] == {"city": "Oslo"}
             await thread.run.respond({"decisions": [{"type": "approve"}]})
-            return calls, await thread.output
+            return made, await thread.output
 
-    calls, output = asyncio.run(book())
-    assert [each["args"] for each in calls[0]] == [{"city": "Oslo"}]
+    made, output = asyncio.run(book())
+    assert [each["args"] for each in made[0]] == [{"city": "Oslo"}]
     assert contents(output)[-2:] == ["Booked Oslo", "Enjoy"]
+
+
+def test_the_npm_sdk_streams_and_answers(server, either, model):
+    model.script(calls(call("book", city="Oslo"), text="Booking now"), "Enjoy")
+    env = {**os.environ, "URL": server().url, "TOKEN": token("alice")}
+    script = [require_program("node"), "thread_stream.mjs"]
+    printed = subprocess.run(script, cwd=npm.installed_sdk(), env=env, stdout=subprocess.PIPE, check=True, timeout=60)
+    assert json.loads(printed.stdout) == {
+        "text": "Booking now",
+        "calls": [{"city": "Oslo"}],
+        "messages": ["Book", "Booking now", "Booked Oslo", "Enjoy"],
+    }
