@@ -34,7 +34,7 @@ _READY_AT_START = ("/chat/", "/approvals", "/ok")
 
 
 class App(FastAPI):
-    _is_complete = False
+    _is_complete = _has_event_streaming = False
     _agent_protocols: tuple[str, ...] = ()
     # What the project's `langgraph.json` puts in front of these routes, if anything.
     front: "Front | None" = None
@@ -57,6 +57,13 @@ class App(FastAPI):
         self.include_private(files.router, memories.router, me.router, *protocol.ROUTERS)
         self._is_complete = True
 
+    def _include_event_streaming(self) -> None:
+        if not self._has_event_streaming:
+            from threadkeep.http.protocol import commands, event_stream
+
+            self.include_private(commands.router, event_stream.router)
+            self._has_event_streaming = True
+
     def _include_agent_protocol(self, name: str) -> None:
         if name not in self._agent_protocols:
             self.include_private(import_module(f"threadkeep.http.agents.{name}").router)
@@ -78,6 +85,8 @@ class App(FastAPI):
         await super().__call__(scope, receive, send)
 
     def routes_for(self, path: str) -> list[BaseRoute]:
+        if path.endswith(("/commands", "/stream/events")):
+            self._include_event_streaming()
         if protocol := agent_protocol(path):
             self._include_agent_protocol(protocol)
         elif not path.startswith(_READY_AT_START):
@@ -91,6 +100,7 @@ class App(FastAPI):
 
     def openapi(self) -> dict[str, Any]:
         self._complete()
+        self._include_event_streaming()
         self._include_agent_protocol("mcp")
         self._include_agent_protocol("a2a")
         document = super().openapi()

@@ -9,6 +9,8 @@ from threadkeep.storage.database import Row, Statement
 
 Namespace = tuple[str, ...]
 
+GAP = "custom:gap"
+
 # For an `Outbox`.
 APPEND = """
 INSERT INTO threadkeep.channel_events (run_id, id, name, data)
@@ -103,6 +105,11 @@ class Past(NamedTuple):
         first = self.last_step[0] if self.last_step else None
         is_checkpoint = first and first["name"] == Topic("checkpoints").name
         return json.loads(first["data"])["data"]["id"] if first and is_checkpoint else None
+
+
+def gap(channel: str) -> dict[str, Any]:
+    """The data of the event that stands for one which no reply could hold."""
+    return {"name": "gap", "payload": {"reason": "too_large", "channel": channel[:100]}}
 
 
 def past(send: Callable[..., list[list[Row]]], run_id: str) -> Past:

@@ -151,6 +151,8 @@ def test_a_subagent_has_its_own_namespace_and_a_filter_selects_it(thread, model)
         0,
         1,
     }
+    for options, states in (({}, 2), ({"namespaces": [[]], "depth": 1}, 1)):
+        assert len(data_of(thread.events(**options), "values", 1)) == states
     assert selected("custom:progress") == {0} and selected("custom:other") == set()
     assert next(thread.reply(["values"], namespaces=[["tools"]]))["params"]["namespace"][0].startswith(
         "tools:"

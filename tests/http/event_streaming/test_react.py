@@ -14,7 +14,7 @@ from tests.support.loopback import Hold
 from tests.support.model import call, hold, say
 
 PROJECT = Path(__file__).parent
-WAIT = {"timeout": 60_000}
+WAIT = {"timeout": 30_000}
 
 
 @pytest.fixture(scope="module")

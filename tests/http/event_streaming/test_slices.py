@@ -13,9 +13,9 @@ from langgraph_sdk import get_client
 from tests.http.event_streaming.client import Thread, contents, data_of, status, statuses
 from tests.http.protocol import graphs
 from tests.support import npm
-from tests.support.programs import require_program
 from tests.support.loopback import Hold
 from tests.support.model import call, calls, hold, say
+from tests.support.programs import require_program
 from tests.support.sdk import says, sdk
 from tests.support.tokens import auth, token
 from tests.support.waiting import eventually
@@ -207,7 +207,9 @@ def test_the_npm_sdk_streams_and_answers(server, either, model):
     model.script(calls(call("book", city="Oslo"), text="Booking now"), "Enjoy")
     env = {**os.environ, "URL": server().url, "TOKEN": token("alice")}
     script = [require_program("node"), "thread_stream.mjs"]
-    printed = subprocess.run(script, cwd=npm.installed_sdk(), env=env, stdout=subprocess.PIPE, check=True, timeout=60)
+    printed = subprocess.run(
+        script, cwd=npm.installed_sdk(), env=env, stdout=subprocess.PIPE, check=True, timeout=60
+    )
     assert json.loads(printed.stdout) == {
         "text": "Booking now",
         "calls": [{"city": "Oslo"}],

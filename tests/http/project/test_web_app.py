@@ -114,6 +114,8 @@ def test_a_prefix_and_switches_apply_with_or_without_an_app(site, own_app):
     assert client.threads.create(thread_id="t")["thread_id"] == "t"
     for path in ("/api/v1/store/items?key=a", "/info", "/threads/t/runs", "/api/v1/chat/ask?question=hi"):
         assert app.client().get(path).status_code == 404, path
+    for path in ("/api/v1/threads/t/commands", "/api/v1/threads/t/stream/events"):
+        assert app.client().post(path, json={}).status_code == 404, path
     assert app.client(None).post("/api/v1/hello").is_success is not bool(own_app)
 
 

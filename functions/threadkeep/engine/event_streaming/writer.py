@@ -6,7 +6,7 @@ from typing import Any, Self
 from threadkeep.engine.event_streaming.messages import GROWING, Json, StreamedMessage
 from threadkeep.engine.message_chunks import MAX_CHARACTERS
 from threadkeep.graphs.client_json import as_json, as_text
-from threadkeep.runs.channel_events import Namespace, Past, Topic
+from threadkeep.runs.channel_events import GAP, Namespace, Past, Topic, gap
 from threadkeep.runs.events import MAX_BYTES, Event, Outbox
 
 _GROWS = {delta: name for name, delta in GROWING.values()}
@@ -156,5 +156,4 @@ def _event(topic: Topic, data: Any, node: str | None = None) -> Event:
     text = as_text(params)
     if len(text.encode()) <= MAX_BYTES:
         return Event(topic.name, text)
-    gap = {"name": "gap", "payload": {"reason": "too_large", "channel": topic.channel[:100]}}
-    return _event(Topic("custom:gap", topic.namespace), gap)
+    return _event(Topic(GAP, topic.namespace), gap(topic.channel))

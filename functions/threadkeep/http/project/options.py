@@ -15,7 +15,8 @@ from threadkeep.service.policies.config_policy import admitted
 _SWITCHES = {
     "disable_assistants": r"/assistants(/.*)?",
     "disable_threads": r"/threads(/[^/]+(/(copy|history|state(/.*)?))?)?|/chat/history",
-    "disable_runs": r"((/unread)?/threads/[^/]+)?/runs(/.*)?|/chat/(ask|runs/.*)",
+    "disable_runs": r"((/unread)?/threads/[^/]+)?/runs(/.*)?|/chat/(ask|runs/.*)"
+    r"|/threads/[^/]+/(commands|stream(/events)?)",
     "disable_store": r"/store/.*",
     "disable_meta": r"/info|/docs|/openapi\.json",
 }

@@ -7,9 +7,7 @@ from typing_extensions import TypedDict
 
 from threadkeep.http.protocol import (
     assistants,
-    commands,
     crons,
-    event_stream,
     run_cancel,
     run_start,
     runs,
@@ -50,7 +48,5 @@ ROUTERS = [
     run_start.router,
     run_cancel.router,
     runs.router,
-    commands.router,
-    event_stream.router,
     store.router,
 ]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from threadkeep.engine.engine import Engine
-from threadkeep.errors import NotFound, Unavailable
+from threadkeep.errors import Conflict, NotFound, Unavailable
 from threadkeep.identity import Caller
 from threadkeep.runs import channel_events, threads
 from threadkeep.runs.channel_events import Topic
@@ -181,16 +181,15 @@ class ChannelFollower(Follower[list[ProtocolEvent]]):
             yield run.ending()
 
     def _last_state(self, run: TimelineRun) -> Iterator[ProtocolEvent]:
-        """Nothing if its checkpoint has gone, or if no reply could hold it."""
+        """Nothing if its checkpoint, or the code that could read that, has gone."""
         try:
             stored = ThreadState(self.engine, self.standing.thread, self.caller)
             state = stored.read()
             if run.checkpoint_id not in (None, state["checkpoint_id"]):
                 state = stored.read(CheckpointAddress(run.checkpoint_id))
-        except NotFound:
+        except (NotFound, Conflict):
             return
-        if _size(event := run.last_state(state["values"])) <= MAX_BYTES:
-            yield event
+        yield run.last_state(state["values"])
 
     def _page(self, entries: list[_Entry]) -> list[_Entry]:
         left = min(self.bytes_left, PAGE_BYTES)
@@ -214,13 +213,14 @@ class ChannelFollower(Follower[list[ProtocolEvent]]):
                 continue
             if each.topic.channel not in ("values", "checkpoints") or newest[each.topic] is each:
                 needed.append(each)
-            elif each.age < RECENT_SECONDS:
+            # The React hook, which gives a depth, would take a subgraph's earlier state for its latest.
+            elif each.age < RECENT_SECONDS and not (
+                each.topic.namespace and self.subscription.depth is not None
+            ):
                 spare.append(each)
         kept, left = list[_Entry](told), PAGE_BYTES - sum(map(_size, told))
-        for group in (needed, spare):
-            for entry in group:
-                if _size(entry) > left:
-                    break
+        for entry in needed + spare:
+            if _size(entry) <= left:
                 kept.append(entry)
                 left -= _size(entry)
         return sorted(kept, key=lambda each: each.seq)

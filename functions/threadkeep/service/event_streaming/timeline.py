@@ -13,7 +13,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from threadkeep.graphs.client_json import as_text
-from threadkeep.runs.channel_events import Topic
+from threadkeep.runs.channel_events import GAP, Topic, gap
+from threadkeep.runs.events import MAX_BYTES
 from threadkeep.storage.database import Statement
 
 # More than a thread's queue holds.
@@ -134,7 +135,10 @@ class TimelineRun:
             yield self._event(self.began + 2, "answered", "input.answered", answered, self.began)
 
     def last_state(self, values: Any) -> ProtocolEvent:
-        return self._event(self.seq_of(self.last_id + 1), "values", "values", values, self.changed)
+        event = self._event(self.seq_of(self.last_id + 1), "values", "values", values, self.changed)
+        if len(event.params.encode()) <= MAX_BYTES:
+            return event
+        return self._event(event.seq, "values", "custom", gap("values"), self.changed)
 
     def requests(self) -> Iterator[ProtocolEvent]:
         """One for each interrupt that still waits. The calls of a batch have an approval each."""
@@ -166,7 +170,7 @@ class TimelineRun:
 
 def topic_of(event: ProtocolEvent) -> Topic:
     """For an event that is told from a run's row."""
-    return Topic(event.method.partition(".")[0])
+    return Topic(GAP if event.method == "custom" else event.method.partition(".")[0])
 
 
 def seq_at(moment: datetime) -> int:
