@@ -103,7 +103,7 @@ def test_a_run_that_is_too_large_for_a_slice_still_reaches_its_end(server, slice
         paged += page
     replay = list(thread.reply(channels))
     assert [each["ticks"] for each in data_of(paged, "values")] == [0, 1, 2, 3, 4]
-    assert [each["ticks"] for each in data_of(replay, "values")] == [3, 4] and statuses(replay)[
+    assert [each["ticks"] for each in data_of(replay, "values")] == [0, 3, 4] and statuses(replay)[
         -1
     ] == "completed"
     gap = {"name": "gap", "payload": {"reason": "too_large", "channel": "custom"}}
