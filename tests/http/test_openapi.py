@@ -57,7 +57,13 @@ def test_generated_requests_get_only_documented_replies(serve, tmp_path, monkeyp
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout[-20_000:] + result.stderr
 
-    generate("--exclude-method", "DELETE")
+    # A live stream of a whole thread never ends, so those are asked for in slices.
+    endless = r"(\{thread_id\}|/all)/stream"
+    generate("--exclude-method", "DELETE", "--exclude-path-regex", endless)
+    monkeypatch.setattr(run_responses, "is_buffered", lambda request: True)
+    app.engine.settings = app.engine.settings.model_copy(update={"wait_seconds": 0.05})
+    generate("--include-path-regex", endless)
+    monkeypatch.undo()
     generate("--include-method", "DELETE")
 
 
