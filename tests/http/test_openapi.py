@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.tokens import token
-from threadkeep.http.protocol import thread_stream
+from threadkeep.http.protocol import event_stream, thread_stream
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
@@ -33,6 +33,7 @@ def test_generated_requests_get_only_documented_replies(serve, tmp_path, monkeyp
     # As on Lambda, where the stream of an idle thread has an end.
     app.engine.deadline = time.monotonic() + 3600
     monkeypatch.setattr(thread_stream, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(event_stream, "LINGER_SECONDS", 0)
     alice = app.client()
     turn = alice.ask("Transfer 1 to B", "known")
     memory = alice.post("/memories", json={"content": "Likes tea"}).json()
@@ -57,13 +58,7 @@ def test_generated_requests_get_only_documented_replies(serve, tmp_path, monkeyp
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout[-20_000:] + result.stderr
 
-    # A live stream of a whole thread never ends, so those are asked for in slices.
-    endless = r"(\{thread_id\}|/all)/stream"
-    generate("--exclude-method", "DELETE", "--exclude-path-regex", endless)
-    monkeypatch.setattr(run_responses, "is_buffered", lambda request: True)
-    app.engine.settings = app.engine.settings.model_copy(update={"wait_seconds": 0.05})
-    generate("--include-path-regex", endless)
-    monkeypatch.undo()
+    generate("--exclude-method", "DELETE")
     generate("--include-method", "DELETE")
 
 
