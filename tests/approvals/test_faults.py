@@ -49,7 +49,7 @@ CASES = [
     ({"multipleOf": 5}, 7, "Enter a multiple of 5."),
     ({"minLength": 1}, "", "Write at least 1 character."),
     ({"maxLength": 2}, "abc", "Shorten this to 2 characters or fewer."),
-    ({"pattern": r"^\d{6}$"}, "x", r"in the form that is asked for: ^\d{6}$"),
+    ({"pattern": r"^\d{6}$"}, "x", "not in the form that is asked for."),
     ({"pattern": r"^\d{6}$", "examples": ["100080"]}, "x", "like this example: 100080"),
     *(({"format": name}, "soon", "Enter a") for name in faults._FORMATS),
     ({"minItems": 2}, [], "List at least 2 items."),

@@ -23,7 +23,7 @@ _RULES = {
     "multipleOf": ("Enter a multiple of {}.", "请填写 {} 的倍数。"),
     "minLength": ("Write at least {} character{s}.", "请至少填写 {} 个字符。"),
     "maxLength": ("Shorten this to {} character{s} or fewer.", "请缩短到 {} 个字符以内。"),
-    "pattern": ("Write it in the form that is asked for: {}", "请按要求的格式填写：{}"),
+    "pattern": ("This is not in the form that is asked for.", "格式不正确，请按要求填写。"),
     "example": ("Write it like this example: {}", "请参照此示例填写：{}"),
     "format": ("Enter {}.", "请填写{}。"),
     "minItems": ("List at least {} item{s}.", "请至少列出 {} 项。"),

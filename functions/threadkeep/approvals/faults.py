@@ -190,6 +190,9 @@ def _faults_of(error: "SchemaViolation") -> Iterator[Fault]:
         yield Fault(path, "maxItems", len(schema.get("prefixItems", ())))
     elif rule == "pattern" and isinstance(examples := schema.get("examples"), list) and examples:
         yield Fault(path, "example", examples[0])
+    elif rule == "pattern":
+        # Few people can read a regular expression.
+        yield Fault(path, rule)
     else:
         # The value of the others is a schema, which tells a person nothing.
         yield Fault(path, rule, expected if isinstance(expected, str | int | float) else None)
