@@ -72,7 +72,11 @@ def test_data_parts_are_fields_of_the_input(serve, db):
     assert answer_of(mixed) == 'You said: Look\n\n{"order":"A-1"}'
     assert mixed["history"][0]["parts"][1] == {"data": {"topic": "tea"}}
     # The thread's last message is the answer to the task before.
-    assert answer_of(notes.send({"topic": "jam"}, context_id="n"))["topic"] == "jam"
+    assert answer_of(notes.send({"topic": "jam"}, context_id="n")) == {"topic": "jam"}
+    with pytest.raises(errors.InvalidParamsError, match=r"input\.topic"):
+        notes.send({"topic": ["jam"]}, context_id="n")
+    with pytest.raises(errors.InvalidParamsError, match="another agent"):
+        volume.send({"box": {"side": 2}}, context_id="n")
 
     failed = broken.send("hi")
     assert state_of(failed) == "FAILED"

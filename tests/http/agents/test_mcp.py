@@ -83,7 +83,8 @@ def test_bad_calls_are_explained_and_start_nothing(serve, db):
     client = Mcp(serve(GRAPHS, runs_per_minute=1))
     assert refusal_of(client.call("chat", question="hi")) == "invalid_input"
     assert "input.box.side" in client.call("volume", box={"side": "wide"}).content[0].text
-    assert refusal_of(client.call("shout")) == "input_required"
+    assert "input.topic" in client.call("notes", messages="hi", topic=7).content[0].text
+    assert refusal_of(client.call("shout")) == refusal_of(client.call("chat")) == "input_required"
     assert refusal_of(client.call("get_run_result", run_id="none")) == "task_not_found"
     with pytest.raises(mcp_sdk().MCPError, match="Unknown tool: nothing"):
         client.call("nothing")

@@ -1,18 +1,19 @@
 """What A2A's methods do with one assistant's tasks. A context is a thread. Every method blocks."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import uuid4
 
 from threadkeep import reply_size
-from threadkeep.errors import Conflict, Invalid
-from threadkeep.graphs.inputs import inputs_of
+from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.http.access import as_uuid
 from threadkeep.http.agents.a2a_requests import ListTasks, Message, Send, WithHistory, input_from
 from threadkeep.http.agents.a2a_views import STATES, TaskView, state_name
 from threadkeep.http.agents.calling_agent import ROOM, CallingAgent, too_large
 from threadkeep.http.agents.json_rpc import Json
 from threadkeep.http.paging import make_cursor, read_cursor
+from threadkeep.runs import threads
 from threadkeep.runs.requests import Idempotency
 from threadkeep.service import agent_tasks
 from threadkeep.service.agent_tasks import Task, TaskStatus, Wanted
@@ -52,14 +53,22 @@ class Tasks:
             return repeated
         if message.task_id:
             raise self._takes_no_message(message, context_id)
+        data = {
+            name: value
+            for part in message.parts
+            if isinstance(part.data, dict)
+            for name, value in part.data.items()
+        }
         asked = agent.submission(
             self.assistant,
-            input_from(message, agent.describe(self.assistant, inputs_of)),
+            input_from(message, agent.inputs(self.assistant, check=data)),
             send.context,
             thread_id=context_id or str(uuid4()),
             idempotency=idempotency,
             attended=attended,
         )
+        if context_id:
+            self._require_same_graph(context_id)
         if with_tokens:
             stream = {"modes": ["messages"], "subgraphs": False}
             asked = replace(asked, request={**asked.request, "stream": stream})
@@ -90,6 +99,9 @@ class Tasks:
         status, made = view.status(turn), []
         if artifacts and task.status == "success":
             result, unreadable = (answer, None) if answer else self.agent.output(task)
+            if isinstance(result, dict):
+                # The thread may also be the person's own.
+                result = {name: value for name, value in result.items() if not name.endswith("messages")}
             made = [view.response(unreadable or result)]
             if not self.agent.fits(made):
                 made = [view.response(too_large(task))]
@@ -147,6 +159,16 @@ class Tasks:
         if context_id not in (None, task.thread_id):
             raise reused
         return task.run
+
+    def _require_same_graph(self, context_id: str) -> None:
+        """An orchestrator may give all its agents one `contextId`. Another graph would hide the thread's state."""
+        with suppress(NotFound):
+            thread = threads.find(self.agent.engine.db, self.agent.caller, context_id)
+            if thread.graph_id not in (None, self.assistant.graph_id):
+                raise Invalid(
+                    "This `contextId` is a conversation with another agent. Send a new one, or none.",
+                    code="context_of_another_agent",
+                )
 
     def _takes_no_message(self, message: Message, context_id: str | None) -> Exception:
         task = self.find(message.task_id)

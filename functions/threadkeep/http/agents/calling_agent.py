@@ -11,9 +11,11 @@ from anyio import to_thread
 from fastapi import Depends, Request
 
 from threadkeep import reply_size
+from threadkeep.approvals import fault_words, faults
 from threadkeep.approvals.views import view
-from threadkeep.errors import NotFound, Unavailable
+from threadkeep.errors import Invalid, NotFound, Unavailable
 from threadkeep.graphs.factories import Graph
+from threadkeep.graphs.inputs import Inputs, input_schema, inputs_of
 from threadkeep.http.access import as_uuid
 from threadkeep.http.agents.json_rpc import Json, Refusal
 from threadkeep.http.parameters import TheAccess, TheCaller, TheEngine
@@ -75,6 +77,19 @@ class CallingAgent:
 
         nowhere = ThreadState(self.engine, Thread("", "", assistant.graph_id), self.caller)
         return nowhere.inspect(look, request=assistant.applied_to({}), access="assistants.read")
+
+    def inputs(self, assistant: Assistant, check: Json) -> Inputs:
+        """Refuses `check` if a value in it does not fit the schema that the agent was shown.
+
+        LangGraph checks only Pydantic's states. It needs no key that a `TypedDict` requires, so nor do we.
+        """
+        inputs, schema = self.describe(assistant, lambda graph: (inputs_of(graph), input_schema(graph)))
+        values = {name: value for name, value in check.items() if name not in inputs.message_fields}
+        if found := faults.in_value({**schema, "required": [], "additionalProperties": True}, values):
+            words = fault_words.for_api(found, None)
+            detail = " ".join(f"`input.{'.'.join(map(str, each.path))}`: {each.message}" for each in words)
+            raise Invalid(detail, code="invalid_input")
+        return inputs
 
     def submission(
         self, assistant: Assistant, given: Any, context: Json, thread_id: str | None = None, **more: Any

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from threadkeep.errors import Conflict, Invalid, NotFound, TooMany, Unavailable
 from threadkeep.graphs.client_json import as_text
-from threadkeep.graphs.inputs import inputs_of
 from threadkeep.http.agents import mcp_tools
 from threadkeep.http.agents.calling_agent import WAITING, CallingAgent, approvals_of, effects_of, too_large
 from threadkeep.http.agents.json_rpc import Json, Params, Refusal
@@ -64,7 +63,9 @@ async def call_tool(agent: CallingAgent, call: ToolCall, key: str | None, *, has
 
 def _start(agent: CallingAgent, call: ToolCall, key: str | None) -> Accepted:
     assistant = mcp_tools.assistant_named(agent, call.name)
-    inputs = agent.describe(assistant, inputs_of)
+    inputs = agent.inputs(assistant, check=call.arguments)
+    if inputs.message_fields and not call.arguments:
+        raise Invalid("This tool needs an argument. See its input schema.", code="input_required")
     if unknown := inputs.unknown(call.arguments):
         raise Invalid(
             f"This tool has no argument `{unknown[0][:100]}`. See its input schema.", code="invalid_input"
