@@ -128,7 +128,7 @@ def test_only_an_operator_creates_or_changes_one_but_its_owner_can_always_stop_i
         ({"input": "text"}, "invalid_input"),
         ({"interrupt_before": ["nowhere"]}, "unknown_node"),
         ({"config": {"configurable": {"api_key": "hunter2"}}}, "secret_in_config"),
-        ({"stream_mode": "messages"}, "unsupported"),
+        ({"stream_mode": "tokens"}, "invalid_request"),
         ({"end_time": "tomorrow"}, "invalid_request"),
         ({"end_time": "9999-12-31T23:59:59-12:00"}, "invalid_request"),
         ({"end_time": 2027}, "invalid_request"),
