@@ -1,6 +1,7 @@
 """A cancelled stream keeps the text that its user has seen."""
 
 import pytest
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_openai import ChatOpenAI
 from langgraph.graph import MessagesState
 
@@ -22,6 +23,7 @@ def writer(serve, model):
         await llm.ainvoke("route")
 
     async def draft(state):
+        await GenericFakeChatModel(messages=iter(["low risk"]), tags=["nostream"]).ainvoke("classify")
         return {"messages": [await llm.ainvoke(state["messages"])]}
 
     def send(state):
@@ -76,6 +78,14 @@ def test_the_shipped_agent_remembers_it_once_when_a_client_sends_it_back(app, mo
     assert summary(values["messages"]) == expected
     assert [(each["content"], each["cut_off"]) for each in app.client().history()] == expected
     assert [each["content"] for each in model.requests[-1].messages[-3:]] == ["Tell", seen, "Go on"]
+
+
+def test_it_stays_when_the_next_message_is_edited(app, model):
+    seen, alice = cancel_midway(app, model), sdk(app)
+    run(alice, "agent", says("Typo"))
+    before = next(each for each in alice.threads.get_history("t") if each["metadata"]["source"] == "input")
+    values = run(alice, "agent", says("Fixed"), checkpoint=before["checkpoint"])
+    assert summary(values["messages"])[:3] == [("Tell", False), (seen, True), ("Fixed", False)]
 
 
 def test_a_run_with_no_input_does_the_step_again_in_its_place(writer, model):

@@ -8,17 +8,15 @@ import json
 from collections.abc import Iterable
 
 from langchain_core.messages import AIMessage
+from langgraph.constants import TAG_NOSTREAM
 
 from threadkeep.runs import channel_events
 from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Row, Statement
 from threadkeep.storage.saver import ThreadSaver
-from threadkeep.storage.write_buffer import CUT_OFF, Write
 
 # All of it enters the state with the next input, which it must not push over the state's limit.
 MAX_CHARACTERS = 100_000
-# Negative, so that a second cancel of the step replaces it, and apart from LangGraph's own marks.
-_INDEX = -100
 
 # An event that was stored in one transaction with the head belongs to the step before it.
 _STREAMED = """
@@ -40,8 +38,7 @@ def keep(claim: Claim, saver: ThreadSaver) -> None:
         past = channel_events.past(saver.commit, claim.run_id)
         streamed, checkpoint_id = past.texts(), past.checkpoint_id
     if checkpoint_id and (texts := _within_limit(streamed)):
-        place = key, "", checkpoint_id, CUT_OFF, "", _INDEX
-        saver.buffer.add([Write(*place, CUT_OFF, *saver.serde.dumps_typed(texts))], [])
+        saver.put_cut_off(checkpoint_id, texts)
 
 
 def _texts(events: Iterable[Row]) -> dict[str, str]:
@@ -55,7 +52,8 @@ def _texts(events: Iterable[Row]) -> dict[str, str]:
             by_mode.clear()
             continue
         if mode == "events":
-            message = data["data"].get("chunk") if data["event"] == "on_chat_model_stream" else None
+            is_shown = data["event"] == "on_chat_model_stream" and TAG_NOSTREAM not in data["tags"]
+            message = data["data"].get("chunk") if is_shown else None
         else:
             message = data[0] if isinstance(data, list) else None
         if (

@@ -23,14 +23,14 @@ from threadkeep.storage.database import Row, Statement
 Mode = Literal["run_modes", "lifecycle", "state_update"]
 
 _RUNS = """
-SELECT run_id::text, seq, attempt > 0 AS begun, checkpoint_id,
+SELECT run_id::text, seq, attempt > 0 AS begun, checkpoint_id, deleted,
     CASE WHEN status NOT IN ('queued', 'running') THEN (extract(epoch FROM updated_at) * 1e6)::bigint END AS ended
 FROM threadkeep.runs WHERE thread_key = %(key)s
 """
 # Runs do not go in the order of their arrival, but they go one at a time. So they are told in the order of their ends.
 _NEXT_RUN = f"""
 SELECT * FROM ({_RUNS}) runs
-WHERE (ended, seq) > (%(ended)s, %(ended_seq)s) OR (ended IS NULL AND begun) OR seq = %(seq)s
+WHERE NOT deleted AND ((ended, seq) > (%(ended)s, %(ended_seq)s) OR ended IS NULL AND begun) OR seq = %(seq)s
 ORDER BY ended NULLS LAST, seq LIMIT 1
 """
 _LAST_ENDED = (

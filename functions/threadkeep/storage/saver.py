@@ -226,6 +226,11 @@ class ThreadSaver(PostgresSaver):
             "metadata": to_json({**labels, **self._stamp}),
         }
         self.buffer.release_step(ns, checkpoint["id"])
+        # The input's checkpoint has yet to take the text in, and a client forks from there to edit its message.
+        if metadata.get("source") == "input" and (
+            texts := self.cut_off.get(place.get("checkpoint_id") or "")
+        ):
+            self.put_cut_off(checkpoint["id"], texts)
         statements = [*insert_rows(_BLOBS, blobs), Statement(_CHECKPOINT, params, "save_checkpoint")]
         if self._can_wait(config, checkpoint, metadata):
             self.buffer.add_checkpoint(statements)
@@ -248,6 +253,11 @@ class ThreadSaver(PostgresSaver):
         with self._refusing():
             self._limit.check_writes(rows)
         self.buffer.add(rows, writes)
+
+    def put_cut_off(self, checkpoint_id: str, texts: dict[str, str]) -> None:
+        """The index is that of a mark, which a second cancel of the step replaces, and is none of LangGraph's."""
+        place = self.thread_key, "", checkpoint_id, CUT_OFF, "", -100
+        self.buffer.add([Write(*place, CUT_OFF, *self.serde.dumps_typed(texts))], [])
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Two branches reach the same number, and only the random part keeps their blobs apart."""

@@ -38,6 +38,8 @@ def no_pauses(monkeypatch):
 def test_runs_come_in_the_order_in_which_they_ran_and_from_any_event(host):
     app = host()
     alice = sdk(app)
+    run(alice, "counter", {"count": 30})
+    alice.runs.delete("t", alice.runs.list("t")[0]["run_id"])
     run(alice, "counter", {"count": 1})
     list(stream(alice, "counter", {"count": 5}))
     later = alice.runs.create("t", "counter", input={"count": 20}, after_seconds=3600)
