@@ -1,6 +1,7 @@
 """Whether a thread takes a new run now: the rate limit, the queue's length, and what it already waits for."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from threadkeep.approvals import decisions
 from threadkeep.approvals.views import view
@@ -11,7 +12,7 @@ from threadkeep.runs import delayed_runs, threads, users
 from threadkeep.runs.pending_work import IN_LINE
 from threadkeep.runs.requests import NewRun
 from threadkeep.runs.threads import Thread
-from threadkeep.storage.database import Refused, Statement
+from threadkeep.storage.database import Refused, Statement, to_json
 
 MAX_WAITING = 20
 
@@ -27,7 +28,8 @@ SELECT threadkeep.require(EXISTS (
 
 # Creates the thread, or locks it.
 _OPEN_THREAD = f"""
-INSERT INTO threadkeep.threads (thread_key, owner, thread_id) VALUES (%(thread_key)s, %(owner)s, %(thread_id)s)
+INSERT INTO threadkeep.threads (thread_key, owner, thread_id, metadata)
+VALUES (%(thread_key)s, %(owner)s, %(thread_id)s, %(metadata)s)
 ON CONFLICT (thread_key) DO UPDATE SET {threads.TOUCHED}
 """
 
@@ -49,12 +51,21 @@ FROM threadkeep.runs WHERE thread_key = %(thread_key)s AND {IN_LINE}
 """
 
 
-def locks(caller: Caller, thread: Thread, *, create: bool, counted: bool) -> list[Statement]:
-    """The user's row, then the thread's. A run that is `counted` uses up some of the user's rate limit."""
+def locks(
+    caller: Caller, thread: Thread, metadata: Mapping[str, Any], *, create: bool, counted: bool
+) -> list[Statement]:
+    """The user's row, then the thread's, which starts with `metadata` if it is new.
+
+    A run that is `counted` uses up some of the user's rate limit.
+    """
     params = {"thread_key": thread.key, "owner": caller.owner, "thread_id": thread.thread_id}
     must_exist = [] if create else [Statement(_MUST_EXIST, params)]
     user = users.count_run(caller) if counted else users.lock(caller.owner)
-    return [user, *must_exist, Statement(_OPEN_THREAD, params, "open_thread")]
+    return [
+        user,
+        *must_exist,
+        Statement(_OPEN_THREAD, {**params, "metadata": to_json(metadata)}, "open_thread"),
+    ]
 
 
 def check(

@@ -183,7 +183,8 @@ def stage(state: ThreadState, asked: Submission) -> Staged:
     given = [asked.request.get("input"), asked.request.get("command")]
     files = thread_files.attaching(engine.backend, asked.caller.owner, thread.key, given)
     run_id, create = str(uuid4()), not asked.thread_id or asked.create_thread
-    locks = admission.locks(asked.caller, thread, create=create, counted=not asked.tick)
+    metadata = asked.request.get("metadata", {}) if asked.thread_id else {}
+    locks = admission.locks(asked.caller, thread, metadata, create=create, counted=not asked.tick)
     changes = [*_changes(engine, thread.key, asked, run_id), *files]
     announce = run_id if asked.cancels_approvals or asked.cancels_runs else None
     return Staged(run_id, thread, locks, transaction.Change(thread.key, changes, announce))

@@ -228,6 +228,15 @@ def test_a_runs_values_are_those_of_the_graphs_output_schema(host):
     assert alice.threads.get_state("t")["values"].keys() == {"wish", "plan", "booked"}
 
 
+def test_a_thread_that_a_run_creates_starts_with_its_metadata(host):
+    alice = sdk(host())
+    for title in ("first", "second"):
+        run(alice, "counter", {}, metadata={"title": title})
+    assert [each["metadata"]["title"] for each in alice.threads.search(metadata={"title": "first"})] == [
+        "first"
+    ]
+
+
 def test_a_chat_message_for_a_graph_without_messages_is_refused(host):
     app = host()
     run(sdk(app), "trip", {"wish": "东京"})
