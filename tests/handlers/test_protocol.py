@@ -9,6 +9,7 @@ import pytest
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
 
+from tests.http.event_streaming.client import Thread, data_of
 from tests.support import npm
 from tests.support.gateway import http_event
 from tests.support.model import call
@@ -156,6 +157,21 @@ def test_a_sliced_stream_outlives_a_hand_over_and_a_killed_worker_and_a_wait_the
         eventually(lambda: any(each.event["rawPath"].endswith("/join") for each in stack.api.invocations))
         held.release()
         assert waiting.result()["ticks"] == 6
+
+
+def test_a_threads_events_outlive_a_killed_worker(deploy, steps):
+    stack = deploy(config=CONFIG, forked=True, lease_seconds=2)
+    thread, second, events = Thread(stack.client()), steps.hold(2), []
+    thread.start("ticker", {"total": 3, "url": steps.url})
+    for event in thread.follow():
+        events.append(event)
+        if event["params"]["data"] == {"payload": {"tick": 2}}:
+            second.wait_until_reached()
+            stack.api.kill_all()
+            stack.worker.kill_all()
+    assert [each["payload"]["tick"] for each in data_of(events, "custom")] == [1, 2, 3]
+    assert [each.get("ticks", 0) for each in data_of(events, "values")] == [0, 1, 2, 3]
+    assert steps.seen == [1, 2, 2, 3]
 
 
 def test_a_second_tap_that_a_cold_start_holds_up_does_not_approve_the_next_request(deploy, model, payments):

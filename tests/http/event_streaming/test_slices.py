@@ -48,6 +48,20 @@ def test_slices_hold_every_event_once_across_hand_overs(server, sliced, steps, w
     assert list(thread.reply(since=events[4]["seq"])) == [*events[5:], HEARTBEAT]
 
 
+def test_a_hand_over_drops_no_event_that_equals_one_of_the_step_before(server, sliced):
+    def first(state):
+        get_stream_writer()("working")
+        time.sleep(0.2)
+
+    def second(state):
+        get_stream_writer()("working")
+
+    app = server({"g": graphs.chain(graphs.Ticks, first, second)}, worker=False)
+    events = Thread(app.client()).run("g", {"ticks": 0})
+    assert data_of(events, "custom") == [{"payload": "working"}] * 2
+    assert app.db.row("SELECT attempt FROM threadkeep.runs")["attempt"] > 1
+
+
 def test_a_replay_has_the_last_runs_content_but_not_its_end(server, sliced, model):
     app = server()
     thread = Thread(app.client())

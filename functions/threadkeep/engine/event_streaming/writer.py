@@ -19,7 +19,7 @@ class Writer:
         # A continued graph announces its state again, and a step that runs again repeats itself.
         self._states = {row["name"]: row["data"] for row in past.states}
         self._said = Counter((row["name"], row["data"]) for row in past.last_step)
-        self._continues = past.last_id > 0
+        self._checkpoint_id = past.checkpoint_id
         # For each message that has not ended, its topic and `node`.
         self._open: dict[str, tuple[Topic, str]] = {}
         # Messages that were begun for the root's state, and may never reach it.
@@ -50,11 +50,11 @@ class Writer:
         elif method == "tasks":
             # A task's input is the whole state, and its metadata may hold what the graph was configured with.
             self._add(topic, as_json({key: data[key] for key in data if key not in ("input", "metadata")}))
-        elif method in ("tools", "lifecycle", "checkpoints"):
-            if method == "tools" and data["event"] == "tool-started":
-                self._calls[data["tool_call_id"]] = topic.namespace
-            elif method == "tools" and data["event"] in ("tool-finished", "tool-error"):
-                self._calls.pop(data["tool_call_id"], None)
+        elif method == "checkpoints":
+            self._write_checkpoint(topic, data)
+        elif method == "tools":
+            self._write_tool_event(topic, as_json(data))
+        elif method == "lifecycle":
             self._add(topic, as_json(data))
 
     def cut_off_messages(self) -> None:
@@ -85,6 +85,21 @@ class Writer:
             self._open.pop(data["id"], None)
         return node
 
+    def _write_tool_event(self, topic: Topic, data: Json) -> None:
+        if data["event"] == "tool-started":
+            self._calls[data["tool_call_id"]] = topic.namespace
+        elif data["event"] in ("tool-finished", "tool-error"):
+            self._calls.pop(data["tool_call_id"], None)
+        self._add(topic, data)
+
+    def _write_checkpoint(self, topic: Topic, data: Json) -> None:
+        if not topic.namespace and self._checkpoint_id not in (None, data["id"]):
+            # The step that an earlier attempt was in has ended, so nothing of it will come again.
+            self._checkpoint_id = None
+            self._said.clear()
+            self._abandoned.clear()
+        self._add(topic, data)
+
     def _write_values(self, topic: Topic, values: Any) -> None:
         if isinstance(values, dict) and "__interrupt__" in values:
             # A pause is announced from its approval, so that nobody can answer it before that is stored.
@@ -94,9 +109,6 @@ class Writer:
         if not topic.namespace:
             # A step has ended, so a message that has not was given up, as when a node is retried.
             self.cut_off_messages()
-            if not self._continues or self._states.get(topic.name) != _event(topic, values).data:
-                self._said.clear()
-            self._continues = False
             self._retract(values)
         self._add(topic, values)
 
