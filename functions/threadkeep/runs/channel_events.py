@@ -81,11 +81,14 @@ class Past(NamedTuple):
     def messages(self) -> list[tuple[Topic, dict[str, Any]]]:
         """The `params` of the last step's message events. A state in between has retracted those before it."""
         found: list[tuple[Topic, dict[str, Any]]] = []
+        retracted = 0
         for row in self.last_step:
             topic = Topic.named(row["name"])
             if topic == Topic("values"):
-                found.clear()
+                retracted = len(found)
             elif topic.channel == "messages":
+                del found[:retracted]
+                retracted = 0
                 found.append((topic, json.loads(row["data"])))
         return found
 

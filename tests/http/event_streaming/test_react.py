@@ -98,6 +98,13 @@ def test_the_react_hook_works_with_an_address_and_a_token(api, browser, script, 
     chat.press("Stop")
     chat.press("Send", "D")
     chat.shows(*(said := [*said, "D", "Onwards"]))
+
+    # The text of a run that is rolled back goes.
+    model.script(say("Not this", midway=Hold()), "But this")
+    chat.press("Send", "E")
+    chat.shows(*said, "E", "Not", status="Working")
+    chat.press("Replace", "F")
+    chat.shows(*(said := [*said, "F", "But this"]))
     chat.page.reload()
     chat.shows(*said)
 

@@ -217,7 +217,7 @@ def test_the_python_sdk_streams_and_answers(server, either, model):
     assert contents(output)[-2:] == ["Booked Oslo", "Enjoy"]
 
 
-def test_the_npm_sdk_streams_and_answers(server, either, model):
+def test_the_npm_sdk_streams_and_answers(server, sliced, model):
     model.script(calls(call("book", city="Oslo"), text="Booking now"), "Enjoy")
     env = {**os.environ, "URL": server().url, "TOKEN": token("alice")}
     script = [require_program("node"), "thread_stream.mjs"]

@@ -87,7 +87,7 @@ class _Recorder:
         await (self._pipeline.afail(error) if error else self._pipeline.aclose())
         self._writer.cut_off_messages()
         if isinstance(error, asyncio.CancelledError):
-            self._writer.cut_off_calls()
+            self._writer.cancel()
 
     def _write_transformed(self, event: Any) -> None:
         if event["method"] != "tasks":

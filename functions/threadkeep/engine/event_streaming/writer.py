@@ -1,5 +1,6 @@
 """Stores an attempt's events, once each, in the form in which they are sent."""
 
+import json
 from collections import Counter
 from typing import Any, Self
 
@@ -62,7 +63,10 @@ class Writer:
             self._abandoned.append(message_id)
             self._write_message(topic, StreamedMessage(message_id).cut_off(), node)
 
-    def cut_off_calls(self) -> None:
+    def cancel(self) -> None:
+        """Follows `cut_off_messages`. The next state then shows whether the thread has kept them."""
+        if last := self._states.get(Topic("values").name):
+            self._announce_abandoned(json.loads(last)["data"])
         for call_id, namespace in self._calls.items():
             message = "The run was stopped before this call reported its result."
             ending = {"event": "tool-error", "tool_call_id": call_id, "message": message, "code": "cut_off"}
@@ -109,10 +113,10 @@ class Writer:
         if not topic.namespace:
             # A step has ended, so a message that has not was given up, as when a node is retried.
             self.cut_off_messages()
-            self._retract(values)
+            self._announce_abandoned(values)
         self._add(topic, values)
 
-    def _retract(self, values: Any) -> None:
+    def _announce_abandoned(self, values: Any) -> None:
         """The React hook drops a streamed message only when one state has it and the next does not."""
         messages = values.get("messages") if isinstance(values, dict) else None
         abandoned, self._abandoned = dict.fromkeys(self._abandoned), []

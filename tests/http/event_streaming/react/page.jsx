@@ -67,6 +67,7 @@ function Chat() {
       <p role="alert">{stream.error?.message}</p>
       <input aria-label="Message" value={text} onChange={(event) => setText(event.target.value)} />
       <button onClick={() => send({ multitaskStrategy: "enqueue" })}>Send</button>
+      <button onClick={() => send({ multitaskStrategy: "rollback" })}>Replace</button>
       <button onClick={editLast}>Edit</button>
       <button onClick={() => stream.stop()}>Stop</button>
       <button onClick={() => stream.respond(APPROVE)}>Approve</button>
