@@ -1,7 +1,8 @@
 // Follows a turn with a pause through `threads.stream`, and prints what it saw.
 import { Client } from "@langchain/langgraph-sdk";
 
-const client = new Client({ apiUrl: process.env.URL, defaultHeaders: { Authorization: `Bearer ${process.env.TOKEN}` } });
+const defaultHeaders = { Authorization: `Bearer ${process.env.TOKEN}` };
+const client = new Client({ apiUrl: process.env.URL, defaultHeaders });
 const thread = client.threads.stream({ assistantId: "assistant", reconnectDelayMs: () => 20 });
 const seen = {};
 
