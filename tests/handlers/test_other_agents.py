@@ -19,6 +19,7 @@ for event in json.load(sys.stdin):
     print("loaded", handler(event, context)["statusCode"], *sys.modules)
 """
 OURS = ("threadkeep.http.agents", "threadkeep.service.agent_tasks", "threadkeep.graphs.inputs")
+FILES = ("threadkeep.files.", "threadkeep.http.files", "threadkeep.service.files", "threadkeep.aws.bucket")
 
 
 def test_both_doors_outlast_the_gateway_and_a_pause_and_pay_once(deploy, model, payments):
@@ -43,12 +44,13 @@ def test_both_doors_outlast_the_gateway_and_a_pause_and_pay_once(deploy, model, 
     assert sorted(payments.paid) == [("Bo", "5"), ("Sam", "300")]
 
 
-def test_a_door_is_imported_only_by_a_request_for_it(database_url):
+def test_a_door_or_the_code_for_files_is_imported_only_by_a_request_for_it(database_url):
     requests = [
         ("GET", "/approvals", None),
         ("POST", "/threads/search", {}),
         ("POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
         ("GET", "/.well-known/agent-card.json", None),
+        ("GET", "/files/none", None),
     ]
     events = [http_event(method, path, json=body, headers=auth("alice")) for method, path, body in requests]
     printed = subprocess.run(
@@ -59,11 +61,13 @@ def test_a_door_is_imported_only_by_a_request_for_it(database_url):
         text=True,
         check=True,
     ).stdout
-    chat, protocol, mcp, a2a = lines = [
+    chat, protocol, mcp, a2a, files = lines = [
         each.split() for each in printed.splitlines() if each.startswith("loaded")
     ]
-    assert [each[1] for each in lines] == ["200"] * 4
+    assert [each[1] for each in lines] == ["200"] * 4 + ["404"]
     assert [name for name in chat + protocol if name.startswith(OURS)] == []
     assert "threadkeep.http.agents.mcp" in mcp and not any("agents.a2a" in name for name in mcp)
     assert "threadkeep.http.agents.a2a" in a2a
+    assert [name for name in a2a if name.startswith(FILES)] == ["threadkeep.files.references"]
+    assert "threadkeep.http.files.routes" in files
     assert not {"mcp", "mcp_types", "a2a", "google.protobuf"} & {*a2a}

@@ -31,11 +31,13 @@ async def ok() -> dict[str, bool]:
 
 # Loading the other routes would add a tenth to the cold start of a chat request, which needs none of them.
 _READY_AT_START = ("/chat/", "/approvals", "/ok")
+# By a path's first segment. These load the code for files, which an SDK's request does not need.
+_ON_DEMAND = {"files": "files.routes", "me": "me"}
 
 
 class App(FastAPI):
     _is_complete = _has_event_streaming = False
-    _agent_protocols: tuple[str, ...] = ()
+    _included: tuple[str, ...] = ()
     # What the project's `langgraph.json` puts in front of these routes, if anything.
     front: "Front | None" = None
     # The project's `@auth.authenticate`, where that takes the place of our token check.
@@ -48,13 +50,12 @@ class App(FastAPI):
     def _complete(self) -> None:
         if self._is_complete:
             return
-        from threadkeep.http import docs_page, me, memories
-        from threadkeep.http.files import routes as files
+        from threadkeep.http import docs_page, memories
         from threadkeep.http.protocol import routes as protocol
 
         self.include_router(docs_page.router)
         self.include_router(protocol.public)
-        self.include_private(files.router, memories.router, me.router, *protocol.ROUTERS)
+        self.include_private(memories.router, *protocol.ROUTERS)
         self._is_complete = True
 
     def _include_event_streaming(self) -> None:
@@ -64,10 +65,10 @@ class App(FastAPI):
             self.include_private(commands.router, event_stream.router)
             self._has_event_streaming = True
 
-    def _include_agent_protocol(self, name: str) -> None:
-        if name not in self._agent_protocols:
-            self.include_private(import_module(f"threadkeep.http.agents.{name}").router)
-            self._agent_protocols += (name,)
+    def _include_module(self, name: str) -> None:
+        if name not in self._included:
+            self.include_private(import_module(f"threadkeep.http.{name}").router)
+            self._included += (name,)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path", "").startswith("/file-folder/") and self.state.engine.settings.files_folder:
@@ -88,7 +89,9 @@ class App(FastAPI):
         if path.endswith(("/commands", "/stream/events")):
             self._include_event_streaming()
         if protocol := agent_protocol(path):
-            self._include_agent_protocol(protocol)
+            self._include_module(f"agents.{protocol}")
+        elif module := _ON_DEMAND.get(path.removeprefix("/").partition("/")[0]):
+            self._include_module(module)
         elif not path.startswith(_READY_AT_START):
             self._complete()
         return self.routes
@@ -101,8 +104,8 @@ class App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         self._complete()
         self._include_event_streaming()
-        self._include_agent_protocol("mcp")
-        self._include_agent_protocol("a2a")
+        for module in (*_ON_DEMAND.values(), "agents.mcp", "agents.a2a"):
+            self._include_module(module)
         document = super().openapi()
         problem = problems.Problem.model_json_schema(
             ref_template="#/components/schemas/{model}", mode="serialization"
