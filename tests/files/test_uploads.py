@@ -1,5 +1,7 @@
 """Uploading, attaching and downloading."""
 
+import base64
+import json
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -55,6 +57,34 @@ def test_a_photo_over_the_body_limit_reaches_the_model_and_cannot_be_replaced(se
     )
 
 
+def test_a_file_is_taken_as_what_it_really_is_and_never_as_a_page(serve, stored, model):
+    alice = serve(**stored.settings).client()
+    page = b"<html><script>alert(1)</script><!--" + PDF
+    for data, declared, given, real, name in [
+        (b"\xef\xbb\xbf" + PDF, "application/pdf", "a.pdf", "application/pdf", "a.pdf"),
+        (b"\n" * 1023 + PDF, "application/pdf", "a.pdf", "application/pdf", "a.pdf"),
+        (b"\xff\xd8\xff\xe0" + PDF, "image/jpg", "a.JPEG", "image/jpeg", "a.JPEG"),
+        (b"RIFF1234WEBPVP8 ", "image/jpeg", "saved.jpg", "image/webp", "saved.webp"),
+        (PNG, "image/jpeg", "saved.jpeg", "image/png", "saved.png"),
+        (page, "image/png", "x.html", "application/pdf", "x.html.pdf"),
+    ]:
+        put(file := declare(alice, data, declared, filename=given).json(), data)
+        alice.ask("Look", files=[file["id"]])
+        assert f"data:{real};base64,{base64.b64encode(data).decode()}" in json.dumps(model.requests[-1])
+        assert alice.history()[-2]["files"] == [{"id": file["id"], "content_type": real, "filename": name}]
+        headers = fetch(alice.get(f"/files/{file['id']}").json()["download_url"]).headers
+        assert headers["content-type"] == real
+        assert headers["content-disposition"] == f"attachment; filename*=UTF-8''{name}"
+
+
+def test_the_type_is_that_of_the_bytes_that_were_sealed_first(serve, folder):
+    app = serve(**folder.settings)
+    file = (alice := app.client()).upload(PNG)
+    objects.object_store(Settings(**folder.settings)).create(f"files/{file}", PDF, "application/pdf")
+    alice.ask("Look", files=[file])
+    assert alice.get(f"/files/{file}").json()["content_type"] == "application/pdf"
+
+
 def test_of_two_requests_that_seal_a_file_the_first_stands(stored):
     store = objects.object_store(Settings(**stored.settings))
     for data in (PNG, OTHER_PNG):
@@ -104,7 +134,8 @@ def test_what_cannot_be_declared(serve, folder):
     for kind in ("image/svg+xml", "text/html", "image/heic", ""):
         assert refusal(declare(alice, content_type=kind)) == (422, "unsupported_file_type")
     assert "JPEG" in declare(alice, content_type="image/heic").json()["detail"]
-    for size in (0, -1, "10", 1.5, True):
+    assert refusal(declare(alice, b"")) == (422, "empty_file")
+    for size in (-1, "10", 1.5, True):
         assert declare(alice, size=size).status_code == 422
     large = declare(alice, size=10**30)
     assert (*refusal(large), large.json()["limit"]) == (413, "file_too_large", 10_000_000)
@@ -130,8 +161,8 @@ def test_a_refused_file_costs_neither_the_approval_nor_the_key_nor_the_other_fil
     page = b"<html><script>alert(1)</script>"
     for bad, expected, words in [
         (alice.upload(HEIC, "image/jpeg"), (422, "invalid_file"), "HEIC"),
-        (alice.upload(page), (422, "invalid_file"), "something else"),
-        (alice.upload(PDF), (422, "invalid_file"), "holds application/pdf"),
+        (alice.upload(page), (422, "invalid_file"), "file.png cannot be used"),
+        (alice.upload(bytes(1024) + PDF, "application/pdf"), (422, "invalid_file"), "another kind"),
         (declare(alice).json()["id"], (409, "file_not_uploaded"), "PUT"),
         (bob.upload(PNG), (404, "file_not_found"), "You have no file"),
         ("../nothing\0", (404, "file_not_found"), "You have no file"),
@@ -140,6 +171,10 @@ def test_a_refused_file_costs_neither_the_approval_nor_the_key_nor_the_other_fil
         assert refusal(reply) == expected and words in reply.json()["detail"]
     pdfs = [alice.upload(PDF, "application/pdf") for _ in range(6)]
     assert refusal(asking(alice, *pdfs, if_pending="cancel")) == (422, "too_many_files")
+    assert refusal(asking(alice, *pdfs[:5], alice.upload(PDF), if_pending="cancel")) == (
+        422,
+        "too_many_files",
+    )
     assert asking(alice, *[good] * 11).status_code == 422
     assert alice.turn(paused)["status"] == "interrupted" and len(model.requests) == 1
 

@@ -1,7 +1,7 @@
 """Attaches files to a thread. The first time, a file is sealed: checked, and copied to where no upload reaches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.files import limits, records
@@ -17,7 +17,10 @@ SELECT {records.COLUMNS}, refused FROM unnest(%(ids)s::text[]) file_id
 LEFT JOIN (SELECT * FROM threadkeep.files WHERE owner = %(owner)s) own USING (file_id)
 LEFT JOIN (SELECT * FROM threadkeep.attachments WHERE thread_key = %(key)s) here USING (file_id)
 """
-_SEALED = "UPDATE threadkeep.files SET sealed = true WHERE file_id = %(id)s RETURNING 1"
+_SEALED = f"""
+UPDATE threadkeep.files SET sealed = true, content_type = %(content_type)s, filename = %(filename)s
+WHERE file_id = %(id)s RETURNING {records.COLUMNS}
+"""
 # The lock keeps the file from going with its last other thread. One that has just gone is treated as any deleted file.
 _ATTACH = """
 INSERT INTO threadkeep.attachments (thread_key, file_id)
@@ -62,9 +65,10 @@ class Attachments:
         """
         known = self.look_up(ids)
         new = [each for each in ids if not known[each].attached]
-        check_together([_require(each, known[each]) for each in new])
-        for each in new:
-            seal(self.backend, _require(each, known[each]))
+        declared = [_require(each, known[each]) for each in new]
+        check_together(declared)
+        # Again, since a photo may have turned out to be a PDF.
+        check_together([seal(self.backend, each) for each in declared])
         return [self._attaching(new)]
 
     def attach(self, file_id: str, known: Attachment) -> FileRecord:
@@ -105,17 +109,26 @@ def seal(backend: Backend, file: FileRecord) -> FileRecord:
     data = store.read(upload_key(file.id), file.size + 1)
     if data is None:
         raise Conflict(
-            f"The file {file.id} has not been uploaded. Finish the PUT to its `upload.url`, then send this again.",
+            f"{file.filename} has not been uploaded. Finish the PUT to its `upload.url`, then send this again.",
             code="file_not_uploaded",
             file_id=file.id,
         )
-    if fault := limits.mismatch(file, data):
-        raise Invalid(f"The file {file.id} cannot be used. {fault}", code="invalid_file", file_id=file.id)
-    # Of two requests that race, the first one's bytes stay.
-    store.create(sealed_key(file.id), data, file.content_type)
-    if not backend.db.rows(_SEALED, id=file.id):
-        raise records.missing(file.id)
-    return replace(file, sealed=True)
+    if fault := limits.fault_in(data, file.size):
+        raise Invalid(f"{file.filename} cannot be used. {fault}", code="invalid_file", file_id=file.id)
+    store.create(sealed_key(file.id), data, limits.real_type(data) or file.content_type)
+    # Of two requests that race, the first one's bytes stay, and so it is those that give the type.
+    if content_type := limits.real_type(store.read(sealed_key(file.id), limits.HEAD_BYTES) or b""):
+        filename = _renamed(file, content_type)
+        if row := backend.db.row(_SEALED, id=file.id, content_type=content_type, filename=filename):
+            return FileRecord(**row)
+    raise records.missing(file.id)
+
+
+def _renamed(file: FileRecord, content_type: str) -> str:
+    """A name always ends as its type does."""
+    if content_type == file.content_type:
+        return file.filename
+    return file.filename.rpartition(".")[0] + limits.FORMATS[content_type].extension
 
 
 def _require(file_id: str, known: Attachment) -> FileRecord:

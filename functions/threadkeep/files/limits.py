@@ -27,8 +27,18 @@ FORMATS = {
     "image/png": Format(".png", rb"\x89PNG\r\n\x1a\n"),
     "image/webp": Format(".webp", rb"RIFF....WEBP"),
     "image/gif": Format(".gif", rb"GIF8[79]a"),
-    PDF: Format(".pdf", rb"%PDF-"),
+    # Readers look for it in the first 1,024 bytes. It comes last, since a photo's metadata may hold the same letters.
+    PDF: Format(".pdf", rb".{0,1023}%PDF-"),
 }
+# Enough to hold any of the signatures.
+HEAD_BYTES = 1028
+_ALIASES = {
+    "image/jpg": "image/jpeg",
+    "image/pjpeg": "image/jpeg",
+    "image/x-png": "image/png",
+    "application/x-pdf": PDF,
+}
+_TAKEN = "Only JPEG, PNG, WebP, GIF and PDF files can be attached."
 _HEIC = rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)"
 _CONVERT = "Most models cannot read a HEIC photo. Convert it to JPEG, and upload that."
 
@@ -46,11 +56,22 @@ def max_bytes(settings: Settings) -> int:
     return settings.max_file_bytes or (_CLAUDE_BYTES if strict else _USUAL_BYTES)
 
 
+def standard_type(declared: str) -> str:
+    name = declared.partition(";")[0].strip().lower()
+    return _ALIASES.get(name, name)
+
+
+def real_type(data: bytes) -> str | None:
+    """None unless it is one that is taken."""
+    return next((name for name, each in FORMATS.items() if re.match(each.signature, data, re.DOTALL)), None)
+
+
 def check_declared(settings: Settings, content_type: str, size: int) -> None:
     if content_type not in FORMATS:
         heic = content_type.startswith(("image/heic", "image/heif"))
-        advice = _CONVERT if heic else f"`content_type` must be one of {', '.join(FORMATS)}."
-        raise Invalid(advice, code="unsupported_file_type")
+        raise Invalid(_CONVERT if heic else _TAKEN, code="unsupported_file_type")
+    if size == 0:
+        raise Invalid("The file is empty.", code="empty_file")
     if size > (limit := max_bytes(settings)):
         raise TooLarge(
             f"A file may have up to {limit:,} bytes, and this has {size:,}. Scale a photo down, or split a PDF.",
@@ -59,16 +80,13 @@ def check_declared(settings: Settings, content_type: str, size: int) -> None:
         )
 
 
-def mismatch(declared: Sized, data: bytes) -> str | None:
-    """How the bytes differ from what was declared, if they do."""
-    if len(data) != declared.size:
-        return f"It does not have the {declared.size:,} bytes that were declared."
+def fault_in(data: bytes, declared_size: int) -> str | None:
+    """Why an upload cannot be used. Another type than was declared is no fault: browsers go by the file's name."""
+    if len(data) != declared_size:
+        return f"It does not have the {declared_size:,} bytes that were declared."
     if re.match(_HEIC, data, re.DOTALL):
         return _CONVERT
-    found = next((name for name, each in FORMATS.items() if re.match(each.signature, data, re.DOTALL)), None)
-    if found == declared.content_type:
-        return None
-    return f"It was declared as {declared.content_type}, but holds {found or 'something else'}."
+    return None if real_type(data) else f"It is damaged, or is another kind of file. {_TAKEN}"
 
 
 def fit_one_request(files: Sequence[Sized]) -> bool:

@@ -30,6 +30,7 @@ def missing(file_id: str) -> NotFound:
     return NotFound(
         f"You have no file {file_id[:50]!r}. A file goes with its last thread, or after a day if it has none.",
         code="file_not_found",
+        file_id=file_id if is_file_id(file_id) else None,
     )
 
 

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from threadkeep.errors import TooMany
 from threadkeep.files import limits, objects, records
+from threadkeep.files.attachments import seal
 from threadkeep.files.records import FileRecord
 from threadkeep.files.references import PREFIX
 from threadkeep.identity import Caller
@@ -32,7 +33,7 @@ def create(
 ) -> FileRecord:
     settings = backend.settings
     objects.object_store(settings)
-    content_type = content_type.partition(";")[0].strip().lower()
+    content_type = limits.standard_type(content_type)
     limits.check_declared(settings, content_type, size)
     params = {
         "id": PREFIX + uuid4().hex,
@@ -62,7 +63,9 @@ def delete(backend: Backend, caller: Caller, file_id: str) -> None:
 def message_content(backend: Backend, caller: Caller, text: str, ids: Sequence[str]) -> list[dict[str, Any]]:
     """The files come first, which is the order that models read best."""
     files = [records.find(backend.db, caller.owner, each) for each in dict.fromkeys(ids)]
-    return [*(each.reference for each in files), *([{"type": "text", "text": text}] if text.strip() else [])]
+    # Only a sealed file is sure of its type and name.
+    references = [seal(backend, each).reference for each in files]
+    return [*references, *([{"type": "text", "text": text}] if text.strip() else [])]
 
 
 def _safe_name(given: str, content_type: str) -> str:

@@ -21,7 +21,7 @@ class NewFile(BaseModel):
     )
 
     content_type: str = Field(max_length=255, description=f"One of {', '.join(limits.FORMATS)}.")
-    size: int = Field(ge=1, strict=True, description="In bytes, exactly.")
+    size: int = Field(ge=0, strict=True, description="In bytes, exactly. An empty file is refused.")
     filename: str | None = Field(None, max_length=255)
 
 
