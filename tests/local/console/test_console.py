@@ -1,6 +1,7 @@
 """The console's parts, its API client, and who may use it."""
 
 import json
+import re
 from pathlib import Path
 
 import httpx
@@ -481,6 +482,8 @@ def test_files_are_attached_shown_downloaded_and_kept_by_a_fork(dev, console):
 
     attach(("page.svg", "image/svg+xml", b"<svg/>"))
     expect(screen.page.locator("#problem")).to_contain_text("page.svg was not attached")
+    attach(("none.pdf", "application/pdf", b""))
+    expect(screen.page.locator("#problem")).to_contain_text("none.pdf was not attached. The file is empty.")
     attach(
         ("red.png", "image/png", PNG),
         (f"{MARKUP[:35]}.pdf", "application/pdf", PDF),
@@ -488,7 +491,7 @@ def test_files_are_attached_shown_downloaded_and_kept_by_a_fork(dev, console):
     )
     expect(waiting).to_have_count(3)
     screen.say("Look")
-    expect(screen.page.locator("#problem")).to_contain_text("HEIC")
+    expect(screen.page.locator("#problem")).to_contain_text(re.compile("a.jpg cannot be used.*HEIC"))
     expect(screen.draft).to_have_value("Look")
     screen.press("Remove a.jpg")
     screen.say("")
@@ -508,6 +511,21 @@ def test_files_are_attached_shown_downloaded_and_kept_by_a_fork(dev, console):
     screen.press("Fork and run")
     expect(screen.log.locator(".answer").last).to_contain_text("Look again")
     assert holds(dev.model.requests[-1], PNG)
+
+    screen.at_rest()
+    with screen.page.expect_response("**/files") as made:
+        attach(("later.png", "image/png", PNG))
+    expect(waiting).to_have_count(1)
+    here = screen.page.evaluate("location.hash")
+    screen.page.evaluate("location.hash = ''")
+    expect(waiting).to_have_count(0)
+    screen.page.evaluate("(hash) => { location.hash = hash }", here)
+    expect(waiting).to_have_text(["later.png×"])
+    path = f"/files/{made.value.json()['id']}"
+    screen.page.evaluate("async (path) => (await import('/console/local.js')).api.call('DELETE', path)", path)
+    screen.at_rest()
+    screen.say("And this")
+    expect(screen.page.locator("#problem")).to_contain_text("later.png is no longer stored")
     screen.at_rest()
     for file in dev.http.get("/me/export").json()["files"]:
         dev.http.delete(f"/files/{file['id']}")

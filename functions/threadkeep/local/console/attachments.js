@@ -4,12 +4,26 @@ import { button, byId, draw, h } from "./dom.js";
 import { api } from "./local.js";
 import { reporting, showProblem } from "./notices.js";
 
-/** Each has a `filename`, and an `id` and a `content_type` once it is uploaded. */
+/** Each has a `filename`, the `slot` of its draft, and an `id` and a `content_type` once it is uploaded. */
 let chosen = [];
-let changed;
+let changed, slot;
 
-export const isUploading = () => chosen.some((each) => !each.id);
-export const chosenFiles = () => chosen.filter((each) => each.id);
+const here = () => chosen.filter((each) => each.slot === slot);
+export const isUploading = () => here().some((each) => !each.id);
+export const chosenFiles = () => here().filter((each) => each.id);
+
+/** Files stay with their draft. `keeps` says that the draft itself moves to the new slot. */
+export function switchFiles(to, keeps) {
+  if (keeps) for (const each of here()) each.slot = to;
+  slot = to;
+}
+
+/** The API knows a file that is gone only by its id. */
+export function namingFile(error, files) {
+  const file = error.code === "file_not_found" && files.find((each) => each.id === error.file_id);
+  if (file) error.message = `${file.filename} is no longer stored. Remove it, and attach it again.`;
+  return error;
+}
 
 /** A message's content. */
 export function withFiles(text, files = []) {
@@ -35,7 +49,7 @@ export function dropFiles(files) {
 }
 
 async function upload(file) {
-  const entry = { key: crypto.randomUUID(), filename: file.name };
+  const entry = { key: crypto.randomUUID(), filename: file.name, slot };
   chosen.push(entry);
   changed();
   try {
@@ -59,10 +73,10 @@ function chip(file) {
 
 export function drawAttachments(isJson) {
   byId("attach").hidden = isJson;
-  byId("chosen-files").hidden = isJson || !chosen.length;
+  byId("chosen-files").hidden = isJson || !here().length;
   draw(
     byId("chosen-files"),
-    chosen.map((each) => [each.key, each, () => chip(each)]),
+    here().map((each) => [each.key, each, () => chip(each)]),
   );
 }
 

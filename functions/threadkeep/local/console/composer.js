@@ -6,7 +6,9 @@ import {
   drawAttachments,
   dropFiles,
   isUploading,
+  namingFile,
   setUpAttachments,
+  switchFiles,
   withFiles,
 } from "./attachments.js";
 import { byId, isEnter } from "./dom.js";
@@ -82,6 +84,7 @@ export function drawComposer(open, chosen) {
     }
     slot = slotOf();
     drafts.delete(slot);
+    switchFiles(slot, keeps);
     draft.classList.toggle("code", asJson.checked);
     fit();
   }
@@ -120,7 +123,7 @@ export async function send(text, isJson = false) {
     if (open !== conversation) drafts.set(from, text);
     else if (!isJson) draft.value = [text, draft.value].filter(Boolean).join("\n");
     fit();
-    throw error;
+    throw namingFile(error, files);
   }
   unconfirmed = null;
   dropFiles(files);
