@@ -13,7 +13,7 @@ os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
 if TYPE_CHECKING:
     from threadkeep.authoring.approval_middleware import ApprovalMiddleware
     from threadkeep.authoring.context import caller
-    from threadkeep.authoring.files import File, aread_file, read_file
+    from threadkeep.authoring.files import File, aread_file, inline_files, read_file
     from threadkeep.authoring.gate import Decision, agate, gate
     from threadkeep.authoring.memory_middleware import MemoryMiddleware
     from threadkeep.authoring.once import aonce, idempotency_key, once
@@ -34,6 +34,7 @@ __all__ = [
     "file_ids",
     "gate",
     "idempotency_key",
+    "inline_files",
     "once",
     "read_file",
     "storable",
@@ -52,6 +53,7 @@ _HOMES = {
     "file_ids": "files.references",
     "gate": "authoring.gate",
     "idempotency_key": "authoring.once",
+    "inline_files": "authoring.files",
     "once": "authoring.once",
     "read_file": "authoring.files",
     "storable": "storage.serialization.classes",

@@ -3,14 +3,19 @@
 import base64
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
 from langchain.agents import create_agent
 from langchain.chat_models import init_chat_model
+from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import convert_to_openai_messages, trim_messages
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langchain_openai import ChatOpenAI
 from langgraph.graph import MessagesState
 from langgraph.types import interrupt
+from openai import AsyncOpenAI, BadRequestError, OpenAI
 
 from tests.support.conversations import findings, readings, run_task
 from tests.support.files import OTHER_PNG, PDF, PNG, holds, message, png
@@ -18,7 +23,7 @@ from tests.support.graphs import chain, says
 from tests.support.model import call, http_error
 from tests.support.native.claude import Anthropic, Bedrock
 from tests.support.native.gemini import Gemini
-from threadkeep import aread_file, file_ids, read_file
+from threadkeep import aread_file, file_ids, inline_files, read_file
 from threadkeep.errors import NotFound
 
 _TABLES = (
@@ -109,7 +114,7 @@ def test_a_file_can_answer_a_question_and_a_bad_one_leaves_it_open(serve, folder
 
     alice = serve({"g": chain(claim)}, **folder.settings).client()
     paused = alice.ask("Refund me")
-    answer = {"decision": "respond", "value": {"file_id": alice.upload(PDF)}}
+    answer = {"decision": "respond", "value": {"file_id": alice.upload(b"<html>")}}
     assert (
         alice.post(f"/approvals/{paused['approvals'][0]['id']}", json=answer).json()["code"] == "invalid_file"
     )
@@ -141,6 +146,103 @@ def test_a_file_that_the_model_refuses_fails_one_turn_and_can_be_sent_again(serv
     alice.ask("Four", files=[bad])
     alice.ask("Five")
     assert json.dumps(model.requests[-1]).count(base64.b64encode(OTHER_PNG).decode()) == 1
+
+
+@pytest.mark.parametrize("client", ["langchain", "openai", "async openai"])
+def test_a_refused_file_is_left_out_later_though_the_node_catches_the_error(serve, folder, model, client):
+    options = {"base_url": model.url, "api_key": "none", "max_retries": 0}
+
+    def answer(state: MessagesState):
+        try:
+            if client == "langchain":
+                own_model(model).invoke(state["messages"])
+            else:
+                with inline_files(state["messages"]) as messages, OpenAI(**options) as api:
+                    api.chat.completions.create(model="any", messages=convert_to_openai_messages(messages))
+        except BadRequestError:
+            return says("Sorry")
+        return says("Fine")
+
+    async def aanswer(state: MessagesState):
+        try:
+            async with inline_files(state["messages"]) as messages, AsyncOpenAI(**options) as api:
+                await api.chat.completions.create(model="any", messages=convert_to_openai_messages(messages))
+        except BadRequestError:
+            return says("Sorry")
+        return says("Fine")
+
+    alice = serve({"g": chain(aanswer if "async" in client else answer)}, **folder.settings).client()
+    model.rule = lambda request: http_error(400) if holds(request, PDF) else None
+    asked = ([alice.upload(PNG)], [alice.upload(PDF, "application/pdf")], [])
+    assert [alice.ask("Look", files=each)["answer"] for each in asked] == ["Fine", "Sorry", "Fine"]
+    assert holds(model.requests[-1], PNG) and "was refused" in model.requests[-1].text
+
+
+def test_the_refusal_of_another_request_costs_no_file(serve, folder, model):
+    def title(state: MessagesState):
+        own_model(model).invoke("Give this a title")
+
+    alice = serve({"g": chain(asks(own_model(model)), title)}, **folder.settings).client()
+    model.script("Seen.", http_error(400))
+    assert alice.ask("Look", files=[alice.upload(PNG)])["error"]["code"] == "model_refused"
+    alice.ask("Again")
+    assert holds(model.requests[-2], PNG)
+
+
+def test_a_file_that_a_fallback_model_reads_stays(serve, folder, model):
+    llm = own_model(model).with_fallbacks([own_model(model)])
+    alice = serve({"g": chain(asks(llm))}, **folder.settings).client()
+    model.script(http_error(400), "Seen.", http_error(400), "Seen.")
+    alice.ask("Look", files=[alice.upload(PNG)])
+    alice.ask("Again")
+    assert [holds(each, PNG) for each in model.requests] == [True] * 4
+
+
+def test_an_old_message_sent_by_itself_does_not_bring_its_refused_file_back(serve, folder, model):
+    def recap(state: MessagesState):
+        return {"messages": [own_model(model).invoke(state["messages"][:1])]}
+
+    alice = serve({"g": chain(recap)}, **folder.settings).client()
+    model.rule = lambda request: http_error(400) if holds(request, PNG) else None
+    assert alice.ask("Look", files=[alice.upload(PNG)])["status"] == "error"
+    assert alice.ask("Go on")["status"] == "success"
+
+
+def test_a_providers_token_counter_gets_a_note_for_a_reference_of_any_form(serve, folder, model):
+    claude = ChatAnthropic(model="claude-sonnet-4-5", base_url=model.url, api_key="none")
+
+    def answer(state: MessagesState):
+        kept = trim_messages(state["messages"], max_tokens=100, token_counter=claude)
+        return {"messages": [own_model(model).invoke(kept)]}
+
+    alice = serve({"g": chain(answer)}, **folder.settings).client()
+    file = alice.upload(PNG)
+    content = [
+        {"type": "file", "file_id": file},
+        {"type": "file", "file": {"file_id": file}},
+        {"type": "file", "source_type": "id", "id": file},
+        {"type": "document", "source": {"type": "file", "file_id": file}},
+    ]
+    body = {"assistant_id": "g", "input": {"messages": [{"role": "user", "content": content}]}}
+    with mock.patch("anthropic.resources.messages.Messages.count_tokens") as count:
+        count.return_value.input_tokens = 5
+        alice.post("/runs/wait", json=body)
+    counted = count.call_args.kwargs["messages"][0]["content"]
+    assert [(each["type"], file in each["text"]) for each in counted] == [("text", True)] * 4
+    assert holds(model.requests[-1], PNG) and "file_id" not in json.dumps(model.requests[-1])
+
+
+@pytest.mark.parametrize("pool", [ThreadPoolExecutor, ContextThreadPoolExecutor])
+def test_a_thread_with_no_run_context_gets_a_note(serve, folder, model, pool):
+    def answer(state: MessagesState):
+        with pool() as threads:
+            return threads.submit(asks(own_model(model)), state).result()
+
+    alice = serve({"g": chain(answer)}, **folder.settings).client()
+    assert alice.ask("Look", files=[file := alice.upload(PNG)])["status"] == "success"
+    [request] = model.requests
+    assert file in request.text and "file_id" not in json.dumps(request)
+    assert holds(request, PNG) == (pool is ContextThreadPoolExecutor)
 
 
 def test_a_model_that_reads_only_text_is_told_of_the_file(serve, folder, model):

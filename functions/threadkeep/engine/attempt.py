@@ -72,10 +72,6 @@ class Attempt:
             if lacking and await asyncio.to_thread(rolling_deploys.may_be_under_way, self._run):
                 return replace(failure(error), status="retry")
             raise
-        except Exception as error:
-            if self._run.prompts:
-                await asyncio.to_thread(self._run.prompts.note_failure, error)
-            raise
 
     async def _outcome(self) -> Outcome:
         run, claim = self._run, self._claim

@@ -2,15 +2,18 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from threadkeep.compat.model_inputs import Request
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.files import limits
 from threadkeep.files.attachments import Attachment, Attachments
 from threadkeep.files.records import FileRecord
-from threadkeep.files.references import file_ids, id_in, references_in
+from threadkeep.files.references import file_ids, replace_references
 from threadkeep.models.provider_errors import from_provider
 
 # What providers answer to a damaged, oversized or unwanted file.
@@ -21,44 +24,46 @@ _REFUSED = "It is left out, since a request with it was refused. The user may at
 _NO_ROOM = "It is left out, to make room for newer files. The user may attach it again."
 _UNREADABLE = "It is left out, since you cannot read this type of file."
 _REPEATED = "It is shown further on."
+_OUT_OF_REACH = "It is left out, since files cannot be shown in this request."
 
 
 class Prompts:
     """For one attempt at a run."""
 
-    def __init__(self, attachments: Attachments) -> None:
-        self._attachments = attachments
-        # Of the last call: the bytes that it held, and the files of the newest message that had any.
+    def __init__(self, attachments: Attachments, brought: Sequence[str]) -> None:
+        """`brought` are the files that the run's own input names."""
+        self._attachments, self._brought = attachments, brought
+        # The bytes that the last call held.
         self._loaded: dict[str, bytes] = {}
-        self._newest: list[str] = []
+        # A retry or a fallback model still gets these. It is later turns that go without.
+        self._just_refused: set[str] = set()
 
-    def with_files(self, messages: Sequence[BaseMessage], profile: Mapping[str, Any]) -> list[BaseMessage]:
+    def request(self, messages: Sequence[BaseMessage], profile: Mapping[str, Any]) -> Request:
         """A file that cannot be shown becomes a note, so that it never stops its thread. `profile` is the model's."""
-        known = self._attachments.look_up(file_ids(messages))
+        stored = self._attachments.look_up(file_ids(messages))
+        # The input alone does not show that a file was attached again: a client may send the whole conversation.
         asked = next((each for each in reversed(messages) if isinstance(each, HumanMessage)), None)
-        if retried := [each for each in file_ids(asked) if known[each].refused]:
-            self._attachments.mark(retried, refused=False)
-            known = self._attachments.look_up(list(known))
+        again = self._just_refused | set(file_ids(asked)).intersection(self._brought)
+        known = {key: replace(each, refused=False) if key in again else each for key, each in stored.items()}
         shown: dict[FileRecord, bytes] = {}
         newest: list[str] = []
         filled = []
         # Newest first, so that it is the old files that find no room.
         for message in reversed(messages):
-            if references_in(message):
-                content: list[Any] = []
-                for block in message.content:
-                    file_id = id_in(block)
-                    content += self._blocks(file_id, known[file_id], shown, profile) if file_id else [block]
-                message = message.model_copy(update={"content": content})
-                newest = newest or [each.id for each in shown]
-            filled.append(message)
-        self._loaded, self._newest = {file.id: data for file, data in shown.items()}, newest
-        return filled[::-1]
+            filled.append(
+                replace_references(message, lambda each: self._blocks(each, known[each], shown, profile))
+            )
+            newest = newest or [each.id for each in shown]
+        if retried := [each.id for each in shown if stored[each.id].refused]:
+            self._attachments.mark(retried, refused=False)
+        self._loaded = {file.id: data for file, data in shown.items()}
+        return Request(filled[::-1], partial(self._note_failure, newest) if newest else None)
 
-    def note_failure(self, error: BaseException) -> None:
+    def _note_failure(self, newest: list[str], error: Exception) -> None:
         """A provider does not say what it objects to. Sent again on every turn, a bad file would fail them all."""
-        if self._newest and (failed := from_provider(error)) and failed.status in _REFUSALS:
-            self._attachments.mark(self._newest, refused=True)
+        if (failed := from_provider(error)) and failed.status in _REFUSALS:
+            self._just_refused.update(newest)
+            self._attachments.mark(newest, refused=True)
 
     def _blocks(
         self, file_id: str, known: Attachment, shown: dict[FileRecord, bytes], profile: Mapping[str, Any]
@@ -73,6 +78,14 @@ class Prompts:
         except (NotFound, Conflict, Invalid):
             return [_note(f"File with id {file_id}. {_GONE}")]
         return [_note(label), _data_block(file, shown[file])]
+
+
+def with_notes(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """For a call without bytes. A provider would take a reference for one of its own files, and refuse it."""
+    return [
+        replace_references(message, lambda each: [_note(f"File with id {each}. {_OUT_OF_REACH}")])
+        for message in messages
+    ]
 
 
 def _left_out(
