@@ -16,7 +16,7 @@ from tests.support import moments
 from tests.support.model import call
 from tests.support.sdk import refused, resume, run, says, sdk
 from tests.support.waiting import in_background
-from threadkeep import ApprovalMiddleware, Approver, gate
+from threadkeep import ApprovalMiddleware, Approver, gate, once
 from threadkeep.errors import Unavailable
 from threadkeep.storage.saver import ThreadSaver
 from threadkeep.testing import threadkeep, threadkeep_cluster  # noqa: F401
@@ -81,6 +81,39 @@ def test_a_later_resume_of_the_same_node_does_not_repeat_the_update(host):
     run(root, "twice", {}, "u")
     send(root, "twice", "a", "u", update=NOTE)
     assert resume(root, "twice", "b", "u")["log"] == ["note", "ab"]
+
+
+@pytest.mark.parametrize(("decision", "expected"), [("reject", [1]), ("approve", [1, 2])])
+def test_a_call_that_the_update_gives_a_new_key_asks_before_it_runs_again(host, decision, expected):
+    paid = []
+
+    def pay(state):
+        once("pay", lambda: paid.append(state["amount"]), key=f"order-{state['amount']}")
+        return ask(state)
+
+    app = host({"pay": chain(Form, pay)})
+    root = sdk(app, operator=True)
+    run(root, "pay", {"amount": 7}, "same")
+    assert send(root, "pay", "by post", "same", update=NOTE)["log"] == ["note", "by post 7"]
+    assert (paid.pop(), paid) == (7, [])
+
+    run(root, "pay", {"amount": 1})
+    send(root, "pay", "by post", update={"amount": 2})
+    [card] = pending(app)
+    assert (card["action"]["name"], paid) == ("pay", [1])
+    app.client().decide(card, decision)
+    assert paid == expected
+
+
+def test_a_resume_with_an_update_is_streamed_only_if_it_asks_to_be(host):
+    app = host({"form": form})
+    root, command = sdk(app, operator=True), {"resume": "by post", "update": {"amount": 2}}
+    run(root, "form", {"amount": 1}, "u")
+    root.runs.wait("u", "form", command=command)
+    assert app.engine.db.rows("SELECT FROM threadkeep.runs WHERE last_event > 0") == []
+    run(root, "form", {"amount": 1})
+    parts = root.runs.stream("t", "form", command=command, stream_mode="updates")
+    assert {"ask": {"log": ["by post 2"]}} in [each.data for each in parts]
 
 
 def test_a_breakpoint_takes_an_update_unless_it_is_rejected(host):

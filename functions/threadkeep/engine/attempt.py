@@ -152,8 +152,8 @@ class Attempt:
         if not command or await self._has_entered(graph):
             return Command(resume=resume) if resume else None
         given = await commands.for_graph(graph, self._head, command, resume)
-        if commands.steers(command):
-            await self._mark_rewound()
+        # The paused node runs again, and any changed value may give a call that it has made a new key.
+        await self._mark_rewound()
         return given
 
     async def _has_entered(self, graph: Graph) -> bool:
