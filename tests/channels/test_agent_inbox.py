@@ -116,6 +116,33 @@ def test_each_request_of_a_list_has_a_card_and_the_answers_keep_their_order(desk
         assert desk.got(turn) == answer
 
 
+def test_a_respond_with_the_whole_list_decides_every_request_or_none(desk):
+    both = [request(), request(allow_edit=False)]
+
+    def respond(card, value):
+        return desk.alice.post(f"/approvals/{card['id']}", json={"decision": "respond", "value": value})
+
+    for position in (0, 1):
+        turn = desk.raise_(both)
+        cards = turn["approvals"]
+        for wrong in (ACCEPT, [ACCEPT] * 3, [ACCEPT, {"type": "edit", "args": EMAIL}]):
+            assert respond(cards[position], wrong).json()["code"] == "invalid_decision"
+        for _ in range(2):
+            assert respond(cards[position], [ACCEPT, IGNORE]).json()["status"] == "success"
+        assert desk.got(turn) == [ACCEPT, IGNORE]
+        assert (
+            desk.alice.post(f"/approvals/{cards[1]['id']}", json={"decision": "approve"}).status_code == 409
+        )
+
+    turn = desk.raise_(both)
+    first, second = turn["approvals"]
+    assert respond(second, [IGNORE]).json()["status"] == "interrupted"
+    for whole in ([ACCEPT, ACCEPT], [ACCEPT, IGNORE]):
+        assert respond(first, whole).json()["code"] == "already_decided"
+    respond(first, [ACCEPT])
+    assert desk.got(turn) == [ACCEPT, IGNORE]
+
+
 def test_a_withdrawal_ends_the_turn_without_an_answer(desk):
     turn = desk.raise_(request())
     desk.alice.post("/threads/t/state", json={"values": None, "as_node": "__end__"}).raise_for_status()

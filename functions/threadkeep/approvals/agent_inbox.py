@@ -1,7 +1,7 @@
 """Agent Inbox's forms of an interrupt and of its answer, and what they mean in ours.
 
-Such an interrupt is stored as a question whose answer is the inbox's list, which every version of Threadkeep can
-deliver. `records` shows it as the approval of a call.
+Such an interrupt is stored as a question whose answer is the inbox's list, and `records` shows it as the approval
+of a call. Version 0.1.0 can deliver that, but of several requests it gives the graph only the first one's answer.
 """
 
 import json

@@ -53,6 +53,7 @@ def decide(
     `follows` says that the caller will execute the run, so that the worker is woken only as a fallback.
     `only_if` may raise `Refused`. The decision then brings more than an answer, so it is nobody else's repeat.
     """
+    answers = [each for answer in answers for each in inbox_answers.spread(backend.db, *answer)]
     for approval, _ in answers:
         approvers.require(by, approval)
     answers = [(approval, _to_store(approval, given)) for approval, given in answers]
@@ -190,6 +191,11 @@ def _comparable(decision: dict[str, Any] | None) -> str:
 
 
 def _too_late(backend: Backend, approval: Approval) -> Conflict | Gone:
+    if approval.status == "pending":
+        return Conflict(
+            "Some of these approvals have already closed. Decide the others one by one.",
+            code="already_decided",
+        )
     if approval.decision:
         return Conflict(
             f"This approval was already decided ({approval.decision['type']}), and the first decision stands.",

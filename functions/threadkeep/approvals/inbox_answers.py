@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from threadkeep.approvals import agent_inbox, text_edits, validation
+from threadkeep.approvals import agent_inbox, records, text_edits, validation
 from threadkeep.approvals.agent_inbox import Json
 from threadkeep.approvals.records import Approval
 from threadkeep.errors import Invalid
+from threadkeep.storage.database import Database
 
 
 def share_of(resume: Any, position: int, requests: int) -> Json:
@@ -18,6 +19,28 @@ def share_of(resume: Any, position: int, requests: int) -> Json:
     else:
         share = [] if position else resume
     return {"type": "respond", "value": share, "verbatim": True}
+
+
+def spread(db: Database, approval: Approval, given: Json) -> list[tuple[Approval, Json]]:
+    """The decisions that this one stands for. A `respond` with a response for each request decides them all."""
+    value = given.get("value")
+    if not approval.from_inbox or given.get("verbatim") or not agent_inbox.responses_in(value):
+        return [(approval, given)]
+    validation.normal(given)
+    requests = len(agent_inbox.requests_in(approval.value))
+    if requests == 1 or (isinstance(value, list) and len(value) == 1):
+        return [(approval, given)]
+    if not (isinstance(value, list) and len(value) == requests):
+        raise _invalid(
+            f"This interrupt has {requests} requests. Send a list with one response for this approval, "
+            f"or with {requests} for them all."
+        )
+    siblings = records.select(
+        db,
+        "turn_id = %(turn_id)s AND run_id = %(run_id)s AND interrupt_id = %(interrupt_id)s ORDER BY position",
+        **approval.model_dump(include={"turn_id", "run_id", "interrupt_id"}),
+    )
+    return [(each, share_of(value, each.position, requests)) for each in siblings]
 
 
 def to_store(approval: Approval, given: Json) -> Json:
