@@ -33,8 +33,9 @@ def by_command(
                 "The thread has moved on from this checkpoint. Read it again.", code="stale_checkpoint"
             )
         waiting = _own_approvals(state)
-    except (Conflict, NotFound):
-        if caller.operator:
+    except (Conflict, NotFound) as error:
+        # An operator's `goto` would only queue behind an approval that it cannot cancel.
+        if caller.operator and error.code != "approval_pending":
             return None
         raise
     # The run that paused keeps its config.

@@ -7,6 +7,7 @@ import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 
 from tests.support import graphs
+from tests.support.sdk import refused, sdk
 from tests.support.tokens import token
 from threadkeep import ApprovalMiddleware, Approver
 
@@ -210,6 +211,11 @@ def test_neither_gets_past_a_decision_that_is_not_the_users_to_drop(bank, serve,
 
     assert ui.command(409, goto="__end__").json()["code"] == "approval_pending"
     ui.post(f"{ui.path}/state", 409, as_node="__end__")
+    operator = sdk(ui.app, operator=True)
+    with refused(409, "approval_pending"):
+        operator.runs.create(ui.path.removeprefix("/threads/"), "agent", command={"goto": "__end__"})
+    with refused(409, "approval_pending"):
+        operator.threads.update_state(ui.path.removeprefix("/threads/"), None, as_node="__end__")
     ui.type("Never mind", before=ui.placeholders(), route="/runs")
     ui.app.work()
 
