@@ -276,6 +276,20 @@ def test_a_run_whose_wake_up_was_lost_is_found_by_the_others_sweep(first, second
     assert first.said()[-1] == PAID
 
 
+def test_the_release_fails_a_resume_whose_update_it_would_drop(versions):
+    released = versions["released"]
+    new, old = (sdk(each.stack, each.user_id, operator=True) for each in versions.values())
+    run(new, "checkout", {"order_id": "first"}, interrupt_before=["pay"])
+    queued = new.runs.create("t", "checkout", command={"resume": True, "update": {"order_id": "other"}})
+    released.work()
+    assert old.runs.get("t", queued["run_id"])["status"] == "error"
+    assert old.threads.get_state("t")["next"] == ["pay"]
+
+    old.threads.update_state("t", {"order_id": "other"}, as_node="prepare")
+    assert run(old, "checkout")["order_id"] == "other"
+    assert resume(old, "checkout", {"type": "reject"})["result"] == "rejected"
+
+
 def test_timers_outlast_a_rollback(stacks, versions):
     current, released = versions["current"], versions["released"]
     new, old = (sdk(each.stack, each.user_id, operator=True) for each in (current, released))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from threadkeep.identity import Caller
 from threadkeep.runs import threads
-from threadkeep.runs.requests import RunRequest
+from threadkeep.runs.requests import RunRequest, unguard
 from threadkeep.storage.database import Row, Statement
 from threadkeep.storage.fence import Fence
 
@@ -56,6 +56,7 @@ class Claim:
             return None
         row: Row = {**rows[0], "caller": Caller.from_json(rows[0]["caller"])}
         row["request"] |= {name: json.loads(text) for name, text in (row.pop("request_texts") or {}).items()}
+        unguard(row["request"])
         return cls(fence, **row, head_rows=head_rows)
 
 

@@ -5,12 +5,13 @@ thread's lock.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from threadkeep.identity import Caller
 from threadkeep.runs.leases import EXTEND, OURS_TO_TAKE
 from threadkeep.runs.pending_work import NEXT_RUN
-from threadkeep.runs.requests import NOT_INHERITED, NewRun
+from threadkeep.runs.requests import NOT_INHERITED, NewRun, guarded
 from threadkeep.storage.database import Statement, to_json
 from threadkeep.storage.fence import Fence
 from threadkeep.text import scrub
@@ -132,7 +133,8 @@ def join_queue(run_id: str) -> Statement:
 def resume(run: NewRun, paused_run_id: str) -> Statement:
     """Queues the run that follows a decision. Whoever decided, it has the owner and settings of the paused one."""
     dropped = [*NOT_INHERITED, *run.request]
-    return Statement(_RESUME, {**run.columns(), "paused_run_id": paused_run_id, "dropped": dropped})
+    columns = replace(run, request=guarded(run.request)).columns()
+    return Statement(_RESUME, {**columns, "paused_run_id": paused_run_id, "dropped": dropped})
 
 
 def claim(fence: Fence, seconds: float) -> Statement:

@@ -39,6 +39,23 @@ NOT_INHERITED = ["input", "command", "checkpoint", "stream", "if_pending"]
 _GIVEN_TO_GRAPH = ("input", "command", "config", "context", "metadata")
 
 
+_BESIDE_COMMAND = "beside_command"
+
+
+def guarded(resume: RunRequest) -> RunRequest:
+    """A resume as it is stored. Version 0.1.0 would pass over its `command`, and run on the unchanged state.
+
+    That version fails before the graph starts on a `stream` with no `modes`, and no later run inherits that key.
+    """
+    return {**resume, "stream": {_BESIDE_COMMAND: resume.get("stream")}} if "command" in resume else resume
+
+
+def unguard(stored: RunRequest) -> None:
+    """Undoes `guarded`, in place."""
+    if _BESIDE_COMMAND in stored.get("stream", ()) and (stream := stored.pop("stream")[_BESIDE_COMMAND]):
+        stored["stream"] = stream
+
+
 def key_reused() -> Invalid:
     return Invalid(
         "This Idempotency-Key was already used for a different request. Send a new key.",

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from threadkeep.errors import NotFound
 from threadkeep.identity import Caller
-from threadkeep.runs.requests import RunRequest
+from threadkeep.runs.requests import RunRequest, unguard
 from threadkeep.runs.threads import Thread
 from threadkeep.storage import page_bytes
 from threadkeep.storage.database import Database, Row, Statement
@@ -52,6 +52,9 @@ class Run:
     deleted: bool
     created_at: datetime
     updated_at: datetime
+
+    def __post_init__(self) -> None:
+        unguard(self.request)
 
     @property
     def ended(self) -> bool:
