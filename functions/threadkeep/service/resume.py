@@ -1,14 +1,18 @@
 """Turns the protocol's `command.resume` into decisions on the thread's approvals."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
-from threadkeep.approvals import agent_inbox, approvers, inbox_answers, text_edits
+from threadkeep.approvals import agent_inbox, approvers, decisions, inbox_answers, text_edits
 from threadkeep.approvals.decisions import Answer
 from threadkeep.approvals.records import Approval
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.identity import Caller
+from threadkeep.runs.requests import Idempotency, RunRequest
+from threadkeep.service.policies import resume_policy
+from threadkeep.service.threads.state_read import ThreadState
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 # Longer than a gateway holds a request. A greater difference is a wrong clock.
@@ -50,6 +54,48 @@ def answers(caller: Caller, waiting: list[Approval], resume: Any, received_at: f
             approvers.require(caller, approval)
         found += _decisions(interrupts[interrupt_id], value)
     return found
+
+
+def decide(
+    state: ThreadState,
+    caller: Caller,
+    answers: list[Answer],
+    request: RunRequest,
+    *,
+    sent: Collection[str],
+    idempotency: Idempotency | None,
+    follows: bool,
+) -> str:
+    """Returns the id of the run that follows. It keeps the paused one's graph, and its config unless one was sent.
+
+    `request` has the assistant's settings too, and `sent` names the keys that came from the caller.
+    """
+    given: dict[str, Any] = dict(request)
+    changes: Any = {
+        name: given[name]
+        for name in ("config", "context", "metadata", "stream", "event_streaming")
+        if name in sent
+    }
+    # These are a run's own, and end with it.
+    changes |= {
+        name: given.get(name)
+        for name in ("interrupt_before", "interrupt_after", "webhook", "langsmith_tracer")
+    }
+    if command := {name: part for name, part in given.get("command", {}).items() if name != "resume"}:
+        resume_policy.require_going_on(answers)
+        state.inspect(partial(resume_policy.check_update, command))
+        changes["command"] = command
+    with resume_policy.explaining():
+        return decisions.decide(
+            state.engine.backend,
+            answers,
+            by=caller,
+            via="protocol",
+            idempotency=idempotency,
+            request=changes,
+            follows=follows,
+            only_if=resume_policy.allowing(command, answers) if command else None,
+        )
 
 
 def _decisions(approvals: list[Approval], value: Any) -> Iterator[Answer]:

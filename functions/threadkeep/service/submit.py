@@ -1,18 +1,15 @@
 """The one way to ask for a run, whichever route it came by: new input, a replay, a command or a resume."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 from uuid import uuid4
 
 from threadkeep.approvals import decisions, pauses
 from threadkeep.approvals.decisions import Answer
-from threadkeep.engine import traces
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
-from threadkeep.errors import Conflict, Invalid, NotFound
+from threadkeep.errors import Conflict, Invalid
 from threadkeep.identity import Caller, needs_operator
 from threadkeep.runs import delayed_runs, lifecycle, stateless, thread_files, thread_ttl, threads, transaction
 from threadkeep.runs.leases import Claim
@@ -22,7 +19,7 @@ from threadkeep.runs.threads import Thread
 from threadkeep.service import admission, resume, withdrawal
 from threadkeep.service.admission import IfPending
 from threadkeep.service.assistants import Assistant
-from threadkeep.service.policies import client_input, input_policy, resume_policy
+from threadkeep.service.policies import client_input, run_policy
 from threadkeep.service.threads.state_read import HEAD, CheckpointAddress, ThreadState
 from threadkeep.settings import PREFIX
 from threadkeep.storage import head
@@ -168,7 +165,9 @@ def check(engine: Engine, asked: Submission) -> None:
     """Refuses input that `submit` would refuse, for a run that is to be submitted later."""
     thread_id = asked.thread_id or str(uuid4())
     thread = Thread(thread_key(asked.caller, thread_id), thread_id, asked.graph_id)
-    _check_request(ThreadState(engine, thread, asked.caller), asked)
+    run_policy.check(
+        ThreadState(engine, thread, asked.caller), asked.caller, asked.whole_request, asked.place
+    )
 
 
 def require_worker(engine: Engine, feature: str) -> None:
@@ -178,7 +177,10 @@ def require_worker(engine: Engine, feature: str) -> None:
 
 def stage(state: ThreadState, asked: Submission) -> Staged:
     asked = _as_meant(state, asked)
-    (_check_takes_messages if asked.is_chat_message else _check_request)(state, asked)
+    if asked.is_chat_message:
+        run_policy.check_takes_messages(state, asked.caller, asked.graph_id)
+    else:
+        run_policy.check(state, asked.caller, asked.whole_request, asked.place)
     engine, thread = state.engine, state.thread
     given = [asked.request.get("input"), asked.request.get("command")]
     files = thread_files.attaching(engine.backend, asked.caller.owner, thread.key, given)
@@ -252,41 +254,24 @@ def _changes(engine: Engine, key: str, asked: Submission, run_id: str) -> Iterat
 
 
 def _decide(state: ThreadState, asked: Submission, answers: list[Answer]) -> Accepted:
-    """The run that paused keeps its graph, and its config unless the request brings one."""
     if asked.after_seconds:
         raise Invalid(
             "A decision cannot be delayed, since its approval could change or expire meanwhile. "
             "Send it without `after_seconds`.",
             code="unsupported",
         )
-    engine, thread = state.engine, threads.find(state.engine.db, asked.caller, state.thread.thread_id)
-    _check_request(replace(state, thread=thread), asked)
-    given: dict[str, Any] = dict(asked.whole_request)
-    changes: Any = {
-        name: given[name]
-        for name in ("config", "context", "metadata", "stream", "event_streaming")
-        if name in asked.request
-    }
-    # These are a run's own, and end with it.
-    changes |= {
-        name: given.get(name)
-        for name in ("interrupt_before", "interrupt_after", "webhook", "langsmith_tracer")
-    }
-    if command := {name: part for name, part in given.get("command", {}).items() if name != "resume"}:
-        resume_policy.require_going_on(answers)
-        replace(state, thread=thread).inspect(partial(resume_policy.check_update, command))
-        changes["command"] = command
-    with resume_policy.explaining():
-        run_id = decisions.decide(
-            engine.backend,
-            answers,
-            by=asked.caller,
-            via="protocol",
-            idempotency=asked.idempotency,
-            request=changes,
-            follows=asked.attended,
-            only_if=resume_policy.allowing(command, answers) if command else None,
-        )
+    thread = threads.find(state.engine.db, asked.caller, state.thread.thread_id)
+    state = replace(state, thread=thread)
+    run_policy.check(state, asked.caller, asked.whole_request, asked.place)
+    run_id = resume.decide(
+        state,
+        asked.caller,
+        answers,
+        asked.whole_request,
+        sent=asked.request.keys(),
+        idempotency=asked.idempotency,
+        follows=asked.attended,
+    )
     return Accepted(run_id, thread.key, thread.thread_id)
 
 
@@ -296,26 +281,3 @@ def _as_meant(state: ThreadState, asked: Submission) -> Submission:
         return asked
     meant = client_input.as_meant(state, asked.caller, given, asked.whole_request, asked.place)
     return replace(asked, request={**asked.request, "input": meant})
-
-
-def _check_request(state: ThreadState, asked: Submission) -> None:
-    request, role = asked.whole_request, state.engine.settings.operator_role
-    # A project costs its owner money, and an example's runs are an experiment's results.
-    if (
-        request.get("langsmith_tracer")
-        and traces.is_on()
-        and not (asked.caller.operator or "parent_thread" in request)
-    ):
-        raise needs_operator(role, "Choosing where a run is traced")
-    check = partial(input_policy.check, role, request=request, operator=asked.caller.operator)
-    state.inspect(lambda graph, config: check(graph, asked.place.within(config)), request=request)
-
-
-def _check_takes_messages(state: ThreadState, asked: Submission) -> None:
-    """For a chat message, which LangGraph would drop without a word if the graph's input had no place for it."""
-    if state.engine.graphs.all_take_messages:
-        return
-    if asked.graph_id is None:
-        with contextlib.suppress(NotFound):
-            state = replace(state, thread=threads.find(state.engine.db, asked.caller, state.thread.thread_id))
-    state.inspect(input_policy.check_takes_messages, request={})
