@@ -96,7 +96,9 @@ def test_s3s_url_signs_the_size_and_the_type_on_the_regions_own_host(monkeypatch
     """moto checks no signature. Signing sends no request."""
     monkeypatch.setattr(clients, "_clients", {})
     monkeypatch.delenv("AWS_ENDPOINT_URL", raising=False)
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
+    monkeypatch.setattr("boto3.DEFAULT_SESSION", None)
+    for name in ("AWS_REGION", "AWS_DEFAULT_REGION"):
+        monkeypatch.setenv(name, "eu-west-1")
     url = urlsplit(Bucket("photos").upload_url("uploads/a", "image/png", 10, 900))
     query = parse_qs(url.query)
     assert (url.scheme, url.hostname) == ("https", "photos.s3.eu-west-1.amazonaws.com")
