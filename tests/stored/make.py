@@ -10,16 +10,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+from langgraph.types import interrupt
 from langgraph_sdk import get_sync_client
 
 import threadkeep  # noqa: F401  Turns on strict deserialization, which LangGraph reads when first imported.
-from tests.http.protocol.graphs import counter
+from tests.http.protocol.graphs import Review, chain, counter
 from tests.stored import other_graphs
 from tests.support.app import ServedApp
 from tests.support.environment import confine_to_loopback
-from tests.support.model import ScriptedModel
+from tests.support.files import PNG
+from tests.support.graphs import agent
+from tests.support.loopback import Hold
+from tests.support.model import ScriptedModel, say
 from tests.support.payments import Payments
-from tests.support.sdk import says, sdk
+from tests.support.sdk import run, says, sdk, stream
 from threadkeep.approvals import records
 from threadkeep.channels import links
 from threadkeep.local.postgres import running_postgres
@@ -63,6 +67,29 @@ def pause_signed_in(app):
     ann.runs.wait("desk", "refund", input=says("Refund"))
 
 
+def use_clients(app, model):
+    """Two versions of an assistant, a photo, a deleted run, a cut-off answer and a pause in Agent Inbox's form."""
+    dan, chat = sdk(app, "dan", operator=True), app.client("dan")
+    assistant = dan.assistants.create("agent", name="First")
+    dan.assistants.update(assistant["assistant_id"], name="Second")
+    dan.runs.delete("photo", chat.ask("Look", "photo", graph="agent", files=[chat.upload(PNG)])["run_id"])
+    model.script(say("Once upon a time", midway=Hold()))
+    parts = stream(dan, "agent", says("Tell"), "photo", stream_mode="messages-tuple")
+    run_id = next(parts).data["run_id"]
+    next(part for part in parts if part.data[0]["content"])
+    dan.runs.cancel("photo", run_id, wait=True)
+    run(dan, "inbox", {}, "inbox")
+
+
+def ask_inbox(state):
+    action = {"action": "send", "args": {"to": "A"}}
+    return {"answer": interrupt([{"action_request": action, "config": {"allow_accept": True}}])}
+
+
+def client_graphs(model):
+    return {"agent": agent(model, []), "inbox": chain(Review, ask_inbox)}
+
+
 def main(name):
     confine_to_loopback()
     with (
@@ -81,6 +108,11 @@ def main(name):
             set_timers(sdk(app, "carol", operator=True))
         with ServedApp(**outside, config=DESK, approval_ttl_seconds=CENTURY) as app:
             pause_signed_in(app)
+        files = Path(folder) / "files"
+        with ServedApp(
+            client_graphs(model), **outside, approval_ttl_seconds=CENTURY, files_folder=files
+        ) as app:
+            use_clients(app, model)
         command = [installed_postgres() / "pg_dump", "--inserts", "--no-owner", postgres.url]
         dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # Without psql's own commands, the file is plain SQL.

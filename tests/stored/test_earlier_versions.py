@@ -9,8 +9,9 @@ from langgraph_sdk import get_sync_client
 
 from tests.http.protocol.graphs import counter
 from tests.stored import other_graphs
-from tests.stored.make import DESK, DESK_KEY, QUESTIONS
+from tests.stored.make import DESK, DESK_KEY, QUESTIONS, client_graphs
 from tests.support.clock import skip
+from tests.support.files import PNG, holds
 from tests.support.sdk import resume, sdk
 from threadkeep.approvals import decisions
 from threadkeep.channels import links
@@ -105,3 +106,29 @@ def test_a_stored_run_keeps_its_user_and_its_thread_its_tags(dump, empty_databas
     ann.runs.create("desk", "refund", command={"resume": {"type": "approve"}})
     app.work()
     assert ann.threads.get_state("desk")["values"]["user"]["desk"] == "billing"
+
+
+@pytest.mark.parametrize(
+    "dump", [each for each in DUMPS if "clients" in each.name], ids=lambda path: path.name
+)
+def test_what_clients_stored_is_all_there(dump, empty_database_url, serve, model, tmp_path):
+    restore(dump, empty_database_url)
+    app = serve(client_graphs(model), database_url=empty_database_url, files_folder=tmp_path)
+    dan, chat = sdk(app, "dan"), app.client("dan")
+    [assistant] = dan.assistants.search(name="Second")
+    assert [each["name"] for each in dan.assistants.get_versions(assistant["assistant_id"])] == [
+        "Second",
+        "First",
+    ]
+    assert [each["status"] for each in dan.runs.list("photo")] == ["interrupted"]
+
+    # The bytes are no part of a database.
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files" / chat.history("photo")[0]["files"][0]["id"]).write_bytes(PNG)
+    chat.ask("Go on", "photo")
+    assert holds(model.requests[-1], PNG)
+    [cut_off] = [each["content"] for each in chat.history("photo") if each["cut_off"]]
+    assert "Once upon a time".startswith(cut_off) and model.requests[-1].messages[-2]["content"] == cut_off
+
+    chat.decide(chat.get("/approvals").json(), "approve")
+    assert [each["type"] for each in dan.threads.get("inbox")["values"]["answer"]] == ["accept"]
