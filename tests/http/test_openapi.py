@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.tokens import token
-from threadkeep.http.protocol import event_stream, thread_stream
+from threadkeep.http.protocol import event_stream
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
@@ -29,10 +29,9 @@ def test_every_operation_has_a_name_and_typed_replies(app):
 
 @pytest.mark.timeout(600)
 def test_generated_requests_get_only_documented_replies(serve, tmp_path, monkeypatch):
-    app = serve(runs_per_minute=0, wait_seconds=2, worker=True)
+    app = serve(runs_per_minute=0, wait_seconds=2, stream_idle_seconds=0.01, worker=True)
     # As on Lambda, where the stream of an idle thread has an end.
     app.engine.deadline = time.monotonic() + 3600
-    monkeypatch.setattr(thread_stream, "IDLE_SECONDS", 0)
     monkeypatch.setattr(event_stream, "LINGER_SECONDS", 0)
     alice = app.client()
     turn = alice.ask("Transfer 1 to B", "known")

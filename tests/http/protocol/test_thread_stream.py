@@ -8,7 +8,7 @@ from langgraph.config import get_stream_writer
 
 from tests.http.protocol import graphs
 from tests.support.sdk import data_of, refused, resume, run, sdk, stream
-from threadkeep.http.protocol import run_responses, thread_stream
+from threadkeep.http.protocol import run_responses
 
 # A wait on a busy machine may outlast the short slices of these tests.
 pytestmark = pytest.mark.filterwarnings("ignore:Request failed, attempting reconnect")
@@ -106,11 +106,10 @@ def test_large_events_are_spread_over_slices(host, buffered, no_pauses, monkeypa
 
 
 @pytest.mark.parametrize("in_slices", [True, False])
-def test_on_lambda_the_stream_of_an_idle_thread_ends(host, request, no_pauses, monkeypatch, in_slices):
-    monkeypatch.setattr(thread_stream, "IDLE_SECONDS", 0.3)
+def test_on_lambda_the_stream_of_an_idle_thread_ends(host, request, no_pauses, in_slices):
     if in_slices:
         request.getfixturevalue("buffered")
-    app = host(wait_seconds=0.2)
+    app = host(wait_seconds=0.2, stream_idle_seconds=0.3)
     app.engine.deadline = time.monotonic() + 900
     run(alice := sdk(app), "review", {})
     *_, end = alice.threads.join_stream("t")

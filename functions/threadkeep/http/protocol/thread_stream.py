@@ -25,8 +25,6 @@ from threadkeep.service.thread_output import Mode, Position, ThreadFollower
 
 router = APIRouter(tags=["threads"], responses=documented(404))
 
-# On Lambda, a stream that nobody closes would bill for ever, and keep the database awake.
-IDLE_SECONDS = 300
 # The SDKs come back for another slice only if its address is that of a run's stream, and that run is `running`.
 _ALL_RUNS = UNREAD + "/threads/{thread_id}/runs/all"
 _EVENTS: dict[int | str, dict[str, Any]] = {
@@ -114,7 +112,9 @@ class _Stream:
             async for told in run_responses.looks_of(follower):
                 yield "".join(frame(self._named(event), position) for event, position in told)
                 quiet = time.time() - max(self.opened, follower.position.ended / 1e6)
-                self.is_over = follower.until < math.inf and follower.caught_up and quiet > IDLE_SECONDS
+                # On Lambda, a stream that nobody closes would bill for ever, and keep the database awake.
+                is_idle = follower.caught_up and quiet > follower.engine.settings.stream_idle_seconds
+                self.is_over = follower.until < math.inf and is_idle
                 if self.is_over:
                     return
         except NotFound as error:
