@@ -151,15 +151,15 @@ def test_an_idle_thread_is_answered_at_once_with_little_and_in_the_end_not_at_al
     assert status(thread.run("assistant", "Back")[-1]) == "completed"
 
 
-def test_a_paused_thread_is_followed_for_as_long_as_an_approval_lasts(server, sliced):
-    app = server(approval_ttl_seconds=5000)
+def test_a_paused_threads_stream_ends_too_and_a_later_answer_still_counts(server, sliced):
+    app = server()
     thread = Thread(app.client())
     thread.run("interview", {})
-    list(thread.reply())
-    pass_time(app, 4000)
-    assert [each["payload"] for each in data_of(thread.reply(), "input.requested")] == ["First?"]
-    pass_time(app, 2000)
+    [request] = data_of(thread.reply(), "input.requested")
+    pass_time(app, 901)
     assert thread.http.post("/threads/t/stream/events", json={"channels": ["input"]}).status_code == 410
+    events = thread.events(thread.respond(request, "yes"))
+    assert [each["payload"] for each in data_of(events, "input.requested")] == ["Second?"]
 
 
 def test_the_streaming_endpoint_does_not_hold_an_idle_stream_open(server, monkeypatch):

@@ -16,8 +16,7 @@ _RENEW_SECONDS = 15
 _WATCH = f"""
 SELECT coalesce(watched_at > now() - interval '{_LAPSE_SECONDS} seconds', false) AS watched,
     coalesce(watched_at > now() - interval '{_RENEW_SECONDS} seconds', false) AS renewed,
-    extract(epoch FROM now() - watched_since)::float AS watched_for,
-    EXISTS (SELECT FROM threadkeep.approvals WHERE thread_key = %(key)s AND status = 'pending') AS paused
+    extract(epoch FROM now() - watched_since)::float AS watched_for
 FROM threadkeep.threads WHERE thread_key = %(key)s
 """
 
@@ -35,9 +34,7 @@ def renew(db: Database, settings: Settings, thread_key: str, idle_for: float) ->
         return 0
     [watch] = rows
     quiet_for = min(idle_for, watch["watched_for"]) if watch["watched"] else 0
-    # The React hook opens its stream again for a new message, but not for an answer.
-    limit = max(settings.stream_idle_seconds, settings.approval_ttl_seconds if watch["paused"] else 0)
-    if quiet_for > limit:
+    if quiet_for > settings.stream_idle_seconds:
         detail = "This thread has been idle, so its stream has ended. Send a message, or load it again."
         # The SDK quotes `message` in its error.
         raise Gone(detail, code="stream_idle", message=detail)
