@@ -6,8 +6,11 @@ const client = new Client({ apiUrl: process.env.URL, defaultHeaders });
 const thread = client.threads.stream({ assistantId: "assistant", reconnectDelayMs: () => 20 });
 const seen = {};
 
-await thread.run.start({ input: { messages: [{ type: "human", content: "Book" }] } });
-for await (const message of thread.messages) {
+// The SDK ends a projection that is asked for after it has seen the run's end.
+const started = thread.run.start({ input: { messages: [{ type: "human", content: "Book" }] } });
+const { messages } = thread;
+await started;
+for await (const message of messages) {
   seen.text = await message.text;
   seen.calls = (await message.toolCalls).map((call) => call.args);
 }
