@@ -67,7 +67,7 @@ class Standing:
 
     @property
     def idle_for(self) -> float:
-        return 0 if self.busy else min((each.age for each in self.runs), default=math.inf)
+        return 0 if self.busy else min((each.idle_for for each in self.runs), default=math.inf)
 
     @staticmethod
     def queries(engine: Engine, key: str, after: int | None) -> list[Statement]:
@@ -161,6 +161,10 @@ class ChannelFollower(Follower[list[ProtocolEvent]]):
                 break
             entries += self._closing(run)
             reached = run.end
+        if not (self.standing.busy or self.withholds):
+            for event in timeline.pause_again(self.standing.runs):
+                entries.append(event)
+                reached = max(after, event.seq)
         wanted = [each for each in entries if each.seq > after and self.subscription.wants(_topic(each))]
         return wanted, reached
 

@@ -24,7 +24,10 @@ _MICROSECONDS = "(extract(epoch FROM {}) * 1000000)::bigint"
 _RUNS = f"""
 WITH recent AS (
     SELECT run_id, graph_id, status, error, cancel, checkpoint_id, created_at, updated_at, started_at,
-        status NOT IN ('queued', 'running') AS ended
+        status NOT IN ('queued', 'running') AS ended,
+        status = 'queued' AND turn_id = run_id AND EXISTS (
+            SELECT FROM threadkeep.approvals WHERE thread_key = %(key)s AND status = 'pending'
+        ) AS blocked
     FROM threadkeep.runs WHERE thread_key = %(key)s AND NOT delayed ORDER BY seq DESC LIMIT {_RUNS_READ}
 ), placed AS (
     SELECT *, greatest(coalesce(started_at, updated_at), created_at) AS began_at FROM recent
@@ -39,9 +42,13 @@ SELECT run_id::text, graph_id, status, ended, error ->> 'detail' AS error, check
     began_at = (SELECT max(began_at) FROM placed) AS newest,
     ended AND EXISTS (
         SELECT FROM recent later WHERE later.created_at > placed.created_at
-            AND (later.started_at IS NOT NULL OR NOT later.ended)
+            AND (later.started_at IS NOT NULL OR NOT (later.ended OR later.blocked))
             AND (later.created_at >= placed.updated_at OR placed.status = 'cancelled')
     ) AS superseded,
+    (
+        SELECT {_MICROSECONDS.format("max(later.created_at)")} FROM recent later
+        WHERE later.blocked AND later.created_at >= placed.updated_at
+    ) AS blocked_at,
     (SELECT coalesce(max(id), 0) FROM threadkeep.channel_events WHERE run_id = placed.run_id) AS last_id,
     coalesce((
         SELECT created_at > now() - make_interval(secs => %(ttl)s) FROM threadkeep.channel_events
@@ -102,8 +109,10 @@ class TimelineRun:
     # Seconds since it last changed.
     age: float
     newest: bool
-    # Another run has been asked for in its place, or since it ended.
+    # Another run, which can start, has been asked for in its place or since it ended.
     superseded: bool
+    # When the last input came, since it ended, that must wait for an approval. In microseconds.
+    blocked_at: int | None
     last_id: int
     # Whether it has stored events, and none has expired.
     recorded: bool
@@ -116,6 +125,11 @@ class TimelineRun:
     def end(self) -> int:
         """The `seq` of its last event, once it has ended."""
         return self.seq_of(self.last_id + len(self.approvals) + 2)
+
+    @property
+    def idle_for(self) -> float:
+        """Seconds since it changed, or since input came to wait behind it."""
+        return self.age - ((self.blocked_at or self.changed) - self.changed) / 1e6
 
     @property
     def lacks_last_state(self) -> bool:
@@ -166,6 +180,15 @@ class TimelineRun:
     def _event(self, seq: int, name: str, method: str, data: Any, microseconds: int) -> ProtocolEvent:
         params = as_text({"namespace": [], "data": data})
         return ProtocolEvent(seq, f"{self.run_id}:{name}", method, microseconds // 1000, params)
+
+
+def pause_again(runs: list[TimelineRun]) -> Iterator[ProtocolEvent]:
+    """For input that must wait. Its sender has dropped the interrupts that it knew, and is loading until an end."""
+    if not runs or (at := runs[-1].blocked_at) is None:
+        return
+    events = [*(each for run in runs for each in run.requests()), runs[-1].ending()]
+    for seq, event in enumerate(events, at + 1):
+        yield event._replace(seq=seq, event_id=f"{event.event_id}:{at}", timestamp=at // 1000)
 
 
 def topic_of(event: ProtocolEvent) -> Topic:
