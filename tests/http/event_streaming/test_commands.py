@@ -3,11 +3,15 @@
 from uuid import uuid4
 
 import pytest
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
 
-from tests.http.event_streaming.client import Thread, contents, data_of, status, streamed
+from tests.http.event_streaming.client import Thread, contents, data_of, status, statuses, streamed
+from tests.http.event_streaming.graphs import Form
 from tests.support.model import call, hold
 from tests.support.sdk import says
 from tests.support.waiting import in_background
+from threadkeep import Approver, gate
 
 APPROVE = {"decisions": [{"type": "approve"}]}
 
@@ -58,14 +62,92 @@ def test_a_repeated_answer_is_not_taken_for_the_nodes_next_question(thread):
     }
 
 
-def test_input_with_no_id_is_a_repeat_only_while_its_run_lasts(thread, model):
+def outlast_retries(app):
+    app.db.rows("UPDATE threadkeep.runs SET created_at = created_at - interval '181 seconds'")
+
+
+def test_input_with_no_id_is_a_repeat_while_its_run_or_the_retries_last(server, model):
+    thread = Thread((app := server()).client())
     model.script(held := hold())
     first = thread.start("assistant", "Again", id=1)
-    assert thread.start("assistant", "Again", id=1) == first
+    outlast_retries(app)
+    assert thread.start("assistant", "Again", id=1)["result"] == first["result"]
     held.release()
     thread.events(first)
-    for total in (4, 6):
-        assert len(contents(data_of(thread.run("assistant", "Again", id=1), "values")[-1])) == total
+    events = thread.events(second := thread.start("assistant", "Again", id=1))
+    assert len(contents(data_of(events, "values")[-1])) == 4
+    assert thread.start("assistant", "Again", id=1) == second
+
+
+def test_a_late_retry_neither_forks_again_nor_passes_another_breakpoint(server):
+    steps = [(name, lambda state, name=name: {"answers": [name]}) for name in "abc"]
+    graph = StateGraph(Form).add_sequence(steps).add_edge(START, "a").compile(interrupt_before=["b", "c"])
+    client = server({"g": graph}).client()
+    stepped, edited = Thread(client, "a"), Thread(client, "b")
+    stepped.run("g", {})
+    stepped.events(passed := stepped.start("g", None, id=5))
+    assert stepped.start("g", None, id=5) == passed
+    assert client.get("/threads/a/state").json()["next"] == ["c"]
+
+    point = data_of(edited.run("assistant", "One"), "checkpoints")[-1]["id"]
+    edit = {"input": says("Two", id="m"), "config": {"configurable": {"checkpoint_id": point}}, "id": 5}
+    edited.events(forked := edited.start("assistant", **edit))
+    assert edited.start("assistant", **edit) == forked
+
+
+def test_equal_input_that_cannot_be_a_retry_runs_again(server):
+    graph = StateGraph(Form).add_node("note", lambda state: {}).add_edge(START, "note")
+    thread = Thread((app := server({"g": graph})).client())
+    record = {"answers": [{"id": "7", "type": "invoice", "content": "Rent"}]}
+
+    def copies(**more):
+        return len(data_of(thread.run("g", record, id=1, **more), "values")[-1]["answers"])
+
+    assert [copies(), copies(metadata={"sent": 1})] == [1, 2]
+    outlast_retries(app)
+    assert copies() == 3
+    thread.http.headers["User-Agent"] = "Another browser"
+    assert copies() == 4
+    for total in (5, 6):
+        sent = {"id": 1, "method": "run.start", "params": {"assistant_id": "g", "input": record}}
+        reply = thread.http.post(
+            "/threads/t/commands", json=sent, headers={"User-Agent": "langgraph-sdk-py/1"}
+        )
+        assert len(data_of(thread.events(reply.json()), "values")[-1]["answers"]) == total
+
+
+def test_a_pause_is_answered_after_its_assistant_is_deleted(server):
+    def ask(state, config):
+        return {"answers": [interrupt("Size?"), config["configurable"]["colour"]]}
+
+    app = server({"g": StateGraph(Form).add_node("ask", ask).add_edge(START, "ask")})
+    thread, operator = Thread(app.client()), app.client("root", operator=True)
+    saved = {"graph_id": "g", "config": {"configurable": {"colour": "red"}}}
+    assistant_id = operator.post("/assistants", json=saved).json()["assistant_id"]
+    asked = requests(thread.run(assistant_id, {}))["Size?"]
+    operator.delete(f"/assistants/{assistant_id}").raise_for_status()
+    assert data_of(thread.events(thread.respond(asked, "L")), "values")[-1] == {"answers": ["L", "red"]}
+
+
+def test_input_behind_a_named_approver_waits_and_is_told_of_the_pause(server):
+    def pay(state):
+        if state["answers"] == ["pay"]:
+            gate("pay", {}, Approver(email="cfo@example.com"))
+
+    app = server({"g": StateGraph(Form).add_node("pay", pay).add_edge(START, "pay")})
+    thread = Thread(app.client())
+    paused = thread.run("g", {"answers": ["pay"]})
+    again = thread.events(thread.start("g", {"answers": ["hello"]}))
+    assert data_of(again, "input.requested") == data_of(paused, "input.requested") != []
+    assert statuses(again) == ["interrupted"]
+    assert not {each["event_id"] for each in again} & {each["event_id"] for each in paused}
+    assert thread.events() == paused
+
+    [approval] = thread.http.get("/approvals?status=pending").json()["approvals"]
+    cfo = app.client("cfo", email="cfo@example.com", email_verified=True)
+    cfo.post(f"/approvals/{approval['id']}", json={"decision": "approve"}).raise_for_status()
+    resumed = thread.events(since=again[-1]["seq"])
+    assert data_of(thread.events(since=resumed[-1]["seq"]), "values")[-1] == {"answers": ["pay", "hello"]}
 
 
 def test_a_message_waits_behind_a_run_and_withdraws_an_approval(thread, model):

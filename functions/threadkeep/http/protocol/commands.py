@@ -13,11 +13,13 @@ from threadkeep.errors import Invalid, NotFound
 from threadkeep.http.parameters import IdempotencyKey, TheAccess
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import Body, Json, ThreadInPath
+from threadkeep.http.protocol.event_stream import is_python_sdk
 from threadkeep.http.protocol.run_request import RunBody
 from threadkeep.http.protocol.run_start import Starter
 from threadkeep.runs import threads
 from threadkeep.runs.requests import Idempotency
 from threadkeep.service import run_read
+from threadkeep.service.assistants import assistants_of
 from threadkeep.service.event_streaming import repeats, timeline
 from threadkeep.service.run_read import Run
 from threadkeep.service.submit import submit
@@ -109,8 +111,10 @@ class _Commands:
         given = _parsed(_RunStart, self.command.params).model_dump()
         body = _parsed(RunBody, {**given, "if_not_exists": "create"})
         # To regenerate an answer, a client forks with the same message as before.
-        is_named = repeats.names_its_messages(body.input) and not body.place.checkpoint_id
-        return self._submit(body, "always" if is_named else "while_running")
+        if repeats.names_its_messages(body.input) and not body.place.checkpoint_id:
+            return self._submit(body, None)
+        # The Python SDK never sends a command again, and numbers those of each `threads.stream` from 1.
+        return self._submit(body, 0 if is_python_sdk(self.request) else repeats.RETRY_SECONDS)
 
     def _respond(self) -> Run:
         params, engine, caller = self.command.params, self.access.engine, self.access.caller
@@ -123,22 +127,29 @@ class _Commands:
         thread = threads.find(engine.db, caller, self.thread_id)
         assistant_id = thread.graph_id or engine.graphs.default
         if waiting := records.waiting_on(engine.db, thread.key):
-            paused = run_read.read(engine.db, caller, waiting[0].run_id)
-            assistant_id = paused.request.get("assistant_id") or paused.graph_id
+            assistant_id = self._assistant_of(run_read.read(engine.db, caller, waiting[0].run_id))
         body = _parsed(RunBody, {**given, "assistant_id": assistant_id, "command": command})
         # A later pause may have the same interrupt id, and a retry must not answer that too.
-        return self._submit(body, "while_retrying")
+        return self._submit(body, repeats.RETRY_SECONDS)
 
-    def _submit(self, body: RunBody, span: repeats.Span) -> Run:
+    def _assistant_of(self, paused: Run) -> str:
+        """If it has been deleted, its graph's own. The run has kept the settings that it began with."""
+        assistants = assistants_of(self.access.engine, self.access.caller)
+        try:
+            return assistants.get(paused.request.get("assistant_id") or paused.graph_id).assistant_id
+        except NotFound:
+            return paused.graph_id
+
+    def _submit(self, body: RunBody, retry_seconds: float | None) -> Run:
         engine, caller = self.access.engine, self.access.caller
         asked = Starter(body, self.request, engine, caller, self.access).submission(self.thread_id, "create")
         command = self.command.model_dump()
         idempotency = Idempotency.of(caller, self.idempotency_key, self.thread_id, command)
-        asked = replace(
-            asked,
-            request={**asked.request, "event_streaming": True},
-            idempotency=idempotency or repeats.idempotency(engine.db, caller, self.thread_id, command, span),
-        )
+        if idempotency is None:
+            # A retry comes from the same program.
+            sent = command if retry_seconds is None else [command, self.request.headers.get("user-agent")]
+            idempotency = repeats.idempotency(engine.db, caller, self.thread_id, sent, retry_seconds)
+        asked = replace(asked, request={**asked.request, "event_streaming": True}, idempotency=idempotency)
         return run_read.read(engine.db, caller, submit(engine, asked).run_id)
 
 

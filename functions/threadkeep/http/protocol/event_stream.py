@@ -70,6 +70,10 @@ class EventFilter(Body):
     since: Annotated[int | None, Field(ge=0, lt=2**53, description="The last `seq` that was seen.")] = None
 
 
+def is_python_sdk(request: Request) -> bool:
+    return request.headers.get("user-agent", "").startswith("langgraph-sdk-py")
+
+
 class _Stream:
     """Answers one request. Making one reads the database."""
 
@@ -81,7 +85,7 @@ class _Stream:
         until = run_responses.reply_by(engine, request)
         # Whether the time that a reply takes is paid for.
         self._billed = until < math.inf
-        self._is_python = request.headers.get("user-agent", "").startswith("langgraph-sdk-py")
+        self._is_python = is_python_sdk(request)
         subscription, after = Subscription(set(asked.channels), asked.namespaces, asked.depth), asked.since
         self._is_status_only = subscription.is_status_only
         if self._billed and not standing.busy:
