@@ -119,6 +119,8 @@ def before_sending(applies: Callable[[Messages], bool], change: Callable[[Any, M
 def before_counting(change: Callable[[Messages], Messages]) -> None:
     """Each provider's class has its own way to count tokens, so each is patched: those of today, and any to come."""
 
+    base: Any = BaseChatModel
+
     def patch(cls: Any) -> None:
         if (stock := vars(cls).get("get_num_tokens_from_messages")) is None:
             return
@@ -130,12 +132,12 @@ def before_counting(change: Callable[[Messages], Messages]) -> None:
         cls.get_num_tokens_from_messages = count
 
     def on_subclass(cls: Any, /, **options: Any) -> None:
-        super(BaseChatModel, cls).__init_subclass__(**options)
+        super(base, cls).__init_subclass__(**options)
         patch(cls)
 
-    for each in _descendants(BaseChatModel):
+    for each in _descendants(base):
         patch(each)
-    setattr(BaseChatModel, "__init_subclass__", classmethod(on_subclass))  # noqa: B010
+    base.__init_subclass__ = classmethod(on_subclass)
 
 
 def _descendants(cls: type[Any]) -> set[type[Any]]:
