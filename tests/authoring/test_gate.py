@@ -149,9 +149,9 @@ def test_the_names_say_where_they_work():
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
-        ({"order": "A-1"}, "'amount' is a required"),
-        ({"order": "A-1", "amount": "thirty"}, "`args.amount`"),
-        ({"order": None, "amount": 30}, "`args.order`"),
+        ({"order": "A-1"}, "amount: Fill"),
+        ({"order": "A-1", "amount": "thirty"}, "amount: Enter a number"),
+        ({"order": None, "amount": 30}, "order: "),
     ],
 )
 def test_an_edit_with_no_schema_keeps_the_shape_of_the_call(serve, args, cause):
