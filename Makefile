@@ -25,7 +25,7 @@ dev: .venv/.has-threadkeep
 	@exec $(BIN)/threadkeep dev $(ARGS)
 
 test: lint sam
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 # In an environment of its own. What has no lower bound of ours stays at its pin where it can.
 test-lowest: .venv/.has-test-tools sam
@@ -34,7 +34,7 @@ test-lowest: .venv/.has-test-tools sam
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(LOWEST)
 	$(INSTALL) --python $(LOWEST) --constraints $(LOWEST).txt --build-constraints $(PINS) --editable '.[test]'
 	ln -sfn ../sam $(LOWEST)/sam
-	$(LOWEST)/bin/pytest -n 3 $(ARGS)
+	$(LOWEST)/bin/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/.has-test-tools
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 """Fixtures for all tests. The modules of `tests/support` explain what each one gives."""
 
+import gc
 import json
 import os
 import sys
@@ -35,6 +36,12 @@ from threadkeep.storage.schema import migrate
 confine_to_loopback()
 
 PROJECTS = Path(__file__).parent / "http" / "project"
+
+
+def pytest_collection_finish():
+    """As a handler does after its imports. Every full collection would otherwise search all the libraries again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
