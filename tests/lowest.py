@@ -17,4 +17,5 @@ def lowest_pins():
 
 
 if __name__ == "__main__":
-    print(lowest_pins(), end="")
+    # `mcp` brings it. A later one makes the lowest Starlette warn, in output that the manual's tests compare.
+    print(lowest_pins() + "python-multipart<0.0.13")

@@ -27,7 +27,7 @@ class Speaker(BaseChatModel):
     """Streams the chunks of its next reply. An exception among them is raised."""
 
     replies: list
-    _llm_type = "speaker"
+    _llm_type = property(lambda self: "speaker")
 
     def _generate(self, *_, **__):
         raise NotImplementedError
