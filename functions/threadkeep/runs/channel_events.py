@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from threadkeep.jobs.backend import Backend
 from threadkeep.storage.database import Row, Statement
 
 Namespace = tuple[str, ...]
@@ -40,16 +39,6 @@ ORDER BY id
 _READ = f"""
 SELECT id, data, (extract(epoch FROM created_at) * 1000)::bigint AS timestamp
 FROM {_OF_RUN} AND id = ANY(%(ids)s::integer[])
-"""
-
-_SWEEP = """
-WITH gone AS (
-    DELETE FROM threadkeep.channel_events WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM threadkeep.channel_events WHERE created_at <= now() - make_interval(secs => %(ttl)s)
-        LIMIT %(limit)s FOR UPDATE SKIP LOCKED
-    )) RETURNING 1
-)
-SELECT count(*) FROM gone
 """
 
 
@@ -129,7 +118,3 @@ def index(run_id: str, after: int, last: int, ttl: float) -> Statement:
 
 def reading(run_id: str, ids: list[int]) -> Statement:
     return Statement(_READ, {"run_id": run_id, "ids": ids})
-
-
-def sweep(backend: Backend, limit: int) -> int:
-    return int(backend.db.rows(_SWEEP, ttl=backend.settings.event_ttl_seconds, limit=limit)[0]["count"])

@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Hashable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs.leases import Claim
@@ -52,8 +52,8 @@ SELECT name, data FROM threadkeep.events WHERE run_id = %(run_id)s AND name = 'c
 
 _SWEEP = """
 WITH gone AS (
-    DELETE FROM threadkeep.events WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM threadkeep.events WHERE created_at <= now() - make_interval(secs => %(ttl)s)
+    DELETE FROM threadkeep.{table} WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM threadkeep.{table} WHERE created_at <= now() - make_interval(secs => %(ttl)s)
         LIMIT %(limit)s FOR UPDATE SKIP LOCKED
     )) RETURNING 1
 )
@@ -175,5 +175,6 @@ def reading(run_id: str, after: int, ttl: float, most_bytes: int) -> Statement:
     return Statement(_READ, {"run_id": run_id, "after": after, "ttl": ttl, "bytes": most_bytes})
 
 
-def sweep_events(backend: Backend, limit: int) -> int:
-    return int(backend.db.rows(_SWEEP, ttl=backend.settings.event_ttl_seconds, limit=limit)[0]["count"])
+def sweep_events(backend: Backend, limit: int, table: Literal["events", "channel_events"] = "events") -> int:
+    expired = _SWEEP.format(table=table)
+    return int(backend.db.rows(expired, ttl=backend.settings.event_ttl_seconds, limit=limit)[0]["count"])

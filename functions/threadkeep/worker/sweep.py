@@ -11,7 +11,7 @@ from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.chores import Batch, Chore, until_short
 from threadkeep.jobs.queue import Job
 from threadkeep.memory.schedule import stage_readings
-from threadkeep.runs import channel_events, pending_work, slots
+from threadkeep.runs import pending_work, slots
 from threadkeep.runs.events import sweep_events
 from threadkeep.runs.stateless import sweep_stateless
 from threadkeep.storage.database import Statement, to_json
@@ -43,7 +43,7 @@ def _chores(interval: float) -> dict[str, Chore]:
         "jobs_woken": partial(timers.wake_due, within=interval),
         "store_items_expired": until_short(lambda backend, limit: sweep_store(backend.db, limit), 5000),
         "events_expired": until_short(sweep_events, 20_000),
-        "channel_events_expired": until_short(channel_events.sweep, 20_000),
+        "channel_events_expired": until_short(partial(sweep_events, table="channel_events"), 20_000),
         "stateless_threads_deleted": sweep_stateless,
         "old_threads_deleted": delete_old_threads,
         "threads_expired": expire_threads,
