@@ -41,7 +41,6 @@ WAITING = (
 ROOM = reply_size.PAGE_BYTES - 64 * 1024
 # For each of a task's lists of approvals and effects. MCP sends them twice.
 _LIST_BYTES = 512 * 1024
-_LAST_WORD_SECONDS = 2.0
 _FINISHED = "The task has finished, so do not ask for it again"
 _SHOWN = {"kind", "action", "value", "approver", "expires_at"}
 
@@ -66,7 +65,7 @@ class CallingAgent:
     @property
     def until(self) -> float:
         """When the reply must go. Never, except on Lambda."""
-        return self.poll_until if self.is_buffered else self.engine.deadline - _LAST_WORD_SECONDS
+        return run_responses.reply_by(self.engine, self.request)
 
     def fits(self, result: Any) -> bool:
         return not self.is_buffered or reply_size.of_json(result) <= ROOM
