@@ -33,10 +33,11 @@ async def ok() -> dict[str, bool]:
 _READY_AT_START = ("/chat/", "/approvals", "/ok")
 # By a path's first segment. These load the code for files, which an SDK's request does not need.
 _ON_DEMAND = {"files": "files.routes", "me": "me"}
+_EVENT_STREAMING = ("protocol.commands", "protocol.event_stream")
 
 
 class App(FastAPI):
-    _is_complete = _has_event_streaming = False
+    _is_complete = False
     _included: tuple[str, ...] = ()
     # What the project's `langgraph.json` puts in front of these routes, if anything.
     front: "Front | None" = None
@@ -57,13 +58,6 @@ class App(FastAPI):
         self.include_router(protocol.public)
         self.include_private(memories.router, *protocol.ROUTERS)
         self._is_complete = True
-
-    def _include_event_streaming(self) -> None:
-        if not self._has_event_streaming:
-            from threadkeep.http.protocol import commands, event_stream
-
-            self.include_private(commands.router, event_stream.router)
-            self._has_event_streaming = True
 
     def _include_module(self, name: str) -> None:
         if name not in self._included:
@@ -87,7 +81,8 @@ class App(FastAPI):
 
     def routes_for(self, path: str) -> list[BaseRoute]:
         if path.endswith(("/commands", "/stream/events")):
-            self._include_event_streaming()
+            for name in _EVENT_STREAMING:
+                self._include_module(name)
         if protocol := agent_protocol(path):
             self._include_module(f"agents.{protocol}")
         elif module := _ON_DEMAND.get(path.removeprefix("/").partition("/")[0]):
@@ -103,8 +98,7 @@ class App(FastAPI):
 
     def openapi(self) -> dict[str, Any]:
         self._complete()
-        self._include_event_streaming()
-        for module in (*_ON_DEMAND.values(), "agents.mcp", "agents.a2a"):
+        for module in (*_EVENT_STREAMING, *_ON_DEMAND.values(), "agents.mcp", "agents.a2a"):
             self._include_module(module)
         document = super().openapi()
         problem = problems.Problem.model_json_schema(
