@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 
 from langchain_core.messages import BaseMessage
 
@@ -21,6 +22,7 @@ class Line:
     text: str
     message_id: str | None = None
     mark: str = ""
+    said_at: datetime | None = None
 
 
 def lines_of(messages: Iterable[BaseMessage], thread_key: str = "") -> list[Line]:
