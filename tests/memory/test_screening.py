@@ -170,3 +170,8 @@ def test_a_long_run_of_dots_ends_no_sentence():
 def test_a_long_run_of_what_starts_a_token_is_no_token():
     text = "-eyJ" * 100_000
     assert redact(text) == text
+
+
+def test_the_rest_of_a_message_stays_as_it_was_written():
+    text = "Cafe\u0301 ½ ﬁn，it\u2019s 👩\u200d💻 — 验证码：{}，ｏｋ"
+    assert redact(text.format("４８２\u200b９１３")) == text.format("[withheld]")

@@ -5,15 +5,12 @@ prices, phone numbers and flight numbers pass.
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
 
 from threadkeep.errors import Invalid
-from threadkeep.memory.similarity import sentences
+from threadkeep.memory.redaction.folding import as_written, fold
 
 WITHHELD = "[withheld]"
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
-_DASHES = re.compile("[\u2010-\u2015\u2212]")
 
 
 def _word(alternatives: str) -> str:
@@ -161,14 +158,36 @@ _RULES: list[tuple[str, str, Callable[[str], bool] | None]] = [
 ]  # fmt: skip
 
 
-def _normalised(text: str) -> str:
-    # A phone's keyboard curls every apostrophe.
-    return _DASHES.sub("-", _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))).replace("\u2019", "'")
+# A rule that spells out one of these groups of labels cannot match without one of the group's words.
+_HINTS = {
+    _CARD_LABEL: "card visa amex 卡",
+    _CVV_LABEL: "cvv cvc security 码 卡",
+    _ID_LABEL: "ssn itin ein social passport insurance licen id tax 证 證 照 号",
+    _CODE_LABEL: "code otp 2fa mfa pin 码 碼 口令",
+    _BARE_CODE: "code",
+    _PASSWORD: "pass pw phrase 密 口令 助记词",
+    _KEY_LABEL: "key token secret bearer 钥 令牌",
+    "(?:use|enter)": "use enter",
+    "密[码碼]": "密",
+    "log-?in(?: (?:for": "login log-in",
+    "://": "://",
+    "github_pat_": "k- k_ gh github_pat_ glpat- xox hf_ npm_ whsec_ akia asia aiza eyj",
+    "-----BEGIN": "-----begin",
+}
+_NEEDS = [
+    next((words.split() for part, words in _HINTS.items() if part in rule), []) for _, rule, _ in _RULES
+]
 
 
 def _secrets(plain: str) -> Iterator[tuple[str, int, int]]:
-    # Compiled on first use, and cached by `re`: most cold starts never screen anything.
-    for name, pattern, confirms in _RULES:
+    lower = plain.lower()
+    digits = sum(map(lower.count, "0123456789"))
+    for (name, pattern, confirms), hints in zip(_RULES, _NEEDS, strict=True):
+        if name not in ("a password", "a key or token") and digits < (1 if hints else 9):
+            continue
+        if (hints and not any(map(lower.__contains__, hints))) or not (hints or digits):
+            continue
+        # Compiled on first use, and cached by `re`.
         for found in re.finditer(pattern, plain, re.IGNORECASE | re.ASCII):
             if confirms is None or confirms(found[1]):
                 # A full stop stays, or the next sentence would be taken for part of this one.
@@ -177,7 +196,7 @@ def _secrets(plain: str) -> Iterator[tuple[str, int, int]]:
 
 def refuse_secrets(text: str) -> None:
     """Raises if the text holds a secret. The error never repeats it."""
-    for name, _, _ in _secrets(_normalised(text)):
+    for name, _, _ in _secrets(fold(text)):
         raise Invalid(
             f"This looks like it contains {name}, which is never kept as a memory. Leave that part out.",
             code="sensitive_content",
@@ -186,15 +205,19 @@ def refuse_secrets(text: str) -> None:
 
 def without_secrets(summary: str) -> str:
     """Drops each sentence that holds a secret, since what surrounds one often gives it away."""
+    from threadkeep.memory.similarity import sentences
+
     return "".join(sentence for sentence in sentences(redact(summary)) if WITHHELD not in sentence).strip()
 
 
 def redact(text: str) -> str:
     """The text with each secret replaced. A text with none is returned as it is."""
-    plain = _normalised(text)
+    spans = sorted((start, end) for _, start, end in _secrets(fold(text)))
+    if not spans:
+        return text
     kept, done = [], 0
-    for start, end in sorted((start, end) for _, start, end in _secrets(plain)):
+    for start, end in as_written(text, spans):
         if start >= done:
-            kept += [plain[done:start], WITHHELD]
+            kept += [text[done:start], WITHHELD]
         done = max(done, end)
-    return "".join([*kept, plain[done:]]) if kept else text
+    return "".join([*kept, text[done:]])
