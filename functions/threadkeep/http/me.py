@@ -47,6 +47,7 @@ class Export(BaseModel):
     crons: Records
     usage: Records = Field(description="Runs and model tokens, by UTC day.")
     files: list[FileView]
+    memory_failures: Records = Field(description="Why the memory job last failed on a thread.")
     next: str | None
 
 

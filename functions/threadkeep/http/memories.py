@@ -11,6 +11,7 @@ from threadkeep.http.parameters import FreeText, TheAccess, TheEngine
 from threadkeep.http.problems import documented
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import MAX_CONTENT, MAX_SCOPE, Kind, Memory
+from threadkeep.memory.job_status import JobStatus, status_of
 from threadkeep.memory.search import find
 
 router = APIRouter(prefix="/memories", tags=["memories"])
@@ -88,6 +89,12 @@ def add_memory(body: NewMemory, mine: Mine, response: Response) -> Memory:
     memory = mine.add(Memory(**body.model_dump()))
     response.headers["Location"] = f"/memories/{memory.id}"
     return memory
+
+
+@router.get("/job")
+def get_memory_job(mine: Mine) -> JobStatus:
+    """Whether the memory job is reading the caller's threads, and which it could not read."""
+    return status_of(mine.db, mine.owner, mine.settings.memory_idle_seconds)
 
 
 @router.get("/{memory_id}", responses=documented(404))

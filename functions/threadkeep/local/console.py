@@ -10,6 +10,7 @@ from threadkeep.http.console.page import HEADERS, WEB, Page
 from threadkeep.jobs.backend import Backend
 from threadkeep.local.environment import LocalEnvironment, is_direct
 from threadkeep.local.tokens import mint, uses_identity_provider
+from threadkeep.memory.job_status import retry_now
 from threadkeep.worker.sweep import stage_memories
 
 USER = "dev"
@@ -65,7 +66,8 @@ def session(request: Request) -> JSONResponse:
 
 @router.post("/console/memory-job", dependencies=[Depends(_from_the_console)])
 def run_memory_job(request: Request) -> JSONResponse:
-    """The scheduled task, as if every thread had been quiet for long enough."""
+    """The scheduled task, as if every thread had been quiet for long enough and every retry were due."""
     backend: Backend = request.app.state.engine.backend
     at_once = backend.settings.model_copy(update={"memory_idle_seconds": 0})
-    return JSONResponse(stage_memories(replace(backend, settings=at_once)), headers=HEADERS)
+    retried = {"threads_retried": retry_now(backend.db)}
+    return JSONResponse(stage_memories(replace(backend, settings=at_once)) | retried, headers=HEADERS)

@@ -208,6 +208,11 @@ SECTIONS: dict[str, Section] = {
         FILE_COLUMNS,
         lambda engine, _, row: {**row, "download_url": download_url(engine.settings, FileRecord(**row))},
     ),
+    "memory_failures": _table(
+        "thread_key",
+        "threadkeep.memory_failures t WHERE owner = %(owner)s",
+        f"{_THREAD_ID}, failed_at, code, detail",
+    ),
 }
 
 

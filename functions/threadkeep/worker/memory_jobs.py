@@ -11,7 +11,7 @@ from langchain_core.language_models import BaseChatModel
 from threadkeep.engine.engine import Engine
 from threadkeep.jobs import queue
 from threadkeep.jobs.queue import CLAIM_SECONDS, Job
-from threadkeep.memory import schedule
+from threadkeep.memory import job_failures, schedule
 from threadkeep.memory.dialogue import Line, lines_of
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.thread_reader import Reader
@@ -54,7 +54,7 @@ def read_thread(engine: Engine, job: Job) -> None:
         return
     try:
         # The job is refused if it was deleted with its thread, or if another worker has it now.
-        with suppress(Refused):
+        with suppress(Refused), job_failures.recording(engine.db, job):
             _read(engine, job, str(job.thread_key))
     finally:
         schedule.end_reading(engine.backend, job)
@@ -100,6 +100,8 @@ def _model(settings: Settings) -> BaseChatModel:
 
 def rest_thread(engine: Engine, job: Job) -> None:
     """Once the usual retries are spent: daily for a week, to outlast an outage, and then when the thread changes."""
+    if job.keeps_dying:
+        job_failures.record(engine.db, job, job_failures.KEEPS_DYING)
     if job.attempt < LAST_ATTEMPT and not job.keeps_dying:
         queue.postpone(engine.backend, job, DAY)
     else:

@@ -8,6 +8,7 @@ import { drawComposer, send, setUpComposer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { loadCrons } from "./crons.js";
 import { drawGraph, loadGraphs } from "./graphs.js";
+import { loadJobStatus } from "./job_status.js";
 import { loadMemories, pollMemories, setUpMemories } from "./memories.js";
 import { drawThreads, hashOf, loadThreads, titleOf } from "./threads.js";
 import { drawTimeline } from "./timeline.js";
@@ -58,7 +59,7 @@ function show(view) {
     tab.ariaPressed = String(tab.dataset.show === (wide.matches ? dataset.panel : view));
   }
   if (!hasGraphs) return;
-  if (view === "memories") reporting(loadMemories)();
+  if (view === "memories") reporting(() => Promise.all([loadMemories(), loadJobStatus()]))();
   if (view === "crons") reporting(loadCrons)();
   host.chat?.show(view);
   redraw();

@@ -1,6 +1,7 @@
 // What is remembered about the user: search, add, edit, delete, and the job that reads threads.
 
 import { button, byId, draw, field, h, oneAtATime, when } from "../dom.js";
+import { loadJobStatus } from "./job_status.js";
 import { api } from "../session.js";
 import { dialog, reporting } from "../notices.js";
 
@@ -30,7 +31,7 @@ export const loadMemories = oneAtATime(async () => {
 });
 
 /** A search may call the embedding model, so it is not repeated unasked. */
-export const pollMemories = () => query.value.trim() || loadMemories();
+export const pollMemories = () => Promise.all([loadJobStatus(), query.value.trim() || loadMemories()]);
 
 const changed = () => reporting(() => Promise.all([loadMemories(), onChange()]))();
 
