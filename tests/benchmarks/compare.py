@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import mean, median
 
 from tests.benchmarks import crowd, database_cost
+from tests.benchmarks.large_user import large
 from tests.benchmarks.load import load
 from tests.benchmarks.rig import Rig, interleaved, prose, stored_bytes, timed
 from tests.support.environment import confine_to_loopback
@@ -153,7 +154,7 @@ def throughput(rigs, postgres, model, sandboxes=16, turns=40):
     report("Connections per sandbox", *connections)
 
 
-PARTS = {part.__name__: part for part in (warm, database, cold, long, throughput, scale, load)}
+PARTS = {part.__name__: part for part in (warm, database, cold, long, throughput, scale, large, load)}
 
 
 def main():
@@ -166,7 +167,7 @@ def main():
     for folder in (SOURCE_ROOT, Path(__file__).parent):
         compileall.compile_dir(folder, quiet=1)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    if set(chosen) - {"scale", "load"}:
+    if set(chosen) - {"scale", "large", "load"}:
         heading("Baseline", "Threadkeep")
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -42,12 +42,12 @@ def stored_bytes(db):
 
 
 class Rig(ExitStack):
-    def __init__(self, postgres, model, *, ours):
+    def __init__(self, postgres, model, *, ours, **settings):
         super().__init__()
         self.ours = ours
         self.url = self.enter_context(temporary_database(postgres))
         if ours:
-            migrate(Settings(database_url=self.url))
+            migrate(Settings(database_url=self.url, **settings))
         else:
             with PostgresSaver.from_conn_string(self.url) as saver:
                 saver.setup()
@@ -57,7 +57,7 @@ class Rig(ExitStack):
         self.wire.latency = 0.001
         # The rate limit is on, but out of reach.
         self.env = model.env | settings_env(
-            database_url=self.wire.url, jwt_secret=JWT_SECRET, runs_per_minute=10**6
+            database_url=self.wire.url, jwt_secret=JWT_SECRET, runs_per_minute=10**6, **settings
         )
         self.api = self.sandbox()
         if ours:

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.benchmarks.large_user import store_memories
 from tests.support.model import drop, http_error
 from tests.support.vectors import Angles
 from threadkeep.errors import Invalid
@@ -175,3 +176,22 @@ def test_an_expired_plan_is_neither_listed_nor_recalled(memories):
     assert recalled(memories, "Osaka").memories == [plan]
     memories.db.rows("UPDATE store SET expires_at = expires_at - interval '31 days'")
     assert recalled(memories, "Osaka").memories == found(memories) == found(memories, "Osaka") == []
+
+
+@pytest.mark.parametrize("word", ["window", "reservations", "running", "allergies", "Théâtre", "happily"])
+def test_a_memory_is_found_at_every_letter_of_a_word(memories, word):
+    add(memories, f"Likes {word} best", "Owns a bike")
+    for typed in (word[:end] for end in range(1, len(word) + 1)):
+        assert found(memories, typed, as_typed=True) == [f"Likes {word} best"], typed
+
+
+def test_a_whole_word_comes_before_one_that_is_only_begun_and_recall_takes_whole_words(memories):
+    add(memories, "Dislikes wind", "Prefers window seats")
+    assert found(memories, "wind", as_typed=True) == ["Dislikes wind", "Prefers window seats"]
+    assert [each.content for each in recalled(memories, "wind").memories] == ["Dislikes wind"]
+
+
+def test_pages_go_on_past_the_shortlist(memories):
+    texts = [f"note {'x ' * (n % 7)}{n}" for n in range(250)]
+    store_memories(memories.db, "ana", texts)
+    assert sorted(each.content for each in every_page(memories, query="note", limit=60)) == sorted(texts)

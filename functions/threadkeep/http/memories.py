@@ -75,10 +75,18 @@ def list_memories(
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> MemoryList:
-    """Best first for a query, and otherwise newest first."""
+    """Best first for a query, whose last word may be unfinished, and otherwise newest first."""
     after = tuple(read_cursor(cursor, int, str)) if cursor else None
     page = find(
-        mine.db, mine.owner, mine.embedder, query=query, kind=kind, pinned=pinned, limit=limit, after=after
+        mine.db,
+        mine.owner,
+        mine.embedder,
+        query=query,
+        kind=kind,
+        pinned=pinned,
+        limit=limit,
+        after=after,
+        as_typed=True,
     )
     return MemoryList(memories=page.memories, next=make_cursor(*page.next) if page.next else None)
 

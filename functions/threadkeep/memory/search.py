@@ -6,36 +6,20 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 
 from threadkeep.memory.facts import Kind, Memory
+from threadkeep.memory.ranking import A_MEMORY, ranking
 from threadkeep.storage.database import Database, to_json
 from threadkeep.storage.scoping import memory_prefix
+from threadkeep.storage.shortlist import ONE_PLAN
 from threadkeep.storage.store_items import LIVE
-from threadkeep.storage.store_ranking import NO_JIT, Query
+from threadkeep.storage.store_ranking import Query
 
-# Each score is scaled to the range that it has among this user's rows, and the two count equally.
-# A memory that awaits its vector is scored by keywords alone, on the same scale as the rest.
-FUSED = """
-, scaled AS (
-    SELECT key, value, created_at, similarity IS NOT NULL OR keywords > 0 AS related,
-        coalesce(keywords / nullif(max(keywords) OVER (), 0), 0) AS by_words,
-        (similarity - min(similarity) OVER ())
-            / nullif(max(similarity) OVER () - min(similarity) OVER (), 0) AS by_meaning
-    FROM scored
-), fused AS (
-    SELECT key, value, created_at, related, (by_words + coalesce(by_meaning, by_words)) / 2 AS score
-    FROM scaled
-)
-"""
-BEST_FIRST = "score DESC, created_at DESC, key DESC"
-MINE = "s.prefix = %(prefix)s"
-PINNED = "value -> 'pinned' = 'true'"
+PINNED = f"(value -> 'pinned' = 'true' AND {A_MEMORY})"
 
-_SEARCH = (
-    f"{FUSED} SELECT value FROM fused WHERE related ORDER BY {BEST_FIRST} LIMIT %(limit)s OFFSET %(offset)s"
-)
-_FILTERED = f"{MINE} AND s.value @> %(wanted)s::jsonb"
+_WANTED = "value @> %(wanted)s::jsonb"
+_SEARCH = "TABLE ranked UNION ALL TABLE others LIMIT %(limit)s OFFSET %(offset)s"
 _LIST = f"""
 SELECT value, (extract(epoch FROM created_at) * 1000000)::bigint AS micros, key FROM store s
-WHERE {_FILTERED} AND {LIVE} AND (
+WHERE prefix = %(prefix)s AND {A_MEMORY} AND {_WANTED} AND {LIVE} AND (
     %(micros)s::bigint IS NULL
     OR ((extract(epoch FROM created_at) * 1000000)::bigint, key) < (%(micros)s, %(key)s)
 ) ORDER BY created_at DESC, key DESC LIMIT %(limit)s
@@ -60,16 +44,20 @@ def find(
     pinned: bool | None = None,
     limit: int = 50,
     after: tuple[int, str] | None = None,
+    as_typed: bool = False,
 ) -> Page:
-    """Best first for a query; otherwise newest first, in pages that later changes do not shift."""
+    """Best first for a query; otherwise newest first, in pages that later changes do not shift.
+
+    `as_typed`: the query's last word may be unfinished.
+    """
     wanted = {name: value for name, value in (("kind", kind), ("pinned", pinned)) if value is not None}
     params: dict[str, Any] = {"prefix": memory_prefix(owner), "wanted": to_json(wanted), "limit": limit + 1}
     position, key = after or (None, "")
     if query.strip():
         offset = position or 0
-        rows = db.batch(
-            NO_JIT, Query.of(query, embedder).ranking(_FILTERED, _SEARCH, {**params, "offset": offset})
-        )[1]
+        asked, typed = Query.of(query, embedder), query if as_typed else ""
+        search = ranking(owner, asked, _WANTED, _SEARCH, {**params, "offset": offset}, typed=typed)
+        rows = db.batch(ONE_PLAN, search)[1]
         following = (offset + limit, "") if len(rows) > limit else None
     else:
         rows = db.rows(_LIST, **params, micros=position, key=key)

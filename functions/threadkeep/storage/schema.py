@@ -30,6 +30,20 @@ CREATE OR REPLACE FUNCTION threadkeep.cosine(a real[], b real[]) RETURNS float8 
     SELECT coalesce(nullif(1 - (a::vector <=> b::vector), 'NaN'), 0)
 $$
 """
+# Not in a migration file, since the table exists only where there is a model.
+_SEARCH_BY_SIGNS = """
+ALTER TABLE store_vectors ADD signs varbit GENERATED ALWAYS AS (
+    CASE WHEN starts_with(prefix, 'memories.') THEN threadkeep.signs(embedding::real[]) END
+) STORED;
+CREATE INDEX memory_signs ON store_vectors (prefix, key) INCLUDE (signs) WHERE starts_with(prefix, 'memories.');
+CREATE OR REPLACE TRIGGER await_vector AFTER INSERT OR UPDATE OF content ON threadkeep.messages
+    FOR EACH ROW EXECUTE FUNCTION threadkeep.await_vector()
+"""
+# For those that were said before there was a model, or this model. The trigger takes care of the rest.
+_EMBED_MESSAGES = """
+INSERT INTO threadkeep.message_vectors (id, owner) SELECT id, owner FROM threadkeep.messages
+WHERE NOT EXISTS (TABLE threadkeep.message_vectors) FOR KEY SHARE ON CONFLICT DO NOTHING
+"""
 _NO_PGVECTOR = (errors.NotSupportedError, errors.UndefinedFile, errors.InsufficientPrivilege)
 
 
@@ -154,8 +168,13 @@ def _migrate_vectors(connection: Connection, settings: Settings) -> None:
         connection.execute(
             "UPDATE threadkeep.store_index SET unembedded_since = now() WHERE fields <> '{}' AND embedded_by = ''"
         )
+        connection.execute("DELETE FROM threadkeep.message_vectors")
         connection.execute("DELETE FROM threadkeep.embedding_model")
         connection.execute("INSERT INTO threadkeep.embedding_model VALUES (%s)", (settings.embedding_model,))
+    if connection.execute("SELECT WHERE to_regclass('memory_signs') IS NULL").rowcount:
+        connection.execute(_SEARCH_BY_SIGNS)
+        connection.execute(_QUICK_COSINE)
+    connection.execute(_EMBED_MESSAGES)
 
 
 def _set_for_role(connection: Connection, name: str, value: str) -> None:

@@ -156,6 +156,16 @@ def embed(embedder: Embeddings | None, entries: Sequence[Entry]) -> bool:
     return True
 
 
+def embed_what_can_be(embedder: Embeddings | None, entries: Sequence[Entry]) -> None:
+    if not embed(embedder, entries):
+        # One text may be at fault. A few failures more, and it is the service.
+        failures = 0
+        for entry in entries:
+            failures += not embed(embedder, [entry])
+            if failures == 3:
+                break
+
+
 def writing(entry: Entry) -> list[Statement]:
     params = {
         "prefix": entry.prefix,
@@ -196,13 +206,7 @@ def _fill(db: Database, index: StoreIndex, among: str, limit: int) -> int:
     entries = [
         Entry(row["prefix"], row["key"], row["value"], row["fields"], index=index.name) for row in rows
     ]
-    if not embed(embedder, entries):
-        # One text may be at fault. A few failures more, and it is the service.
-        failures = 0
-        for entry in entries:
-            failures += not embed(embedder, [entry])
-            if failures == 3:
-                break
+    embed_what_can_be(embedder, entries)
     statements = []
     for entry, row in zip(entries, rows, strict=True):
         if entry.vectors is not None:

@@ -27,7 +27,8 @@ _COSINE = "nullif(1 - (v.embedding <=> %(vector)s), 'NaN')"
 _PROJECT_COSINE = "threadkeep.cosine(v.embedding, %(vector)s::real[])"
 # BM25 with its textbook constants (k1 = 1.2, b = 0.75). Rows meet only through keys and subqueries that run
 # once, so the plan stays linear whatever the planner believes about a young table. OFFSET 0 stops
-# it from merging a subquery, and so computing a score once for each mention.
+# it from merging a subquery, and so computing a score once for each mention. `#> '{}'` unpacks long terms
+# once, and not for each term.
 _SCORED = """
 WITH asked AS MATERIALIZED (
     SELECT coalesce(array_agg(DISTINCT term), '{{}}') AS terms
@@ -35,7 +36,7 @@ WITH asked AS MATERIALIZED (
 ), scope AS MATERIALIZED (
     SELECT s.prefix, s.key, s.value, s.created_at, s.updated_at, s.ttl_minutes, i.length, i.fields,
         i.unembedded_since, {similarity} AS similarity,
-        CASE WHEN i.terms ?| (SELECT terms FROM asked) THEN i.terms END AS terms
+        CASE WHEN i.terms ?| (SELECT terms FROM asked) THEN i.terms #> '{{}}' END AS terms
     FROM store s LEFT JOIN LATERAL (
         SELECT * FROM threadkeep.store_index WHERE prefix = s.prefix AND key = s.key OFFSET 0
     ) AS i ON true

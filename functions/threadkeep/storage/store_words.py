@@ -15,6 +15,8 @@ _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 PARTICLES = frozenset("的了是在我你他她它们吗呢吧啊和与也都就很这那个有么什")
 _LONGEST_WORD = 60
+# What stemming cuts off an English word.
+_ENDINGS = "able al ance ation ative ed ence er es ful ible ic ing ion ism ity ive ize ly ment ness ous"
 
 
 def words(text: str) -> list[str]:
@@ -24,6 +26,18 @@ def words(text: str) -> list[str]:
     for unspaced, word in _RUNS.findall(folded):
         found.extend(_pieces(unspaced) if unspaced else [word[:_LONGEST_WORD]])
     return found
+
+
+def unfinished_word(text: str) -> str:
+    """The last word, if whoever is typing the text may not have finished it."""
+    last = words(text)[-1:] if words(text[-1:]) else []
+    return last[0] if last and not is_unspaced(last[0]) else ""
+
+
+def completions(unfinished: str) -> list[str]:
+    """Words that it may become whose stems are shorter than it is: "runni" is no prefix of "run"."""
+    tails = {ending[start:] for ending in _ENDINGS.split() for start in range(len(ending) + 1)}
+    return [unfinished + tail for tail in sorted(tails)] if unfinished else []
 
 
 def is_unspaced(word: str) -> bool:
