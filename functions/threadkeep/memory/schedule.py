@@ -8,6 +8,7 @@ from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.chores import Batch
 from threadkeep.jobs.kinds import EMBEDDING, READING, wake_up
 from threadkeep.jobs.queue import Job
+from threadkeep.memory.messages.vectors import WAITING
 from threadkeep.storage.database import Database, Row, Statement
 
 MOST_STAGED, MOST_WOKEN = 5000, 500
@@ -21,7 +22,7 @@ ORDER BY unread_at LIMIT {MOST_STAGED} FOR KEY SHARE SKIP LOCKED
 """
 _IF_UNEMBEDDED = f"""
 SELECT '{EMBEDDING}', '', NULL, '{{}}'::jsonb WHERE EXISTS (TABLE threadkeep.embedding_model)
-    AND EXISTS (SELECT FROM threadkeep.store_index WHERE unembedded_since IS NOT NULL)
+    AND (EXISTS (SELECT FROM threadkeep.store_index WHERE unembedded_since IS NOT NULL) OR {WAITING})
 """
 # Not correlated with the outer job, or a user's backlog would be searched once for each job in it.
 _BUSY_OWNERS = f"""

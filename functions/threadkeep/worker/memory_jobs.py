@@ -14,6 +14,7 @@ from threadkeep.jobs.queue import CLAIM_SECONDS, Job
 from threadkeep.memory import job_failures, schedule
 from threadkeep.memory.dialogue import Line, lines_of
 from threadkeep.memory.editing import Memories
+from threadkeep.memory.messages.vectors import fill_message_vectors
 from threadkeep.memory.thread_reader import Reader
 from threadkeep.runs.threads import Thread
 from threadkeep.service.threads import transcript
@@ -123,7 +124,8 @@ def embed_missing(engine: Engine, job: Job) -> None:
 def _embed_some(engine: Engine) -> int:
     index, embedder = engine.keys.index, engine.embedder
     done = fill_vectors(engine.db, embedder, only_memories=index is not None) if embedder else 0
-    return done or (fill_project_vectors(engine.db, index) if index else 0)
+    done = done or (fill_project_vectors(engine.db, index) if index else 0)
+    return done or (fill_message_vectors(engine.db, embedder) if embedder else 0)
 
 
 def _time_limit(engine: Engine) -> Callable[[], bool]:

@@ -1,0 +1,1 @@
+"""What a user and their agents have said: recording it, and searching it."""
