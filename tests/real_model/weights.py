@@ -1,4 +1,4 @@
-"""Turns a Llama-shaped model with SmolLM's tokenizer from its publisher's safetensors into llama.cpp's GGUF.
+"""Turns SmolLM2 or SmolLM3 from its publisher's safetensors into llama.cpp's GGUF.
 
 llama.cpp's own converter is on neither PyPI nor conda-forge, and needs PyTorch.
 """
@@ -11,7 +11,9 @@ import numpy
 import safetensors
 from huggingface_hub import snapshot_download
 
-FILES = ["config.json", "tokenizer.json", "model.safetensors"]
+FILES = ["config.json", "tokenizer.json", "model*.safetensors"]
+# What llama.cpp calls the way in which each type of model splits text.
+SPLITTERS = {"llama": "smollm", "smollm3": "llama-bpe"}
 # conda-forge builds llama.cpp without AVX, and 4-bit weights are then several times slower than these.
 QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 
@@ -19,10 +21,11 @@ QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 def convert(repository, out):
     source = Path(snapshot_download(repository, allow_patterns=FILES))
     config = json.loads((source / "config.json").read_text())
-    writer = gguf.GGUFWriter(out, "llama")
+    writer = gguf.GGUFWriter(out, config["model_type"])
     _add_shape(writer, config)
     _add_tokenizer(writer, config, json.loads((source / "tokenizer.json").read_text()))
-    _add_tensors(writer, config, source / "model.safetensors")
+    for file in sorted(source.glob("model*.safetensors")):
+        _add_tensors(writer, config, file)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -41,10 +44,11 @@ def _add_shape(writer, config):
 
 
 def _add_tokenizer(writer, config, tokenizer):
-    vocabulary, special = tokenizer["model"]["vocab"], {each["id"] for each in tokenizer["added_tokens"]}
+    added = {each["content"]: each["id"] for each in tokenizer["added_tokens"]}
+    vocabulary, special = tokenizer["model"]["vocab"] | added, set(added.values())
     tokens = sorted(vocabulary, key=vocabulary.get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(SPLITTERS[config["model_type"]])
     writer.add_token_list(tokens)
     writer.add_token_types(
         [gguf.TokenType.CONTROL if vocabulary[each] in special else gguf.TokenType.NORMAL for each in tokens]
