@@ -56,7 +56,7 @@ def summaries(memories):
 
 
 def test_a_fact_is_kept_with_its_source_and_an_allergy_is_pinned(memories, model, read):
-    model.script(findings(add("对花生过敏", "花生过敏"), summary="用户点了菜。"))
+    model.script(findings(add("对花生过敏", "花生过敏"), summary="用户提到了过敏。"))
     read(user("你好"), user("我对花生过敏"))
     [fact] = kept(memories, kind="fact")
     assert (fact.content, fact.pinned) == ("对花生过敏", True)
@@ -65,7 +65,7 @@ def test_a_fact_is_kept_with_its_source_and_an_allergy_is_pinned(memories, model
         "thread_id": "t",
         "message_id": "id of 我对花生过敏",
     }
-    assert summaries(memories) == {"t": "用户点了菜。"}
+    assert summaries(memories) == {"t": "用户提到了过敏。"}
 
 
 def test_the_model_is_given_a_strict_schema(model, read):
@@ -154,14 +154,14 @@ def test_only_what_the_user_said_or_confirmed_becomes_a_fact(memories, model, re
 def test_secrets_reach_neither_the_memory_model_nor_facts_nor_summaries(memories, model, read):
     summary = "They logged in. Their password is hunter2. They fly CA1234 on 2027-01-15."
     model.script(findings(add("Code is fine, OTP 482913", "my OTP"), add("Vegan", "vegan"), summary=summary))
-    read(user("my OTP is 482913, and I am vegan"))
+    read(user("my OTP is 482913, and I am vegan"), user("I logged in, and I fly CA1234"))
     assert "482913" not in model.requests[0].text
     assert facts(memories) == ["Vegan"]
     assert summaries(memories) == {"t": "They logged in. They fly CA1234 on 2027-01-15."}
 
 
 def test_each_message_is_read_once_even_in_a_copy_of_its_thread(memories, model, read):
-    model.script(findings(summary="First."), findings(summary="Both."))
+    model.script(findings(summary="An old question."), findings(summary="A new question."))
     old = user("old question"), line("assistant", "old answer")
     read(*old)
     read(*old)
@@ -169,10 +169,10 @@ def test_each_message_is_read_once_even_in_a_copy_of_its_thread(memories, model,
     read(*old, user("new question"))
     shown = json.loads(model.requests[-1].last_user)
     assert (shown["summary_so_far"], shown["new_messages"]) == (
-        "First.",
+        "An old question.",
         [{"role": "user", "text": "new question"}],
     )
-    assert summaries(memories) == {"t": "Both."}
+    assert summaries(memories) == {"t": "A new question."}
 
 
 def test_a_long_thread_is_read_in_passages_and_a_failure_repeats_none(model, read):
@@ -224,11 +224,11 @@ def test_a_correction_removes_the_old_version_and_nothing_else(memories, model, 
     before = now()
     fact = memories.add(Memory(content="Has a daughter called Mia"))
     model.script(findings(summary="Their daughter is called Mia. Mia Street is closed."))
-    read(user("hello"))
+    read(user("Is Mia Street closed? My daughter Mia goes there"))
     memories.correct(fact.id, {"content": "Has a daughter called Maya"})
     assert summaries(memories) == {"t": "Mia Street is closed."}
     model.script(findings(add("Daughter called Mia", "hi"), summary="They have a daughter called Maya."))
-    read(user("hi"), thread="older", said=before)
+    read(user("hi, my daughter Maya says"), thread="older", said=before)
     assert facts(memories) == ["Has a daughter called Maya"]
     assert summaries(memories)["older"] == "They have a daughter called Maya."
 

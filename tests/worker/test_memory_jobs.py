@@ -203,7 +203,7 @@ def test_a_threads_summary_cannot_become_a_fact_or_outgrow_the_room_for_pins(ser
     address = f"/memories/{listed(alice)[0]['id']}"
     assert alice.patch(address, json={"kind": "preference"}).status_code == 422
     assert alice.patch(address, json={"kind": "summary", "pinned": True}).json()["pinned"]
-    alice.ask("And much else")
+    alice.ask("我喜欢爵士乐")
     model.script(findings(summary="喜欢爵士乐。" * 200))
     run_task(app)
     assert not alice.get(address).json()["pinned"]

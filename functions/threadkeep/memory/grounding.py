@@ -1,16 +1,30 @@
-"""Turns a model's claim into a memory, if the conversation bears it out. For the tools and the job alike."""
+"""Keeps what a model claims, a fact or a summary, only as far as the conversation bears it out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from threadkeep.errors import Invalid
 from threadkeep.memory.dialogue import Line
+from threadkeep.memory.evidence import Evidence, Term, claims, language_of, weight
 from threadkeep.memory.facts import Kind, Memory, now
-from threadkeep.memory.similarity import comes_from_tools, is_assent
+from threadkeep.memory.similarity import (
+    clauses,
+    comes_from_tools,
+    is_assent,
+    is_question,
+    letters_and_digits,
+    sentences,
+)
 
-_ALLERGY = re.compile(r"allerg|anaphyla|coeliac|celiac|过敏|過敏", re.IGNORECASE)
+if TYPE_CHECKING:
+    from threadkeep.memory.extraction import Change
+
+_ALLERGY = re.compile(r"all?[eé]rg|anaphyla|coeliac|celiac|аллерг|过敏|過敏|アレルギ", re.IGNORECASE)
+_ABBREVIATED = re.compile(r"\b(?:[A-Z]|Dr|Mrs?|Ms|St|Sra?|Prof|vs|e\.g|i\.e|(?:am|den|zum|vom) \d\d?)\. $")
+_CLAUSE_END = re.compile(r"[,:]\s|[，、：]|\s(?:and|but|who|while|y|et|und|e|и)\s")
 
 
 def said_or_confirmed(lines: Sequence[Line]) -> list[str]:
@@ -46,6 +60,95 @@ def grounded_memory(
     if comes_from_tools(f"{content} {scope or ''}", said=said_or_confirmed(lines), tool_output=tool_output):
         raise Invalid("This came from a tool, not from the user. Ask the user to confirm it first.")
     return memory
+
+
+def is_supported(change: "Change", source: Line, lines: Sequence[Line], old: Memory | None) -> bool:
+    """Whether the message that a change quotes is about it. A true quote may stand beside any invention."""
+    known = old.content if old else ""
+    if change.action == "retire":
+        # "I sold the Volvo" ends "Owns a car" in other words, but a question about something else ends nothing.
+        asks = all(is_question(each.strip()) for each in sentences(source.text))
+        return not asks or Evidence([source.text]).share_of(claims(known)) > 0
+    return follows_from(known if change.action == "leave" else change.content or "", source, lines, known)
+
+
+def follows_from(fact: str, source: Line, lines: Sequence[Line], replaced: str = "") -> bool:
+    """Whether a fact says what the user's message `source` does.
+
+    The user's other messages, and the fact that it replaces, may say who "she" or where "there" is.
+    """
+    terms = claims(fact)
+    if not terms:
+        return bool(letters_and_digits(fact)) and letters_and_digits(fact) in letters_and_digits(source.text)
+    answered = _answer_before(source, lines)
+    statements = [each for each in clauses(source.text) if not is_question(each)]
+    # A bare "yes" or "no", in any language, states what it replies to.
+    if is_assent(source.text) or (is_question(answered.strip()) and weight(claims(source.text)) <= 1):
+        statements.append(answered)
+    context = Evidence([source.text, answered, *said_or_confirmed(lines), replaced])
+    if _invents_a_name(terms, context):
+        return False
+    if Evidence(statements).share_of(terms):
+        return context.share_of(terms) >= 1 / 3
+    # A question can state a fact in passing, but "What is the capital of Australia?" has half of "Lives in Australia".
+    return Evidence([source.text]).share_of(terms) > 1 / 2
+
+
+def grounded_summary(summary: str, lines: Sequence[Line], so_far: str, known: Sequence[Memory]) -> str:
+    """The sentences that the conversation or the summary so far bears out.
+
+    `known` are the facts that the model was shown, which it may have copied.
+    """
+    spoken = Evidence([so_far, *(line.text for line in lines if line.role != "tool")])
+    own = Evidence([so_far, *said_or_confirmed(lines)])
+    tool_output = Evidence(line.text for line in lines if line.role == "tool")
+    facts = [claims(fact.content) for fact in known]
+
+    def is_borne_out(sentence: str) -> bool:
+        language = language_of(sentence)
+        terms = claims(sentence, language)
+        parts = (claims(clause, language) for clause in _CLAUSE_END.split(sentence))
+        return not (
+            spoken.share_of(terms) < 1 / 2
+            or _invents_a_name(terms, spoken)
+            or any(weight(part) >= 1 and not spoken.share_of(part) for part in parts)
+            or _owed_to_tools(terms, own, tool_output)
+            or _copies(Evidence([sentence]), facts, spoken)
+        )
+
+    return "".join(filter(is_borne_out, _whole_sentences(summary))).strip()
+
+
+def _answer_before(source: Line, lines: Sequence[Line]) -> str:
+    spoken = (line for line in lines if line.role != "tool" and line.text)
+    before = (one for one, other in pairwise(spoken) if other == source and one.role == "assistant")
+    return next((line.text for line in before), "")
+
+
+def _whole_sentences(text: str) -> Iterator[str]:
+    begun = ""
+    for piece in sentences(text):
+        begun += piece
+        if not _ABBREVIATED.search(piece):
+            yield begun
+            begun = ""
+    yield begun
+
+
+def _invents_a_name(terms: list[Term], evidence: Evidence) -> bool:
+    return any(term.exact and term not in evidence for term in terms)
+
+
+def _owed_to_tools(terms: list[Term], own: Evidence, tool_output: Evidence) -> bool:
+    """Stricter than for a fact, since an order from a tool can hide in a long sentence about the user's request."""
+    borrowed = [term for term in terms if term in tool_output and term not in own]
+    enough = min(2, max(1, weight(term for term in terms if term in own)))
+    return weight(borrowed) >= enough or any(term.exact for term in borrowed)
+
+
+def _copies(sentence: Evidence, facts: list[list[Term]], spoken: Evidence) -> bool:
+    """Whether it repeats a known fact, of which the conversation has half at most."""
+    return any(sentence.share_of(fact) > 2 / 3 and spoken.share_of(fact) <= 1 / 2 for fact in facts)
 
 
 def _end_of(day: str | None) -> datetime | None:

@@ -14,7 +14,7 @@ _FILLER = frozenset(
 _ENDING = re.compile("(?<=...)(?:ing|ed|es|s|e)$")
 # A run of stops that ends no sentence is taken whole. Trying it again from each of its stops would be quadratic.
 _SENTENCE = re.compile(
-    r".(?:[^。！？；\n.!?;]++|[.!?;]++(?!\s|$))*+(?:[。！？；\n]+|[.!?;]+\s*|$)", re.DOTALL
+    r".(?:[^。！？；।؟\n.!?;]++|[.!?;]++(?!\s|$))*+(?:[。！？；।؟\n]+|[.!?;]+\s*|$)", re.DOTALL
 )
 _ASSENT = re.compile(
     r"\W*(?:(?:yes|yeah|yep|yup|ok|okay|sure|correct|right|exactly|indeed|confirmed|please do|go ahead"

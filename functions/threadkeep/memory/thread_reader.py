@@ -12,7 +12,7 @@ from threadkeep.memory.dialogue import Line
 from threadkeep.memory.editing import Memories, Snapshot
 from threadkeep.memory.extraction import Change, extract
 from threadkeep.memory.facts import MAX_CONTENT, Memory, Origin, delete_statement, now, summary_id
-from threadkeep.memory.grounding import grounded_memory
+from threadkeep.memory.grounding import grounded_memory, grounded_summary, is_supported
 from threadkeep.memory.recall import prompt_tokens
 from threadkeep.memory.redaction import redact, without_secrets
 from threadkeep.memory.revisions import retry_on_conflict
@@ -89,7 +89,8 @@ class Reader:
             shown = self._relevant(known, spoken)
             findings = extract(self.model, spoken, shown, old.content if old else "", self.until.date())
             facts = self._fact_statements(known, findings.changes, lines, overruling)
-            content = deleted.without(without_secrets(findings.summary))
+            borne_out = grounded_summary(findings.summary, lines, old.content if old else "", shown)
+            content = deleted.without(without_secrets(borne_out))
             summary = self._summary_statements(known, content, old, spoken[-1])
         marks = [line.mark for line in passage.lines]
         mark = Statement(_MARK, {"owner": memories.owner, "thread_key": self.thread_key, "marks": marks})
@@ -123,6 +124,9 @@ class Reader:
             source = _quoted(change.quote, lines)
             old = None if change.action == "add" else working.memories.get(change.id or "")
             if source is None or (old and old.id in newer and change.action != "leave"):
+                continue
+            if not is_supported(change, source, lines, old):
+                logger.info("Left out a change that its quote does not support")
                 continue
             origin = self._origin(source)
             if change.action in ("retire", "leave"):
