@@ -15,6 +15,7 @@ from tests.support.conversations import (
 )
 from tests.support.model import call, hold, http_error
 from tests.support.waiting import in_background
+from threadkeep.memory.messages import stored
 from threadkeep.worker import memory_jobs
 from threadkeep.worker.sweep import stage_memories, sweep
 
@@ -41,14 +42,14 @@ def test_only_idle_threads_with_unread_messages_are_read(serve, model):
 
 
 def test_reading_changes_nothing_in_the_thread_and_takes_only_new_messages(app, model):
-    def stored():
+    def rows():
         return app.db.rows("TABLE checkpoints"), app.db.rows("SELECT updated_at FROM threadkeep.threads")
 
     alice = app.client()
     alice.ask("one")
-    before = stored()
+    before = rows()
     run_task(app)
-    assert stored() == before
+    assert rows() == before
     alice.ask("two")
     run_task(app)
     assert readings(model) == [["one"], ["two"]]
@@ -115,7 +116,7 @@ def test_one_bad_thread_stalls_no_other_and_is_read_once_it_can_be(app, model):
 
 def test_messages_that_left_the_window_are_read_too_across_invocations(serve, model, monkeypatch):
     model.rule = keeps_what_users_say
-    monkeypatch.setattr(memory_jobs, "PAGE", 3)
+    monkeypatch.setattr(stored, "PAGE", 3)
     monkeypatch.setattr(memory_jobs, "CLAIM_SECONDS", 0)
     app = serve(memory_idle_seconds=0, context_tokens=4000)
     alice, said = app.client(), [f"{n}" + "长" * 1500 for n in range(5)]
@@ -149,7 +150,7 @@ def test_any_graph_with_messages_is_read_and_others_are_passed_over(serve, model
     assert [run_task(app), run_task(app)] == [3, 0]
     assert (facts(alice), jobs(app)) == (["I use plain"], [])
     # These messages have no ids, and the same words said again are still a new message.
-    monkeypatch.setattr(memory_jobs, "PAGE", 1)
+    monkeypatch.setattr(stored, "PAGE", 1)
     alice.ask("I use plain", "plain")
     run_task(app)
     assert readings(model) == [["I use plain"]] * 2

@@ -9,6 +9,8 @@ from threadkeep.authoring.context import RunContext
 from threadkeep.aws.telemetry import emit_metrics, logger
 from threadkeep.engine import rolling_deploys
 from threadkeep.engine.outcomes import Outcome
+from threadkeep.memory.messages import index
+from threadkeep.memory.messages.recorder import Recorder
 from threadkeep.runs import leases, lifecycle, rollback, transaction
 from threadkeep.storage.database import Refused, Row, Statement
 from threadkeep.storage.saver import ThreadSaver
@@ -26,6 +28,7 @@ def settle(
     cancel: str | None,
     seconds: float,
     read: Sequence[Statement],
+    recorder: Recorder | None,
 ) -> list[list[Row]]:
     """Wakes whatever is next on the thread. `read` goes last in the same batch, and its rows are returned."""
     claim = run.claim
@@ -47,12 +50,16 @@ def settle(
 
         cut_off.keep(claim, saver)
     run.usage.store_even_if_empty()
+    indexing = recorder.statements_for_run(run.db, claim) if recorder else []
     while True:
         final = _overruled(outcome, cancel, unknown_outcomes)
+        if final.status == "cancelled" and cancel == "rollback":
+            indexing = []
         try:
             recorded, found = transaction.commit(
                 run.backend,
                 claim.fence.thread_key,
+                *indexing,
                 *_changes(run, saver, final, failures, cancel),
                 saver=saver,
                 announce=claim.turn_id if final.ends_run else None,
@@ -64,6 +71,7 @@ def settle(
             if refusal.reason not in _stopped_by(final):
                 raise
             cancel = refusal.reason
+    index.log_faults(recorded[: len(indexing)], claim.fence.thread_key)
     _report(run, final, [row["kind"] for each in recorded for row in each if "kind" in row], seconds)
     return found
 

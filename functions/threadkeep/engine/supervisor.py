@@ -25,6 +25,7 @@ from threadkeep.graphs.event_loop import graph_loop
 from threadkeep.graphs.registry import Graphs
 from threadkeep.jobs import wakeups
 from threadkeep.jobs.backend import Backend
+from threadkeep.memory.messages.recorder import Recorder
 from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.pending_work import PendingWork
@@ -63,6 +64,7 @@ class Supervisor:
         # The rows of `read`, as the attempt settled. Empty if this process did not get to settle it.
         self.rows: list[list[Row]] = []
         self._backend, self._lease_seconds = backend, backend.settings.lease_seconds
+        self._recorder = Recorder() if backend.settings.index_messages else None
         self._saver = ThreadSaver(
             backend.db,
             claim.fence.thread_key,
@@ -70,6 +72,7 @@ class Supervisor:
             run_id=claim.run_id,
             patience=self._lease_seconds,
             head_rows=claim.head_rows,
+            observer=self._recorder,
         )
         self._run = RunContext(backend, claim, self._saver.serde, self._arm_and_wait, rewound=claim.rewound)
         self._saver.buffer.rider = self._run.usage
@@ -103,7 +106,9 @@ class Supervisor:
             with self._heartbeat:
                 outcome = self._execute()
                 elapsed = time.monotonic() - self._started
-                self.rows = settling.settle(self._run, self._saver, outcome, self._cancel, elapsed, read)
+                self.rows = settling.settle(
+                    self._run, self._saver, outcome, self._cancel, elapsed, read, self._recorder
+                )
         except LeaseLost:
             # Also what our own settling batch meets when it is sent twice, so its wake-ups may still be owed.
             logger.warning("Lease lost", extra=ids)

@@ -38,6 +38,7 @@ class Export(BaseModel):
     store: Records
     threads: Records
     messages: Records = Field(description="Of each thread's current branch, newest first.")
+    indexed_messages: Records = Field(description="What a search can find, on every branch.")
     runs: Records
     approvals: Records
     votes: Records = Field(description="The caller's own, on anyone's approvals.")

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from threadkeep.models.replies import visible_text
 from threadkeep.text import digest, scrub
 
-_ROLES = {"human": "user", "ai": "assistant", "tool": "tool"}
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "tool": "tool"}
 _OWN_TOOLS = ("remember", "forget")
 
 
@@ -33,9 +33,19 @@ def lines_of(messages: Iterable[BaseMessage], thread_key: str = "") -> list[Line
     lines = []
     repeats: Counter[str] = Counter()
     for message in messages:
-        role, text = _ROLES.get(message.type), scrub(str(message.text))
-        if role and not (role == "tool" and message.name in _OWN_TOOLS):
-            repeats[text] += 1
-            mark = digest(message.id or [thread_key, repeats[text]], role, text)
-            lines.append(Line(role, scrub(visible_text(message)), message.id, mark))
+        if role := role_of(message):
+            repeats[text := scrub(str(message.text))] += 1
+            lines.append(line_of(message, role, thread_key, repeats[text]))
     return lines
+
+
+def line_of(message: BaseMessage, role: str, thread_key: str, repeats: int) -> Line:
+    """`repeats` counts the messages with this text, up to and including this one."""
+    mark = digest(message.id or [thread_key, repeats], role, scrub(str(message.text)))
+    return Line(role, scrub(visible_text(message)), message.id, mark)
+
+
+def role_of(message: BaseMessage) -> str | None:
+    """None for a message that is no part of the conversation."""
+    role = _ROLES.get(message.type)
+    return None if role == "tool" and message.name in _OWN_TOOLS else role

@@ -6,7 +6,7 @@ One user's threads are read one at a time, oldest first, so that each reading kn
 from threadkeep.jobs import queue
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.chores import Batch
-from threadkeep.jobs.kinds import EMBEDDING, READING, wake_up
+from threadkeep.jobs.kinds import EMBEDDING, INDEXING, READING, wake_up
 from threadkeep.jobs.queue import Job
 from threadkeep.memory.messages.vectors import WAITING
 from threadkeep.storage.database import Database, Row, Statement
@@ -23,6 +23,11 @@ ORDER BY unread_at LIMIT {MOST_STAGED} FOR KEY SHARE SKIP LOCKED
 _IF_UNEMBEDDED = f"""
 SELECT '{EMBEDDING}', '', NULL, '{{}}'::jsonb WHERE EXISTS (TABLE threadkeep.embedding_model)
     AND (EXISTS (SELECT FROM threadkeep.store_index WHERE unembedded_since IS NOT NULL) OR {WAITING})
+"""
+_IF_UNINDEXED = f"""
+SELECT '{INDEXING}', '', NULL, '{{}}'::jsonb WHERE CASE WHEN %(on)s
+    THEN (SELECT min(index_due_at) FROM threadkeep.threads) <= now()
+    ELSE (SELECT min(id) FROM threadkeep.messages) IS NOT NULL END
 """
 # Not correlated with the outer job, or a user's backlog would be searched once for each job in it.
 _BUSY_OWNERS = f"""
@@ -47,12 +52,14 @@ def stage_readings(backend: Backend, after: str) -> Batch:
     """A chore: stages every reading, and then wakes each user's first. An index holds only the changed threads."""
     staged: list[Row] = []
     if not after:
-        staged, embedding = backend.db.batch(
+        staged, embedding, indexing = backend.db.batch(
             queue.enqueue(READING, Statement(_IDLE_THREADS, {"idle": backend.settings.memory_idle_seconds})),
             queue.enqueue(EMBEDDING, Statement(_IF_UNEMBEDDED)),
+            queue.enqueue(INDEXING, Statement(_IF_UNINDEXED, {"on": backend.settings.index_messages})),
         )
-        for row in embedding:
-            backend.waker.wake(wake_up(EMBEDDING, row["job_id"], ""))
+        # Each of these jobs has its kind for its id.
+        for row in indexing + embedding:
+            backend.waker.wake(wake_up(row["job_id"], row["job_id"], ""))
         if len(staged) == MOST_STAGED:
             return Batch(len(staged), "")
     woken = _wake_next(backend, after=after)
@@ -65,6 +72,11 @@ def _wake_next(backend: Backend, *, owner: str | None = None, after: str = "") -
     for row in rows:
         backend.waker.wake(wake_up(READING, **row))
     return rows
+
+
+def stage_embedding(backend: Backend) -> None:
+    for row in backend.db.batch(queue.enqueue(EMBEDDING, Statement(_IF_UNEMBEDDED)))[0]:
+        backend.waker.wake(wake_up(EMBEDDING, row["job_id"], ""))
 
 
 def begin_reading(db: Database, job: Job, seconds: float = 0) -> bool:

@@ -19,6 +19,7 @@ _ROLL_BACK = (
         AND (checkpoint_ns, w.checkpoint_id, task_id, idx) = (key ->> 0, key ->> 1, key ->> 2, (key ->> 3)::int)
     """,
     UNUSED_BLOBS,
+    "DELETE FROM threadkeep.messages WHERE thread_key = %(thread_key)s AND run_id = %(run_id)s",
 )
 
 # A resume wrote what came of its answers on the checkpoint that had paused.

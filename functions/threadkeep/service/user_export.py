@@ -154,6 +154,11 @@ SECTIONS: dict[str, Section] = {
         _thread,
     ),
     "messages": _messages,
+    "indexed_messages": _table(
+        "lpad(id::text, 19, '0')",
+        "threadkeep.messages t WHERE owner = %(owner)s",
+        f"{_THREAD_ID}, message_id, checkpoint_id, role, speaker, content, said_at",
+    ),
     "runs": _table(
         _IN_ORDER,
         "threadkeep.runs t WHERE owner = %(owner)s",

@@ -8,7 +8,7 @@ import copy
 import math
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
@@ -58,6 +58,17 @@ DO UPDATE SET checkpoint = EXCLUDED.checkpoint, metadata = EXCLUDED.metadata
 """
 
 
+class Observer(Protocol):
+    """Is shown what the root graph loads and stores, as objects. It must be quick, and must not raise."""
+
+    def loaded(self, saved: CheckpointTuple, newest_id: str) -> None: ...
+    def rebuilt(self, checkpoint_id: str, histories: Mapping[str, DeltaChannelHistory]) -> None: ...
+    def wrote(self, checkpoint_id: str, task: tuple[str, str], writes: Sequence[tuple[str, Any]]) -> None: ...
+    def saved(
+        self, parent_id: str | None, checkpoint: Checkpoint, source: str, changed: ChannelVersions
+    ) -> None: ...
+
+
 class ThreadSaver(PostgresSaver):
     """Ignores the `thread_id` in a config: whatever a graph asks for, it reaches only this thread.
 
@@ -78,11 +89,12 @@ class ThreadSaver(PostgresSaver):
         patience: float = PATIENCE_SECONDS,
         head_rows: Sequence[list[Row]] = (),
         deferred: bool = False,
+        observer: Observer | None = None,
     ) -> None:
         BaseCheckpointSaver.__init__(self, serde=_FOR_WRITERS if fence else _FOR_READERS)
         self.db, self.thread_key, self._fence = db, thread_key, fence
         self._stamp = {"run_id": run_id} if run_id else {}
-        self._patience, self._deferred = patience, deferred
+        self._patience, self._deferred, self._observer = patience, deferred, observer
         # LangGraph makes shallow copies of a saver, so what changes lives in objects that the copies share.
         self.buffer = WriteBuffer(run_id)
         # Of the checkpoints loaded so far, by id: the texts that a cancel cut off there, by message id.
@@ -162,6 +174,8 @@ class ThreadSaver(PostgresSaver):
                 self.cut_off[row["checkpoint_id"]] = write[2]
             for hook in self._load_hooks:
                 hook(config, saved)
+        if self._observer and not ns:
+            self._observer.loaded(saved, self._newest[ns])
         return saved
 
     def get_delta_channel_history(
@@ -169,12 +183,13 @@ class ThreadSaver(PostgresSaver):
     ) -> Mapping[str, DeltaChannelHistory]:
         if (loaded := self._loaded_history(config, channels)) is not None:
             return loaded
-        return self.db.using(
+        histories = self.db.using(
             lambda connection: self._stock(connection).get_delta_channel_history(
                 config=self._stored(config), channels=channels
             ),
             patience=self._patience,
         )
+        return self._observed(config, histories)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         config = config or {"configurable": {"thread_id": self.thread_key}}
@@ -232,6 +247,10 @@ class ThreadSaver(PostgresSaver):
         ):
             self.put_cut_off(checkpoint["id"], texts)
         statements = [*insert_rows(_BLOBS, blobs), Statement(_CHECKPOINT, params, "save_checkpoint")]
+        if self._observer and not ns:
+            self._observer.saved(
+                place.get("checkpoint_id"), checkpoint, metadata.get("source", ""), new_versions
+            )
         if self._can_wait(config, checkpoint, metadata):
             self.buffer.add_checkpoint(statements)
         else:
@@ -253,11 +272,15 @@ class ThreadSaver(PostgresSaver):
         with self._refusing():
             self._limit.check_writes(rows)
         self.buffer.add(rows, writes)
+        if self._observer and not place["checkpoint_ns"]:
+            self._observer.wrote(place["checkpoint_id"], (task_path, task_id), writes)
 
     def put_cut_off(self, checkpoint_id: str, texts: dict[str, str]) -> None:
         """The index is that of a mark, which a second cancel of the step replaces, and is none of LangGraph's."""
         place = self.thread_key, "", checkpoint_id, CUT_OFF, "", -100
         self.buffer.add([Write(*place, CUT_OFF, *self.serde.dumps_typed(texts))], [])
+        if self._observer:
+            self._observer.wrote(checkpoint_id, ("", CUT_OFF), [(CUT_OFF, texts)])
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Two branches reach the same number, and only the random part keeps their blobs apart."""
@@ -366,7 +389,15 @@ class ThreadSaver(PostgresSaver):
         if not covered.issuperset(channels):
             return None
         with self._refusing():
-            return checkpoints.history_from(self, chain, [*channels])
+            return self._observed(config, checkpoints.history_from(self, chain, [*channels]))
+
+    def _observed(
+        self, config: RunnableConfig, histories: Mapping[str, DeltaChannelHistory]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        place = config["configurable"]
+        if self._observer and not place.get("checkpoint_ns"):
+            self._observer.rebuilt(place.get("checkpoint_id", ""), histories)
+        return histories
 
 
 def _storable(value: Any) -> Any:

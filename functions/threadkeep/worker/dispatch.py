@@ -59,6 +59,7 @@ JOB_KINDS: dict[str, JobKind] = {
     kinds.RUN_WEBHOOK: JobKind(_lazy("run_webhooks", "deliver"), attempts=12),
     kinds.READING: JobKind(memory_jobs.read_thread, give_up=memory_jobs.rest_thread),
     kinds.EMBEDDING: JobKind(memory_jobs.embed_missing),
+    kinds.INDEXING: JobKind(memory_jobs.index_threads),
     kinds.EXPIRY: JobKind(_no_graph(expiry.expire)),
     kinds.ESCALATION: JobKind(_no_graph(escalation.when_due)),
     kinds.DELAYED_RUN: JobKind(

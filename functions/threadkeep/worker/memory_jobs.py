@@ -1,8 +1,7 @@
-"""The worker's side of the `memories` task: reading a thread, and filling in missing vectors."""
+"""The worker's side of the `memories` task: reading a thread, indexing messages, and filling in missing vectors."""
 
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
@@ -12,35 +11,36 @@ from threadkeep.engine.engine import Engine
 from threadkeep.jobs import queue
 from threadkeep.jobs.queue import CLAIM_SECONDS, Job
 from threadkeep.memory import job_failures, schedule
-from threadkeep.memory.dialogue import Line, lines_of
 from threadkeep.memory.editing import Memories
+from threadkeep.memory.messages import backfill
+from threadkeep.memory.messages.lines import lines_after
 from threadkeep.memory.messages.vectors import fill_message_vectors
 from threadkeep.memory.thread_reader import Reader
-from threadkeep.runs.threads import Thread
-from threadkeep.service.threads import transcript
 from threadkeep.settings import Settings
 from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.store_items import fill_project_vectors, fill_vectors
 
-PAGE = 200
 # The reader that a job waits for wakes it. This wake-up is for when that reader dies.
 WAIT_SECONDS = 60
 DAY = 86400
 LAST_ATTEMPT = 15
 
-# After a fork, a copy or a rollback, an unread message may be of any age.
+# After a fork, a copy or a rollback, an unread message may be of any age. A run that has begun may be rolled back.
 _THREAD = """
-SELECT thread_id, graph_id, unread_at, CASE WHEN rewound_at IS NULL OR rewound_at < read_until THEN (
+SELECT thread_id, graph_id, unread_at, read_checkpoint_id,
+CASE WHEN rewound_at IS NULL OR rewound_at < read_until THEN (
     SELECT min(created_at) FROM threadkeep.runs
     WHERE thread_key = t.thread_key AND updated_at > coalesce(read_until, '-infinity')
 ) END AS since
 FROM threadkeep.threads t WHERE thread_key = %(key)s AND unread_at IS NOT NULL AND lease_token IS NULL
+    AND NOT EXISTS (SELECT FROM threadkeep.runs WHERE thread_key = t.thread_key AND status = 'running')
 """
 # Deleting a thread locks it before its jobs, so we do too.
 _HOLD = "SELECT FROM threadkeep.threads WHERE thread_key = %(key)s FOR KEY SHARE"
 # A run that settled meanwhile has moved `unread_at`, and the thread stays unread.
 _READ = """
-UPDATE threadkeep.threads SET read_until = %(seen)s, unread_at = nullif(unread_at, %(seen)s)
+UPDATE threadkeep.threads SET read_until = %(seen)s, unread_at = nullif(unread_at, %(seen)s),
+    read_checkpoint_id = %(newest)s
 WHERE thread_key = %(key)s
 """
 
@@ -68,27 +68,14 @@ def _read(engine: Engine, job: Job, key: str) -> None:
     in_time = _time_limit(engine)
     memories = Memories(engine.db, engine.settings, job.owner, [Statement(_HOLD, {"key": key}), job.check()])
     reader = Reader(memories, _model(engine.settings), key, row["thread_id"], row["since"], row["unread_at"])
-    for done, passage in enumerate(
-        reader.unread(_pages(engine, Thread(key, row["thread_id"], row["graph_id"])))
-    ):
+    after, is_served = row["read_checkpoint_id"], row["graph_id"] in engine.graphs.ids
+    lines, newest = lines_after(engine.db, key, after) if is_served else ([], after)
+    for done, passage in enumerate(reader.unread([lines])):
         if done and not in_time():
             schedule.step_aside(engine.db, job)
             return
         reader.read(passage)
-    engine.db.rows(_READ, key=key, seen=row["unread_at"])
-
-
-def _pages(engine: Engine, thread: Thread) -> Iterator[list[Line]]:
-    """Gives nothing for a graph that is no longer served: its state cannot be rebuilt."""
-    before = None
-    while thread.graph_id in engine.graphs.ids:
-        messages, before = transcript.page(engine, thread, PAGE, before)
-        if before and not all(message.id for message in messages):
-            older, before = transcript.page(engine, thread, sys.maxsize, before)
-            messages = older + messages
-        yield lines_of(messages, thread.key)
-        if before is None:
-            return
+    engine.db.rows(_READ, key=key, seen=row["unread_at"], newest=newest)
 
 
 @cache
@@ -109,6 +96,15 @@ def rest_thread(engine: Engine, job: Job) -> None:
         engine.db.rows(
             "UPDATE threadkeep.threads SET unread_at = NULL WHERE thread_key = %(key)s", key=job.thread_key
         )
+
+
+def index_threads(engine: Engine, job: Job) -> None:
+    """Brings the index of messages up to date or, if it is turned off, deletes it."""
+    work = backfill.index_due_threads if engine.settings.index_messages else backfill.empty_index
+    if not work(engine.db, _time_limit(engine)):
+        schedule.step_aside(engine.db, job)
+        engine.waker.wake(job.wake_up)
+    schedule.stage_embedding(engine.backend)
 
 
 def embed_missing(engine: Engine, job: Job) -> None:

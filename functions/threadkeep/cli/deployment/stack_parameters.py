@@ -28,7 +28,7 @@ OPERATOR_ROLE MAIL_FROM MAIL_LANGUAGE PUBLIC_URL WEBHOOK_URL TRANSFER_URL APPROV
 RUNS_PER_MINUTE RETENTION_DAYS KEEP_AUDIT DATABASE_STACK SUBNET_IDS SECURITY_GROUP_IDS CORS_ORIGINS STREAMING
 ARCHITECTURE API_CONCURRENCY WORKER_CONCURRENCY REQUESTS_PER_SECOND SCHEDULE LOG_RETENTION_DAYS ALARM_EMAIL
 NOTICE_CONCURRENCY BACKGROUND_CONCURRENCY ACTIVE_RUNS_PER_USER STREAM_IDLE_SECONDS AUDIT_RETENTION_DAYS
-FILES MAX_FILE_BYTES FILES_PER_USER GATEWAY_AUTHORIZER ADMIN_GROUP SERVICE_CLIENTS TOKENS_PER_DAY
+FILES MAX_FILE_BYTES FILES_PER_USER GATEWAY_AUTHORIZER ADMIN_GROUP SERVICE_CLIENTS TOKENS_PER_DAY INDEX_MESSAGES
 """
 PLAIN = {
     "OPENAI_BASE_URL": "OpenaiBaseUrl",
@@ -53,7 +53,9 @@ _MUST_STAY_UNRESERVED = 100
 def given_parameters(env: Mapping[str, str]) -> dict[str, str]:
     """A secret's parameter still holds the value itself: pass the result through `with_secrets_stored`."""
     given = {ours: env[name].strip() for name, ours in (PLAIN | SECRETS).items() if name in env}
-    for switch in {"Console", "GatewayAuthorizer", "Files", "KeepAudit", "Streaming"} & set(given):
+    for switch in {"Console", "GatewayAuthorizer", "Files", "IndexMessages", "KeepAudit", "Streaming"} & set(
+        given
+    ):
         word = given[switch].lower()
         given[switch] = _BOOLEANS.get(word, word)
     for options in _OPTIONS.keys() & given.keys():

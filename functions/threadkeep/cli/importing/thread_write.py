@@ -60,9 +60,11 @@ _REPLACE = (
     "DELETE FROM checkpoint_blobs WHERE thread_id = %(key)s",
     "DELETE FROM checkpoint_writes WHERE thread_id = %(key)s",
     "DELETE FROM threadkeep.inherited_calls WHERE thread_key = %(key)s",
+    "DELETE FROM threadkeep.messages WHERE thread_key = %(key)s",
     # As for a copy: its messages may be of any age, and its calls are in no ledger. No memory job is due.
     """UPDATE threadkeep.threads SET graph_id = %(graph_id)s, created_at = %(created_at)s,
-        updated_at = %(updated_at)s, state_updated_at = NULL, loose_ends = true, rewound_at = now()
+        updated_at = %(updated_at)s, state_updated_at = NULL, loose_ends = true, rewound_at = now(),
+        index_due_at = now(), indexed_checkpoint_id = NULL, read_checkpoint_id = NULL
         WHERE thread_key = %(key)s""",
 )
 _INHERIT = """

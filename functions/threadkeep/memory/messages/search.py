@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
+from threadkeep.memory.messages.index import NOT_A_COPY
 from threadkeep.memory.messages.periods import periods
 from threadkeep.memory.messages.scoring import ALONE, NEARBY, Candidate, Scorer
 from threadkeep.storage import shortlist
@@ -18,7 +19,7 @@ SHORTLIST = 100
 _FEW_TERMS = 2
 
 _INDEXED = shortlist.Indexed("threadkeep.messages", scope="owner", id="id")
-_WITHIN = """(%(thread_key)s::text IS NULL OR r.thread_key = %(thread_key)s)
+_WITHIN = f"""coalesce(r.thread_key = %(thread_key)s::text, {NOT_A_COPY})
     AND r.said_at >= coalesce(%(since)s::timestamptz, '-infinity')
     AND r.said_at < coalesce(%(until)s::timestamptz, 'infinity')"""
 _IN_PERIOD = "r.said_at <@ %(periods)s::tstzmultirange"
@@ -61,7 +62,8 @@ SELECT (TABLE lending), (SELECT usual_length FROM totals),
         wanted AND {_WITHIN}
     )) AS candidates
 FROM around, LATERAL (
-    SELECT thread_key, position, length, speaker, said_at, terms #> '{{{{}}}}' AS terms
+    SELECT id, thread_key, position, length, speaker, said_at, terms #> '{{{{}}}}' AS terms,
+        in_copy, text_digest, id_digest, checkpoint_id
     FROM threadkeep.messages WHERE id = around.id OFFSET 0
 ) r
 """
@@ -114,7 +116,7 @@ def search(
     ids = ranked[offset : offset + limit]
     if len(ids) < limit and len(ranked) >= SHORTLIST:
         page = {"ranked": ranked, "limit": limit - len(ids), "offset": max(0, offset - len(ranked))}
-        others = Statement(_OTHERS.format(by_signs=by_signs), params | page)
+        others = Statement(_OTHERS.format(by_signs=_BY_SIGNS.format(within=_ANY_WITHIN)), params | page)
         ids += [row["id"] for row in db.batch(shortlist.ONE_PLAN, others)[1]]
     return [Hit(**row) for row in db.rows(_HITS, ids=ids)] if ids else []
 

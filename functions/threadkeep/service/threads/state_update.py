@@ -17,6 +17,7 @@ from threadkeep.graphs import unused_values
 from threadkeep.graphs.client_json import checkpoint_of
 from threadkeep.graphs.factories import Graph
 from threadkeep.graphs.snapshots import saver_of
+from threadkeep.memory.messages.recorder import Recorder
 from threadkeep.runs import leases, thread_files, threads, transaction
 from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.pending_work import IN_LINE
@@ -70,7 +71,8 @@ def update(
         raise located.would_start_over()
     files = thread_files.attaching(engine.backend, state.caller.owner, key, steps) if state.caller else []
     fence = _take_lease(state, checks)
-    saver = ThreadSaver(engine.db, key, fence=fence, deferred=True)
+    recorder = Recorder() if engine.settings.index_messages else None
+    saver = ThreadSaver(engine.db, key, fence=fence, deferred=True, observer=recorder)
     changes = [
         Statement(_NO_DECISION, params),
         pauses.cancel_pending(key, via="state_update", named_too=False),
@@ -85,6 +87,9 @@ def update(
                 partial(_write, place, steps, overwrite), saver=saver, access="threads.update"
             )
             saver.buffer.release_all()
+            if recorder and state.caller:
+                # Ahead of the thread's change, which would otherwise leave the same work for the job.
+                saver.buffer.with_next_batch[:0] = recorder.statements_for_update(key, state.caller.owner)
             stored = head.find_id(key, written.get("checkpoint_ns", ""), written.get("checkpoint_id"))
             transaction.commit(engine.backend, key, saver=saver, done=stored, wake_after=None)
             return written

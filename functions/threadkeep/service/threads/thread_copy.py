@@ -3,6 +3,7 @@
 from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
+from threadkeep.memory.messages import index
 from threadkeep.runs import threads, transaction
 from threadkeep.storage.database import Refused, Statement
 from threadkeep.storage.scoping import thread_key
@@ -60,7 +61,7 @@ _WHY_NOT = {
 def copy_thread(backend: Backend, caller: Caller, thread_id: str, copy_id: str) -> None:
     old = thread_key(caller, thread_id)
     params = {"old": old, "new": thread_key(caller, copy_id), "thread_id": copy_id}
-    steps = (_CHECK, _THREAD, _COPIED, _CHECKPOINTS, _BLOBS, _WRITES, _FILES)
+    steps = (_CHECK, _THREAD, _COPIED, _CHECKPOINTS, _BLOBS, _WRITES, _FILES, *index.COPYING)
     done = Statement(_COPY, params)
     try:
         transaction.commit(
