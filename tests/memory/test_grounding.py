@@ -2,10 +2,14 @@
 
 import json
 import time
+from collections import Counter
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import pytest
 
+from tests.benchmarks import grounding
+from tests.benchmarks.grounding.__main__ import verdicts
 from tests.support.conversations import add, facts, findings, listed, remember, run_task
 from threadkeep.memory.dialogue import Line
 from threadkeep.memory.extraction import Change, extract
@@ -141,3 +145,10 @@ def test_the_model_is_shown_when_each_thing_was_said(model):
     shown = json.loads(model.requests[0].last_user)
     assert [each.get("said") for each in shown["new_messages"]] == ["2026-03-02 09:30 Monday", None]
     assert shown["known_facts"][0]["noted"] == "2025-01-05"
+
+
+def test_the_checks_err_no_more_often_than_the_manual_says():
+    found = verdicts(Path(grounding.__file__).with_name("held_out.yaml"))
+    errors = Counter(kind for kind, honest, kept, _ in found if honest != kept)
+    most = {"summary, honest": 8, "summary, invented": 2, "fact, honest": 2, "fact, invented": 6}
+    assert {kind: errors[kind] for kind in most if errors[kind] > most[kind]} == {}

@@ -21,9 +21,9 @@ _TOKEN = re.compile(
 )
 # The model is asked to write dates in full, so "tomorrow" rightly turns into words that nobody said.
 _DATE = re.compile(
-    r"(?<!\d)(?:\d{4}-\d\d(?:-\d\d)?|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d|\d{1,4} ?[年月日号년월일]"
+    r"(?<!\d)(?:\d{4}-\d\d(?:-\d\d)?|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d"
     r"|\d\d?(?:st|nd|rd|th|er|\.)? (?:de |of )?[^\W\d]+,? (?:de )?20\d\d|\d\d?(?:st|nd|rd|th)?, 20\d\d)(?!\d)"
-    r"|(?<=\b(?:in|en|em) )20\d\d(?!\d)"
+    r"|(?<=\b(?:in|en|em) )20\d\d(?!\d)|(?<!\d)\d{1,4} ?[年月日号년월일]"
 )
 _ENDING = re.compile("(?:(?<=...)(?:ing|ed|es|s))?$")
 _VOWELS = re.compile("(?<=...)[aeiouyаеиоуыьэюя]+$")
@@ -69,20 +69,30 @@ def language_of(sentence: str) -> str:
 def claims(text: str, language: str | None = None) -> list[Term]:
     """What a sentence says, without its grammar, its dates and its words of retelling."""
     language = language or language_of(text)
-    text = narration.UNSPACED.sub(" ", _DATE.sub(" ", unicodedata.normalize("NFKC", text)))
+    text = unicodedata.normalize("NFKC", text)
+    for pattern in (_DATE, narration.UNSPACED_RETELLING, narration.UNSPACED_GRAMMAR):
+        text = pattern.sub(" ", text)
     terms: list[Term] = []
     for position, (kind, token) in enumerate(_tokens(text)):
         if kind != "word":
             terms += _terms(kind, token)
         elif not _claims_nothing(word := "".join(words(token)), language):
             stem = _stem(word)
-            # A stem of four letters also matches a longer one, for the endings of other languages.
-            keys = {stem, stem[:4] if len(stem) > 4 else f"{stem}…"}
             # German gives every noun a capital.
-            terms.append(
-                Term(frozenset(keys), exact=position > 0 and token[0].isupper() and language != "de")
-            )
+            if position and token[0].isupper() and language != "de":
+                terms.append(Term(frozenset([f"begins {word[:4]}", f"name {stem}"]), exact=True))
+            else:
+                # A stem of four letters also matches a longer one, for the endings of other languages.
+                terms.append(Term(frozenset([stem, stem[:4] if len(stem) > 4 else f"begins {stem}"])))
     return list(dict.fromkeys(terms))
+
+
+def retells(text: str, language: str) -> bool:
+    """Whether it reports the conversation, as "They asked about Rome" does, and "They live in Rome" does not."""
+    retelling = _narration(language)[1]
+    return bool(narration.UNSPACED_RETELLING.search(text)) or any(
+        _root(each) in retelling for each in words(text)
+    )
 
 
 def _tokens(text: str) -> Iterator[tuple[str, str]]:
@@ -102,13 +112,13 @@ def _terms(kind: str, token: str) -> Iterator[Term]:
         for at, character in enumerate(token):
             yield Term(frozenset([character]), 1 / 4)
             if pairs := _pieces(token[max(at - 1, 0) : at + 2], 2):
-                yield Term(frozenset([*pairs, f"{character} in a pair"]), 1 / 4)
+                yield Term(frozenset(pairs), 1 / 4)
 
 
 def _keys(kind: str, token: str) -> list[str]:
     if kind == "word":
-        stem = _stem("".join(words(token)))
-        return [stem, f"{stem[:4]}…"] if len(stem) > 4 else [stem]
+        word = "".join(words(token))
+        return [_stem(word), f"begins {word[:4]}", *([f"name {_stem(word)}"] if token[0].isupper() else [])]
     if kind == "number":
         return [_figure(each) for each in (token, *re.split("[.,]", token))]
     return [piece for size in (1, 2, 3) for piece in _pieces(token, size)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from threadkeep.errors import Invalid
 from threadkeep.memory.dialogue import Line
-from threadkeep.memory.evidence import Evidence, Term, claims, language_of, weight
+from threadkeep.memory.evidence import Evidence, Term, claims, language_of, retells, weight
 from threadkeep.memory.facts import Kind, Memory, now
 from threadkeep.memory.similarity import (
     clauses,
@@ -103,15 +103,25 @@ def grounded_summary(summary: str, lines: Sequence[Line], so_far: str, known: Se
     own = Evidence([so_far, *said_or_confirmed(lines)])
     tool_output = Evidence(line.text for line in lines if line.role == "tool")
     facts = [claims(fact.content) for fact in known]
+    stated = Evidence(
+        each for text in said_or_confirmed(lines) for each in clauses(text) if not is_question(each)
+    )
 
     def is_borne_out(sentence: str) -> bool:
         language = language_of(sentence)
         terms = claims(sentence, language)
-        parts = (claims(clause, language) for clause in _CLAUSE_END.split(sentence))
-        return not (
-            spoken.share_of(terms) < 1 / 2
-            or _invents_a_name(terms, spoken)
-            or any(weight(part) >= 1 and not spoken.share_of(part) for part in parts)
+        # A retelling is freely worded. A claim needs most of its words, or half if the user stated those.
+        if retells(sentence, language):
+            enough = spoken.share_of(terms) >= 1 / 3
+        else:
+            enough = spoken.share_of(terms) > 1 / 2 or stated.share_of(terms) >= 1 / 2
+        # An invention may be one clause of an honest sentence.
+        asides = (
+            claims(each, language) for each in _CLAUSE_END.split(sentence) if not retells(each, language)
+        )
+        return enough and not (
+            _invents_a_name(terms, spoken)
+            or any(weight(aside) >= 1 and spoken.share_of(aside) < 1 / 3 for aside in asides)
             or _owed_to_tools(terms, own, tool_output)
             or _copies(Evidence([sentence]), facts, spoken)
         )

@@ -1,0 +1,1 @@
+"""How often the checks on summaries and facts err: `python -m tests.benchmarks.grounding`."""
