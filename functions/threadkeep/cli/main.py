@@ -12,7 +12,19 @@ from typing import Annotated
 
 import typer
 
-from threadkeep.cli import build, chat, check, deploy, dev, doctor, import_data, init, migrate, token
+from threadkeep.cli import (
+    build,
+    chat,
+    check,
+    deploy,
+    dev,
+    doctor,
+    import_data,
+    init,
+    migrate,
+    score_memory,
+    token,
+)
 from threadkeep.cli.diagnostics.failures import explain
 from threadkeep.env_file import load_env_file
 
@@ -33,6 +45,7 @@ app.command()(build.build)
 app.command()(check.check)
 app.command()(deploy.deploy)
 app.command()(doctor.doctor)
+app.command()(score_memory.score_memory)
 
 
 def _show_version(asked: bool) -> None:

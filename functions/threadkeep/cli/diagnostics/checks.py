@@ -136,6 +136,13 @@ def check_model(settings: Settings) -> str:
     return f"{' and '.join(dict.fromkeys(name for name, _ in models.values()))} answered"
 
 
+def check_memory_model(settings: Settings) -> None:
+    if split_name(settings.memory_model or settings.model)[0] == OPENAI:
+        _require_model_service(settings)
+    with _explaining_errors("MEMORY_MODEL" if settings.memory_model else "MODEL"):
+        memory_model(settings).invoke("Say OK.")
+
+
 def _shutdown_date(model: BaseChatModel) -> str | None:
     """OpenAI's own word, which is newer than any list of ours. Most other servers give none."""
     if isinstance(model, OpenAIChat):

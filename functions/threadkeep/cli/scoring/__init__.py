@@ -1,0 +1,1 @@
+"""Scores what the memory job keeps, on an adopter's own model."""
