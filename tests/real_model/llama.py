@@ -1,9 +1,7 @@
 """A small open model under conda-forge's llama.cpp, on loopback. The first use downloads both."""
 
-import asyncio
 import os
 import secrets
-import shutil
 import socket
 import sys
 from contextlib import contextmanager, suppress
@@ -11,8 +9,8 @@ from pathlib import Path
 
 import httpx
 
+from tests.real_model.downloads import converted, installed
 from tests.support.waiting import eventually
-from threadkeep.local import conda
 from threadkeep.local.postgres_install import default_cache
 from threadkeep.local.postgres_tether import Tethered
 
@@ -26,8 +24,8 @@ PACKAGE = "llama.cpp >=9222 cpu*" if sys.platform == "linux" else "llama.cpp >=9
 def running_llama(threads):
     """Yields the settings that reach it."""
     cache = default_cache() / "real-model"
-    programs = _programs(cache)
-    weights = _weights(cache)
+    programs = installed(PACKAGE, cache)
+    weights = converted(REPOSITORY, cache)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     # Its API is open to any web page, unless it has a key.
@@ -55,25 +53,3 @@ def _is_ready(origin):
     with suppress(httpx.TransportError):
         return httpx.get(f"{origin}/health", trust_env=False).is_success
     return False
-
-
-def _programs(cache):
-    prefix = cache / "llama.cpp"
-    if not (prefix / ".complete").exists():
-        print(f"Installing llama.cpp from conda-forge into {prefix} (first run only)")
-        shutil.rmtree(prefix, ignore_errors=True)
-        asyncio.run(conda.install([PACKAGE], prefix, cache / "downloads"))
-        shutil.rmtree(cache / "downloads")
-        (prefix / ".complete").touch()
-    return prefix / "bin"
-
-
-def _weights(cache):
-    weights, draft = cache / f"{NAME}.gguf", cache / f"{NAME}.part"
-    if not weights.exists():
-        from tests.real_model.weights import convert
-
-        print(f"Downloading {REPOSITORY}, 3.4 GB, and converting it (first run only)")
-        convert(REPOSITORY, draft)
-        draft.rename(weights)
-    return weights
