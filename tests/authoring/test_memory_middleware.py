@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 from langchain.agents import create_agent
 from langgraph.graph import START, MessagesState, StateGraph
@@ -31,6 +33,8 @@ def test_what_is_remembered_in_one_thread_is_known_in_another(app, model):
         "via": "tool",
         "thread_id": "昨天",
         "message_id": alice.history("昨天")[0]["id"],
+        "said_at": ANY,
+        "quote": "我对花生过敏",
     }
 
     assert alice.ask("帮我点晚饭", "今天")["memories_used"] == [allergy, likes]

@@ -60,7 +60,7 @@ def test_a_fact_is_kept_with_its_source_and_an_allergy_is_pinned(memories, model
     read(user("你好"), user("我对花生过敏"))
     [fact] = kept(memories, kind="fact")
     assert (fact.content, fact.pinned) == ("对花生过敏", True)
-    assert fact.source.model_dump() == {
+    assert fact.source.model_dump(exclude={"said_at"}) == {
         "via": "schedule",
         "thread_id": "t",
         "message_id": "id of 我对花生过敏",

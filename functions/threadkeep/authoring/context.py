@@ -84,7 +84,7 @@ class RunContext:
     # Asks for the wake-up that rescues this run if its process dies.
     arm_rescue: Callable[[], None]
     rewound: bool = False
-    # Ids of the memories that the model was given.
+    # The `reference` of each memory that the model was given.
     memories_used: list[str] = field(default_factory=list)
     # By interrupt id. Kept apart from the interrupt's value, so that no value can pose as one of ours.
     pauses: dict[str, Pause] = field(default_factory=dict)

@@ -13,12 +13,12 @@ from langchain_core.tools import StructuredTool, ToolException
 from threadkeep.authoring import recall_cache
 from threadkeep.authoring.context import current_run
 from threadkeep.errors import Conflict, Invalid, NotFound
-from threadkeep.memory.dialogue import Line, lines_of
+from threadkeep.memory.dialogue import lines_of
 from threadkeep.memory.editing import Memories
-from threadkeep.memory.facts import Origin
-from threadkeep.memory.grounding import grounded_memory, said_or_confirmed
+from threadkeep.memory.grounding import grounded_memory
 from threadkeep.memory.recall import Recollection
 from threadkeep.memory.redaction import without_secrets
+from threadkeep.memory.turn_editor import TurnEditor
 
 
 def remember(
@@ -31,41 +31,28 @@ def remember(
     replaces: Annotated[str | None, "The id of a memory that this corrects"] = None,
 ) -> str:
     """Keep something that the user said about themselves, for later conversations. Never a secret."""
-    with _editing(runtime) as (memories, lines, origin):
-        memory = grounded_memory(lines, content, kind, pinned=pinned, scope=scope, expires_on=expires_on)
-        if memories.tombstones().forbid(content, said_or_confirmed(_last_exchange(lines)), origin.message_id):
-            raise Invalid("The user deleted this memory. Keep it only if they tell you again.")
-        kept = memories.learn(memory, origin, replaces=replaces)
+    with _editing(runtime) as turn:
+        memory = grounded_memory(turn.lines, content, kind, pinned=pinned, scope=scope, expires_on=expires_on)
+        kept = turn.remember(memory, replaces)
+        if not kept.says_the_same_as(memory):
+            return f"Nothing was changed. The user has said otherwise since, and memory {kept.id} has that."
         full = " It could not be pinned: too many memories are." if memory.pinned and not kept.pinned else ""
         return f"Remembered, with id {kept.id}.{full}"
 
 
 def forget(runtime: ToolRuntime[Any, Any], id: Annotated[str, "The id of the memory"]) -> str:
     """Delete a memory, when the user asks you to."""
-    with _editing(runtime) as (memories, _, origin):
-        try:
-            memories.delete(id, asked_in=origin)
-        except NotFound:
-            # The call may be a repeat, after a crash.
-            if not memories.tombstones().came_from(origin.message_id):
-                raise
+    with _editing(runtime) as turn:
+        turn.forget(id)
         return "Forgotten."
 
 
-def _last_exchange(lines: list[Line]) -> list[Line]:
-    """The user's latest message, and the answer that it replies to."""
-    spoken = [line for line in lines if line.role != "tool" and line.text]
-    latest = max((index for index, line in enumerate(spoken) if line.role == "user"), default=-1)
-    return spoken[max(latest - 1, 0) : latest + 1]
-
-
 @contextmanager
-def _editing(runtime: ToolRuntime[Any, Any]) -> Iterator[tuple[Memories, list[Line], Origin]]:
+def _editing(runtime: ToolRuntime[Any, Any]) -> Iterator[TurnEditor]:
     run, lines = current_run(), lines_of(runtime.state["messages"])
-    asked_by = next((line.message_id for line in reversed(lines) if line.role == "user"), None)
     memories = Memories(run.db, run.settings, run.caller.owner, [run.fence.check()])
     try:
-        yield memories, lines, Origin("tool", run.fence.thread_key, run.claim.thread_id, asked_by)
+        yield TurnEditor(memories, run.fence.thread_key, run.claim.thread_id, run.claim.turn_id, lines)
     except (Invalid, NotFound, Conflict) as refusal:
         raise ToolException(f"Nothing was changed. {refusal.detail}") from None
     finally:
@@ -109,7 +96,7 @@ class MemoryMiddleware(AgentMiddleware):
         return without_secrets(summary)
 
     def without_forgotten(self, summary: str) -> str:
-        """Drops each sentence that repeats a deleted memory. Call it from a middleware listed after this one."""
+        """Drops each sentence that repeats a deleted or replaced fact. For a middleware listed after this one."""
         found = recall_cache.first(current_run())
         return found.tombstones.without(summary) if found else summary
 
@@ -122,7 +109,9 @@ def _informed(request: ModelRequest[Any], found: Recollection) -> ModelRequest[A
     if not found.memories:
         return request
     run = current_run()
-    run.memories_used += [each.id for each in found.memories if each.id not in run.memories_used]
+    run.memories_used += [
+        each.reference for each in found.memories if each.reference not in run.memories_used
+    ]
     return request.override(system_message=_extended(request.system_message, found.prompt))
 
 

@@ -35,6 +35,7 @@ class Export(BaseModel):
     tenant: str | None
     email: str | None = Field(description="Where approval mail goes.")
     memories: list[Memory]
+    memory_versions: Records = Field(description="Earlier states. With no `memory`, it stopped holding then.")
     store: Records
     threads: Records
     messages: Records = Field(description="Of each thread's current branch, newest first.")

@@ -13,6 +13,7 @@ from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import MAX_CONTENT, MAX_SCOPE, Kind, Memory
 from threadkeep.memory.job_status import JobStatus, status_of
 from threadkeep.memory.search import find
+from threadkeep.memory.timeline.versions import Version
 
 router = APIRouter(prefix="/memories", tags=["memories"])
 
@@ -66,6 +67,11 @@ class MemoryList(BaseModel):
     next: str | None
 
 
+class MemoryHistory(BaseModel):
+    versions: list[Version]
+    next: str | None
+
+
 @router.get("")
 def list_memories(
     mine: Mine,
@@ -88,7 +94,9 @@ def list_memories(
         after=after,
         as_typed=True,
     )
-    return MemoryList(memories=page.memories, next=make_cursor(*page.next) if page.next else None)
+    return MemoryList(
+        memories=mine.cited(*page.memories), next=make_cursor(*page.next) if page.next else None
+    )
 
 
 @router.post("", status_code=201, responses=documented(409))
@@ -107,15 +115,22 @@ def get_memory_job(mine: Mine) -> JobStatus:
 
 @router.get("/{memory_id}", responses=documented(404))
 def get_memory(memory_id: str, mine: Mine) -> Memory:
-    return mine.get(memory_id)
+    return mine.cited(mine.get(memory_id))[0]
+
+
+@router.get("/{memory_id}/history", responses=documented(404))
+def get_memory_history(memory_id: str, mine: Mine, limit: Limit = 50, cursor: Cursor = None) -> MemoryHistory:
+    """Newest first. A memory that was retired or has expired keeps its history until it is deleted."""
+    page = mine.history(memory_id, limit=limit, before=read_cursor(cursor, int)[0] if cursor else None)
+    return MemoryHistory(versions=page.versions, next=make_cursor(page.next) if page.next else None)
 
 
 @router.patch("/{memory_id}", responses=documented(404, 409))
 def correct_memory(memory_id: str, body: Correction, mine: Mine) -> Memory:
-    return mine.correct(memory_id, body.model_dump(exclude_unset=True))
+    return mine.cited(mine.correct(memory_id, body.model_dump(exclude_unset=True)))[0]
 
 
 @router.delete("/{memory_id}", status_code=204, responses=documented(404, 409))
 def delete_memory(memory_id: str, mine: Mine) -> None:
-    """Also takes the fact out of summaries, and keeps old conversations from bringing it back."""
+    """Deletes every version, takes the fact out of summaries, and keeps old conversations from bringing it back."""
     mine.delete(memory_id)

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -22,12 +22,6 @@ MAX_CONTENT = 2000
 MAX_SCOPE = 200
 PLAN_LIFETIME = timedelta(days=30)
 
-_ADD_SOURCE = """
-INSERT INTO threadkeep.memory_sources
-VALUES (%(prefix)s, %(key)s, %(thread_key)s, %(message)s, coalesce(%(said_at)s::timestamptz, now()))
-ON CONFLICT (prefix, key, thread_key, message) DO UPDATE SET said_at = excluded.said_at
-"""
-
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -42,32 +36,52 @@ def summary_id(thread_key: str) -> str:
     return digest("summary", thread_key)[:16]
 
 
+def _is_unset(value: object) -> bool:
+    return not value
+
+
 class Source(BaseModel):
+    """`quote` and `thread_deleted` are never stored in a memory: `timeline.sources.cited` adds them."""
+
     via: Via
     thread_id: str | None = None
     message_id: str | None = None
+    said_at: AwareDatetime | None = Field(
+        None, exclude_if=_is_unset, description="When the message was sent."
+    )
+    quote: str | None = Field(
+        None, exclude_if=_is_unset, description="The user's words, while their thread exists."
+    )
+    thread_deleted: bool = Field(False, exclude_if=_is_unset)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where and when something was said. No time means now."""
+    """Where and when something was said, and in which words. No time means now."""
 
     via: Via
     thread_key: str = ""
     thread_id: str | None = None
     message_id: str | None = None
     said_at: datetime | None = None
+    quote: str = ""
+
+    @property
+    def time(self) -> datetime:
+        return (self.said_at or now()).astimezone(UTC)
 
     @property
     def source(self) -> Source:
-        return Source(via=self.via, thread_id=self.thread_id, message_id=scrub(self.message_id))
+        return Source(
+            via=self.via, thread_id=self.thread_id, message_id=scrub(self.message_id), said_at=self.time
+        )
 
 
 FROM_API = Origin("api")
 
 
 class Memory(BaseModel):
-    """Its JSON is both the public form and the stored one."""
+    """Its JSON is both the stored form and, with more about its source, the public one."""
 
     model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
 
@@ -80,6 +94,20 @@ class Memory(BaseModel):
     created_at: AwareDatetime = Field(default_factory=now)
     updated_at: AwareDatetime = Field(default_factory=lambda given: given["created_at"])
     expires_at: AwareDatetime | None = None
+
+    @property
+    def said_at(self) -> datetime:
+        return self.source.said_at or self.updated_at
+
+    @property
+    def reference(self) -> str:
+        """Names the memory as it is now, for a run's record of what its model was given."""
+        return f"{self.updated_at.isoformat()} {self.id}"
+
+    def changed(self, **changes: Any) -> "Memory":
+        """Its next state, which keeps its date unless it gets a new source."""
+        dated = self.source.model_copy(update={"said_at": self.said_at})
+        return self.model_copy(update={"source": dated, **changes, "updated_at": now()})
 
     def checked(self) -> "Memory":
         """The memory as it may be stored."""
@@ -103,12 +131,6 @@ class Memory(BaseModel):
     def entry(self, owner: str) -> Entry:
         value = self.model_dump(mode="json")
         return Entry(memory_prefix(owner), self.id, value, ("content", "scope"), expires_at=self.expires_at)
-
-
-def source_statement(prefix: str, key: str, origin: Origin) -> Statement:
-    """Records one more place where the memory was said."""
-    place = {"thread_key": origin.thread_key, "message": digest(origin.message_id), "said_at": origin.said_at}
-    return Statement(_ADD_SOURCE, {"prefix": prefix, "key": key, **place})
 
 
 def delete_statement(owner: str, memory_id: str) -> Statement:

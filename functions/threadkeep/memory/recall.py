@@ -48,7 +48,7 @@ def prompt_line(memory: Memory) -> str:
     shown = {"id": memory.id, "content": memory.content, "scope": memory.scope}
     if memory.kind in ("plan", "summary"):
         # "Next Friday" means nothing without the day on which it was said.
-        shown[memory.kind + "_as_of"] = memory.updated_at.date().isoformat()
+        shown[memory.kind + "_as_of"] = memory.said_at.date().isoformat()
     encoded = _ENCODER.encode({name: value for name, value in shown.items() if value})
     return _BREAKS_OUT.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
 

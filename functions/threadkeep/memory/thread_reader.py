@@ -2,30 +2,30 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from langchain_core.language_models import BaseChatModel
 
 from threadkeep.aws.telemetry import logger
 from threadkeep.errors import Invalid
 from threadkeep.memory.dialogue import Line
-from threadkeep.memory.editing import Memories, Snapshot
+from threadkeep.memory.editing import BY_ID, LATEST_FACTS, Memories, Snapshot
 from threadkeep.memory.extraction import Change, extract
-from threadkeep.memory.facts import MAX_CONTENT, Memory, Origin, delete_statement, now, summary_id
+from threadkeep.memory.facts import MAX_CONTENT, Memory, Origin, summary_id
 from threadkeep.memory.grounding import grounded_memory, grounded_summary, is_supported
+from threadkeep.memory.passages import Passage, passages, redacted
 from threadkeep.memory.recall import prompt_tokens
-from threadkeep.memory.redaction import redact, without_secrets
+from threadkeep.memory.redaction import without_secrets
 from threadkeep.memory.revisions import retry_on_conflict
-from threadkeep.memory.search import find
-from threadkeep.memory.similarity import is_assent, letters_and_digits
+from threadkeep.memory.search import PINNED, find
+from threadkeep.memory.timeline import quotes, sources
+from threadkeep.memory.timeline.statements import Timeline
 from threadkeep.memory.tombstones import Tombstones
-from threadkeep.models.tokens import estimate
 from threadkeep.storage.database import Statement
 
-PASSAGE_TOKENS = 6000
 KNOWN_TOKENS = 6000
-# An answer is context for what the user says next, and its end is what the user replies to.
-_ANSWER_ENDS = 1000
+# More than fit in those tokens.
+_MOST_KNOWN = 500
 
 _MARKED = """
 SELECT replace(mark::text, '-', '') AS mark FROM threadkeep.memory_marks
@@ -35,15 +35,17 @@ _MARK = """
 INSERT INTO threadkeep.memory_marks SELECT %(owner)s, unnest(%(marks)s::uuid[]), %(thread_key)s
 ON CONFLICT DO NOTHING
 """
-_SAID_LATER = "SELECT key FROM threadkeep.memory_sources WHERE prefix = %(prefix)s AND said_at > %(until)s"
+_BEGUN = "SELECT created_at FROM threadkeep.threads WHERE thread_key = %(thread_key)s"
 
 
 @dataclass(frozen=True)
-class Passage:
-    """Messages for one call to the model, and the answer just before them."""
+class Claim:
+    """A change that the model proposed, and a message that it rests on. It has a `fact` if it adds or updates."""
 
-    lines: list[Line]
-    preceding: Line | None
+    change: Change
+    fact: Memory | None
+    line: Line
+    origin: Origin
 
 
 @dataclass(frozen=True)
@@ -69,33 +71,68 @@ class Reader:
             read.update(row["mark"] for row in rows)
             if page and page[0].mark in read:
                 break
-        return list(_passages(lines, read))
+        return list(passages(lines, read))
 
     @retry_on_conflict(tries=3)
     def read(self, passage: Passage) -> None:
         """What is learned and the marks of what was read commit together, so a crash repeats neither."""
         memories = self.memories
-        known = memories.snapshot()
-        deleted = memories.tombstones()
-        overruling = deleted.deleted_after(self.since)
-        said = [line.text for line in passage.lines if line.role == "user"]
-        deleted = deleted.not_restated(said, self.since)
-        lines = list(_redacted(passage, overruling, deleted))
-        spoken = [line for line in lines if line.role != "tool" and line.text]
-        facts: list[Statement] = []
-        summary: list[Statement] = []
-        if spoken:
-            old = known.memories.get(summary_id(self.thread_key))
-            shown = self._relevant(known, spoken)
-            findings = extract(self.model, spoken, shown, old.content if old else "", self.until.date())
-            facts = self._fact_statements(known, findings.changes, lines, overruling)
-            borne_out = grounded_summary(findings.summary, lines, old.content if old else "", shown)
-            content = deleted.without(without_secrets(borne_out))
-            summary = self._summary_statements(known, content, old, spoken[-1])
+        known = memories.snapshot(
+            PINNED, BY_ID, LATEST_FACTS, key=summary_id(self.thread_key), limit=_MOST_KNOWN
+        )
+        learned = memories.write_statements(list(self._learn(known, passage)))
         marks = [line.mark for line in passage.lines]
         mark = Statement(_MARK, {"owner": memories.owner, "thread_key": self.thread_key, "marks": marks})
         # A delete that has read the summaries must not miss this one, so any write advances the revision.
-        memories.commit(known, [*facts, *summary, mark], advance=bool(facts or summary))
+        memories.commit(known, [*learned, mark], advance=bool(learned))
+
+    def _learn(self, known: Snapshot, passage: Passage) -> Iterator[Memory | Statement]:
+        memories, old = self.memories, known.memories.get(summary_id(self.thread_key))
+        so_far = old.content if old else ""
+        told = [line for line in (passage.preceding, *passage.lines) if line and line.role != "tool"]
+        stones = memories.tombstones_about(
+            [so_far, *(line.text for line in told)], (line.message_id for line in told)
+        )
+        ended = self._not_restated(stones, passage)
+        lines = list(redacted(passage, stones, ended, self.since))
+        spoken = [line for line in lines if line.role != "tool" and line.text]
+        if not spoken:
+            return
+        so_far, times = ended.in_summary_of(self.thread_key).without(so_far), self._times(lines)
+        shown = self._relevant(known, spoken)
+        stated = {each.id: each.said_at for each in shown}
+        stated |= sources.last_said(memories.db, memories.owner, stated)
+        last = self._origin(spoken[-1], times)
+        findings = extract(self.model, spoken, shown, so_far, last.time.astimezone(UTC).date(), stated)
+
+        # The model may have used other words than the messages.
+        stones += memories.tombstones_about(
+            [findings.summary, *(each.content or "" for each in findings.changes)]
+        )
+        timeline, working = Timeline(memories.db, memories.owner), known.facts()
+        working.memories.update({each.id: each for each in shown})
+        for claim in self._claims(findings.changes, working, lines, times):
+            self._apply(claim, timeline, working, lines, stones)
+        yield from timeline.writes()
+
+        ended = self._not_restated(stones + timeline.tombstones, passage).in_summary_of(self.thread_key)
+        content = ended.without(without_secrets(grounded_summary(findings.summary, lines, so_far, shown)))
+        yield from self._summary(known, content, old, last)
+
+    def _not_restated(self, stones: Tombstones, passage: Passage) -> Tombstones:
+        said = (line for line in passage.lines if line.role == "user")
+        return stones.not_restated(
+            (quotes.asserted(line.text), line.said_at or self.since, line.message_id) for line in said
+        )
+
+    def _times(self, lines: Sequence[Line]) -> dict[str, datetime]:
+        """By mark. A message with no date gets the earliest that it can have, so that it undoes nothing newer."""
+        earliest = self.since or self.memories.db.rows(_BEGUN, thread_key=self.thread_key)[0]["created_at"]
+        times = {}
+        for line in lines:
+            times[line.mark] = line.said_at or earliest
+            earliest = max(earliest, times[line.mark])
+        return times
 
     def _relevant(self, known: Snapshot, spoken: Sequence[Line]) -> list[Memory]:
         """All facts if they fit, since "I moved to Berlin" shares no word with "Lives in Paris"."""
@@ -104,103 +141,68 @@ class Reader:
         if sum(map(prompt_tokens, facts)) > KNOWN_TOKENS:
             said = "\n".join(line.text for line in spoken if line.role == "user")
             found = find(self.memories.db, self.memories.owner, self.memories.embedder, query=said, limit=80)
-            ranks = {memory.id: rank for rank, memory in enumerate(found.memories)}
-            facts.sort(key=lambda memory: ranks.get(memory.id, len(ranks)))
+            facts = list(
+                {each.id: each for each in (*found.memories, *facts) if each.kind != "summary"}.values()
+            )
         left = KNOWN_TOKENS
         return [memory for memory in facts if left > 0 and (left := left - prompt_tokens(memory)) >= 0]
 
-    def _fact_statements(
-        self, known: Snapshot, changes: Sequence[Change], lines: Sequence[Line], overruling: Tombstones
-    ) -> list[Statement]:
-        memories = self.memories
-        # Threads are read in any order, and an old one must not undo what the user said since.
-        newer = {
-            row["key"] for row in memories.db.rows(_SAID_LATER, prefix=memories.prefix, until=self.until)
-        }
-        working = known.facts()
-        saved: list[tuple[Memory, Memory | None, Origin]] = []
-        retired: list[Statement] = []
+    def _claims(
+        self, changes: Sequence[Change], known: Snapshot, lines: Sequence[Line], times: dict[str, datetime]
+    ) -> list[Claim]:
+        """Those that the conversation bears out, in the order in which they were said."""
+        claims = []
         for change in changes:
-            source = _quoted(change.quote, lines)
-            old = None if change.action == "add" else working.memories.get(change.id or "")
-            if source is None or (old and old.id in newer and change.action != "leave"):
+            old = None if change.action == "add" else known.memories.get(change.id or "")
+            fact = _fact(change, lines) if change.action in ("add", "update") else None
+            if not (stated := fact or (old if change.action in ("retire", "leave") else None)):
                 continue
-            if not is_supported(change, source, lines, old):
-                logger.info("Left out a change that its quote does not support")
-                continue
-            origin = self._origin(source)
-            if change.action in ("retire", "leave"):
-                if old and change.action == "leave":
-                    saved.append((old, old, origin))
-                elif old:
-                    retired.append(delete_statement(memories.owner, working.memories.pop(old.id).id))
-            elif (fact := _fact(change, lines)) and not overruling.match(fact.content):
-                old = old or working.duplicate_of(fact)
-                new = memories.merged(working, fact.model_copy(update={"source": origin.source}), old)
-                working.memories[new.id] = new
-                saved.append((new, old, origin))
-        return memories.save_statements(saved) + retired
+            content = "" if change.action == "retire" else stated.content
+            for line in quotes.quoted_lines(change.quote, content, lines):
+                if is_supported(change, line, lines, old):
+                    quote = quotes.quote_of(content, line.text, change.quote)
+                    claims.append(Claim(change, fact, line, replace(self._origin(line, times), quote=quote)))
+                else:
+                    logger.info("Left out a change that its quote does not support")
+        return sorted(claims, key=lambda claim: (claim.origin.time, lines.index(claim.line)))
 
-    def _summary_statements(
-        self, known: Snapshot, content: str, old: Memory | None, last: Line
-    ) -> list[Statement]:
-        origin = self._origin(last)
+    def _apply(
+        self, claim: Claim, timeline: Timeline, working: Snapshot, lines: Sequence[Line], stones: Tombstones
+    ) -> None:
+        change, line = claim.change, claim.line
+        old = None if change.action == "add" else working.memories.get(change.id or "")
+        if (fact := claim.fact or old) is None:
+            return
+        origin = quotes.without_deleted(claim.origin, fact.content, stones)
+        if change.action == "retire":
+            timeline.retire(fact, origin)
+            if fact.id in timeline.retired:
+                del working.memories[fact.id]
+        elif change.action == "leave":
+            timeline.repeat(fact, origin)
+        else:
+            old = old or self.memories.about_the_same(timeline, working, fact, origin, stones)
+            # What was replaced may still take its place in the history.
+            against = stones.deleted() if old and timeline.is_late(old, origin) else stones
+            overruled = against.deleted_after(line.said_at or self.since, line.message_id).match(fact.content)
+            if not overruled and not stones.forbid(
+                fact.content, quotes.exchange(lines, line), line.message_id
+            ):
+                new = self.memories.apply(timeline, working, fact, old, origin)
+                working.memories[new.id] = new
+
+    def _summary(self, known: Snapshot, content: str, old: Memory | None, origin: Origin) -> list[Memory]:
         blank = Memory(id=summary_id(self.thread_key), content="", kind="summary")
-        update = {"content": content[:MAX_CONTENT], "source": origin.source, "updated_at": now()}
         try:
-            summary = (old or blank).model_copy(update=update).checked()
+            summary = (old or blank).changed(content=content[:MAX_CONTENT], source=origin.source).checked()
         except Invalid:
             return []
         if summary.pinned and not known.can_pin(summary, self.memories.settings):
             summary = summary.model_copy(update={"pinned": False})
-        return self.memories.write_statements([summary])
+        return [summary]
 
-    def _origin(self, line: Line) -> Origin:
-        return Origin("schedule", self.thread_key, self.thread_id, line.message_id, self.until)
-
-
-def _passages(lines: Sequence[Line], read: set[str]) -> Iterator[Passage]:
-    """Cut only before a user's message, so that an answer stays with the tool results that it drew on."""
-    passage, size, answer = Passage([], None), 0, None
-    for line in lines:
-        if line.mark not in read:
-            cost = 0 if line.role == "tool" else estimate(_shortened(line))
-            if passage.lines and size + cost > PASSAGE_TOKENS * (1 if line.role == "user" else 3):
-                yield passage
-                passage, size = Passage([], None), 0
-            if not passage.lines:
-                passage = Passage([], answer if line.role == "user" and is_assent(line.text) else None)
-            passage.lines.append(line)
-            size += cost
-        if line.role == "assistant" and line.text:
-            answer = line
-    if passage.lines:
-        yield passage
-
-
-def _shortened(line: Line) -> str:
-    if line.role == "user" or len(line.text) <= 2 * _ANSWER_ENDS:
-        return line.text
-    return f"{line.text[:_ANSWER_ENDS]} … {line.text[-_ANSWER_ENDS:]}"
-
-
-def _redacted(passage: Passage, overruling: Tombstones, deleted: Tombstones) -> Iterator[Line]:
-    """Without secrets, and without the exchanges and sentences that speak of a deleted fact."""
-    withheld = False
-    for line in [passage.preceding, *passage.lines] if passage.preceding else passage.lines:
-        if line.role == "user":
-            withheld = overruling.came_from(line.message_id)
-        if line.role == "tool":
-            yield line
-        elif not withheld:
-            text = _shortened(replace(line, text=redact(line.text)))
-            yield replace(line, text=(overruling if line.role == "user" else deleted).without(text))
-
-
-def _quoted(quote: str, lines: Sequence[Line]) -> Line | None:
-    words = letters_and_digits(quote)
-    said = (line for line in lines if line.role == "user")
-    return next((line for line in said if words and words in letters_and_digits(line.text)), None)
+    def _origin(self, line: Line, times: dict[str, datetime]) -> Origin:
+        return Origin("schedule", self.thread_key, self.thread_id, line.message_id, times[line.mark])
 
 
 def _fact(change: Change, lines: Sequence[Line]) -> Memory | None:

@@ -82,8 +82,12 @@ WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running')
   AND (%(turn_id)s::uuid IS NULL AND delayed = %(delayed)s OR turn_id = %(turn_id)s)
 """
 
-_REMEMBER = """memories_used = memories_used || ARRAY(
-    SELECT id FROM unnest(%(memories)s::text[]) id WHERE id <> ALL(memories_used)
+# A memory is named by the time of its state, a space and its id. The last release reads only the ids.
+_REMEMBER = """memories_given = memories_given || ARRAY(
+    SELECT given FROM unnest(%(memories)s::text[]) given WHERE given <> ALL(coalesce(memories_given, '{}'))
+), memories_used = memories_used || ARRAY(
+    SELECT id FROM unnest(%(memories)s::text[]) WITH ORDINALITY used (given, place), split_part(given, ' ', 2) id
+    WHERE id <> ALL(memories_used) GROUP BY id ORDER BY min(place)
 )"""
 
 _FINISH = f"""

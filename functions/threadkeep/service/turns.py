@@ -23,6 +23,33 @@ TurnStatus = Literal["success", "interrupted", "running", "error", "cancelled"]
 
 MAX_EFFECTS, MAX_RESULT_CHARACTERS = 200, 2000
 
+# Each memory as a run of the turn was given it, unless it has been deleted. A run of an earlier release noted only
+# the id, and gets the state that was stored when it ended, or else the oldest one.
+_STATES = """
+    SELECT (value ->> 'updated_at')::timestamptz AS updated_at, value FROM store
+    WHERE prefix = %(memories)s AND key = used.id
+    UNION ALL SELECT updated_at, value FROM threadkeep.memory_versions
+    WHERE owner = asked.owner AND key = used.id AND was_current"""
+_MEMORIES_USED = f"""
+SELECT threadkeep.cited(asked.owner, value) FROM (
+    SELECT DISTINCT ON (used.id, value -> 'content', value -> 'scope') value, r.seq, place, state.updated_at
+    FROM threadkeep.runs r CROSS JOIN LATERAL unnest(r.memories_used) WITH ORDINALITY used (id, place)
+    LEFT JOIN LATERAL (
+        SELECT split_part(given, ' ', 1)::timestamptz AS at FROM unnest(r.memories_given) given
+        WHERE split_part(given, ' ', 2) = used.id
+    ) given ON true
+    CROSS JOIN LATERAL (
+        (SELECT * FROM ({_STATES}) states WHERE updated_at = given.at LIMIT 1)
+        UNION ALL (
+            SELECT * FROM ({_STATES}) states WHERE given.at IS NULL
+            ORDER BY updated_at > r.updated_at, abs(extract(epoch FROM updated_at - r.updated_at)) LIMIT 1
+        )
+    ) state
+    WHERE r.turn_id = asked.turn_id
+    ORDER BY used.id, value -> 'content', value -> 'scope', r.seq, state.updated_at
+) given ORDER BY seq, place, updated_at
+"""
+
 _TURN = f"""
 SELECT asked.run_id::text, asked.turn_id::text, asked.thread_key, thread_id, run.status, run.answer, run.error,
     asked.request ->> 'service' AS started_by, {tokens_as_json("u.turn_id = asked.turn_id")} AS usage,
@@ -30,11 +57,7 @@ SELECT asked.run_id::text, asked.turn_id::text, asked.thread_key, thread_id, run
         SELECT approval || jsonb_build_object('cut', cut)
         FROM ({first_of("a.turn_id = asked.turn_id AND a.status = 'pending' ORDER BY seq")}) waiting
     ) AS approvals,
-    ARRAY(
-        SELECT value FROM unnest(run.memories_used) WITH ORDINALITY used (id, place),
-            LATERAL (SELECT value FROM store WHERE prefix = %(memories)s AND key = used.id OFFSET 0) memory
-        ORDER BY place
-    ) AS memories_used,
+    ARRAY({_MEMORIES_USED}) AS memories_used,
     ARRAY(
         SELECT jsonb_build_array(
             name, CASE WHEN sum(octet_length(args::text)) OVER so_far <= {page_bytes.MAX_BYTES} THEN args END,
@@ -48,7 +71,7 @@ SELECT asked.run_id::text, asked.turn_id::text, asked.thread_key, thread_id, run
     ) AS effects
 FROM threadkeep.runs asked JOIN threadkeep.threads USING (thread_key)
 CROSS JOIN LATERAL (
-    SELECT status, answer, error, memories_used FROM threadkeep.runs WHERE turn_id = asked.turn_id
+    SELECT status, answer, error FROM threadkeep.runs WHERE turn_id = asked.turn_id
     ORDER BY status IN ('queued', 'running') DESC, seq DESC LIMIT 1
 ) run
 WHERE asked.run_id = %(run_id)s AND asked.owner = %(owner)s

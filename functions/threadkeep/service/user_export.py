@@ -134,10 +134,29 @@ _THREAD_ID = "(SELECT thread_id FROM threadkeep.threads WHERE thread_key = t.thr
 _INHERITED_CALLS = """ARRAY(
     SELECT to_jsonb(c) - 'thread_key' FROM threadkeep.inherited_calls c WHERE thread_key = t.thread_key
 ) AS inherited_calls"""
+# An expired memory becomes a version when the sweep finds it.
+_PAST_MEMORIES = f"""
+SELECT key, updated_at, said_at, value FROM threadkeep.memory_versions WHERE owner = %(owner)s
+UNION ALL SELECT key, (value ->> 'updated_at')::timestamptz, threadkeep.said_at(value), value FROM store s
+WHERE prefix = %(memories)s AND NOT {LIVE}
+"""
+_MEMORIES_GIVEN = """ARRAY(
+    SELECT jsonb_build_object(
+        'id', split_part(given, ' ', 2), 'updated_at', replace(split_part(given, ' ', 1), '+00:00', 'Z')
+    ) FROM unnest(memories_given) given
+) AS memories_given"""
 _IN_ORDER = "lpad(seq::text, 19, '0')"
 SECTIONS: dict[str, Section] = {
     "memories": _table(
-        "key", f"store s WHERE prefix = %(memories)s AND {LIVE}", "value", lambda *given: given[2]["value"]
+        "key",
+        f"store s WHERE prefix = %(memories)s AND {LIVE}",
+        "threadkeep.cited(%(owner)s, value) AS value",
+        lambda *given: given[2]["value"],
+    ),
+    "memory_versions": _table(
+        "(key || extract(epoch FROM updated_at))",
+        f"({_PAST_MEMORIES}) past WHERE true",
+        "key AS id, said_at, threadkeep.cited(%(owner)s, value) AS memory",
     ),
     # An encoded prefix holds no "*", so this key names one item.
     "store": _table(
@@ -162,7 +181,8 @@ SECTIONS: dict[str, Section] = {
     "runs": _table(
         _IN_ORDER,
         "threadkeep.runs t WHERE owner = %(owner)s",
-        f"run_id, {_THREAD_ID}, graph_id, status, request, answer, error, memories_used, created_at",
+        f"run_id, {_THREAD_ID}, graph_id, status, request, answer, error, memories_used, {_MEMORIES_GIVEN}, "
+        "created_at",
     ),
     "approvals": _table(
         _IN_ORDER,
