@@ -78,7 +78,8 @@ class Memories:
         return embedder(self.settings)
 
     def snapshot(self, *conditions: str, **params: Any) -> Snapshot:
-        """Those that meet any of the conditions."""
+        """Those that meet any of the conditions. With no condition, all."""
+        conditions = conditions or ("true",)
         chosen = (
             Statement(f"{_SELECT} AND {each}", {"prefix": self.prefix, **params}) for each in conditions
         )
@@ -142,7 +143,7 @@ class Memories:
         self, timeline: Timeline, known: Snapshot, heard: Memory, origin: Origin, stones: Tombstones
     ) -> Memory | None:
         """The fact that has these words, or once had them. `known` may be ahead of what is stored."""
-        earlier = (stones + timeline.tombstones).replaced_in(heard.content)
+        earlier = timeline.tombstones(stones).replaced_in(heard.content)
         stored = self.snapshot(SAME_WORDING, BY_ID, content=heard.content, key=earlier).memories
         facts = {
             key: each
@@ -212,7 +213,7 @@ class Memories:
     @retry_on_conflict()
     def delete(self, memory_id: str, asked_in: Origin | None = None) -> Memory:
         """With all its versions. Also deletes what is kept of a memory that was retired or has expired."""
-        known = self.snapshot()
+        known = self.snapshot(BY_ID, key=scrub(memory_id))
         states = versions.states(self.db, self.owner, scrub(memory_id))
         if not states:
             raise missing()

@@ -41,7 +41,7 @@ def _is_unset(value: object) -> bool:
 
 
 class Source(BaseModel):
-    """`quote` and `thread_deleted` are never stored in a memory: `timeline.sources.cited` adds them."""
+    """The fields after `said_at` are never stored in a memory: `timeline.sources.cited` adds them."""
 
     via: Via
     thread_id: str | None = None
@@ -51,6 +51,9 @@ class Source(BaseModel):
     )
     quote: str | None = Field(
         None, exclude_if=_is_unset, description="The user's words, while their thread exists."
+    )
+    checkpoint_id: str | None = Field(
+        None, exclude_if=_is_unset, description="Leads to the message, in a thread that has several branches."
     )
     thread_deleted: bool = Field(False, exclude_if=_is_unset)
 

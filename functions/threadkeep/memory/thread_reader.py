@@ -115,15 +115,17 @@ class Reader:
             self._apply(claim, timeline, working, lines, stones)
         yield from timeline.writes()
 
-        ended = self._not_restated(stones + timeline.tombstones, passage).in_summary_of(self.thread_key)
+        ended = self._not_restated(timeline.tombstones(stones), passage).in_summary_of(self.thread_key)
         content = ended.without(without_secrets(grounded_summary(findings.summary, lines, so_far, shown)))
         yield from self._summary(known, content, old, last)
 
     def _not_restated(self, stones: Tombstones, passage: Passage) -> Tombstones:
-        said = (line for line in passage.lines if line.role == "user")
-        return stones.not_restated(
-            (quotes.asserted(line.text), line.said_at or self.since, line.message_id) for line in said
-        )
+        for line in passage.lines:
+            if line.role == "user":
+                stones = stones.not_restated(
+                    [quotes.asserted(line.text)], line.said_at or self.since, line.message_id
+                )
+        return stones
 
     def _times(self, lines: Sequence[Line]) -> dict[str, datetime]:
         """By mark. A message with no date gets the earliest that it can have, so that it undoes nothing newer."""

@@ -139,15 +139,15 @@ class Tombstones:
         """Those that overrule what was said at that moment. All of them, if it is not known."""
         return self._only(stone for stone in self.stones if stone.overrules(moment, message_id))
 
-    def not_restated(self, said: Iterable[tuple[str, datetime | None, str | None]]) -> "Tombstones":
-        """Without those whose fact the user has stated again since. `said` has texts, their times and their ids."""
-        statements = [(self._terms(text), at, message_id) for text, at, message_id in said]
+    def not_restated(
+        self, said: Iterable[str], since: datetime | None, message_id: str | None = None
+    ) -> "Tombstones":
+        """Without those whose fact the user has stated again, in words said no earlier than `since`."""
+        statements = [self.terms(text) for text in said]
         return self._only(
             stone
             for stone in self.stones
-            if all(
-                not stone.matches(terms) or stone.overrules(at, message) for terms, at, message in statements
-            )
+            if stone.overrules(since, message_id) or not any(map(stone.matches, statements))
         )
 
     def in_summary_of(self, thread_key: str) -> "Tombstones":
@@ -164,30 +164,30 @@ class Tombstones:
         return bool(self.of_message(message_id).stones)
 
     def match(self, text: str) -> bool:
-        terms = self._terms(text)
+        terms = self.terms(text)
         return any(stone.matches(terms) for stone in self.stones)
 
     def mention(self, text: str) -> bool:
         """Whether the text has any telling word of one of the facts."""
-        terms = self._terms(text)
+        terms = self.terms(text)
         return any(not stone.telling.isdisjoint(terms) for stone in self.stones)
 
     def replaced_in(self, fact: str) -> str | None:
         """The id of the memory that has this fact as an earlier version."""
-        terms = self._terms(fact)
+        terms = self.terms(fact)
         return next((stone.replaced_in for stone in self.replaced().stones if stone.gist == terms), None)
 
     def other_than(self, fact: str) -> "Tombstones":
-        terms = self._terms(fact)
+        terms = self.terms(fact)
         return self._only(stone for stone in self.stones if not stone.matches(terms))
 
     def forbid(self, fact: str, just_said: Iterable[str], message_id: str | None) -> bool:
         """Whether this is a fact that has ended, and that the user's message does not bring back."""
-        terms, message = self._terms(fact), digest(message_id)
+        terms, message = self.terms(fact), digest(message_id)
         said = [each for text in just_said for each in clauses(text)]
         # "What am I allergic to?" shares a word with the fact, but states nothing.
-        stated = terms & self._terms("\n".join(each for each in said if not is_question(each)))
-        fresh = stated | terms & self._terms("\n".join(filter(self.match, said)))
+        stated = terms & self.terms("\n".join(each for each in said if not is_question(each)))
+        fresh = stated | terms & self.terms("\n".join(filter(self.match, said)))
 
         def brought_back(stone: Tombstone) -> bool:
             if stone.replaced_in:
@@ -203,8 +203,8 @@ class Tombstones:
             return text
         return "".join(sentence for sentence in sentences(text) if not self.match(sentence)).strip()
 
+    def terms(self, text: str) -> frozenset[str]:
+        return self.gist_of(self.owner, text) if self.stones else frozenset()
+
     def _only(self, stones: Iterable[Tombstone]) -> "Tombstones":
         return replace(self, stones=list(stones))
-
-    def _terms(self, text: str) -> frozenset[str]:
-        return self.gist_of(self.owner, text) if self.stones else frozenset()

@@ -43,7 +43,6 @@ _CUT_VERSION = f"UPDATE threadkeep.memory_versions SET value = %(value)s WHERE {
 _DROP_VERSION = f"DELETE FROM threadkeep.memory_versions WHERE {_VERSION}"
 _QUOTE = "(owner, key, said_at, content) = (%(owner)s, %(key)s, %(said_at)s, %(content)s)"
 _CUT_QUOTE = f"UPDATE threadkeep.memory_quotes SET quote = %(quote)s WHERE {_QUOTE}"
-_DROP_QUOTE = f"DELETE FROM threadkeep.memory_quotes WHERE {_QUOTE}"
 
 
 def after_replacing(db: Database, stones: Tombstones, facts: Sequence[str]) -> Iterator[Memory | Statement]:
@@ -129,7 +128,7 @@ def _cutting_quotes(
         unwanted = tells if row["message"] in messages else stones.match
         if row["key"] != key and unwanted(row["quote"]):
             quote = quotes.without(row["quote"], unwanted)
-            yield Statement(_CUT_QUOTE if quote else _DROP_QUOTE, {**row, "quote": quote})
+            yield Statement(_CUT_QUOTE, {**row, "quote": quote})
 
 
 def _summaries(db: Database, wanted: dict[str, Any]) -> list[Memory]:

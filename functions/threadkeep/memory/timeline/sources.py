@@ -85,7 +85,7 @@ def recording(owner: str, memory: Memory, origin: Origin) -> list[Statement]:
         "content": memory.content,
         "message": digest(origin.message_id),
     }
-    return [Statement(sql, params) for sql in ([_ADD_PLACE, _ADD_QUOTE] if origin.quote else [_ADD_PLACE])]
+    return [Statement(sql, params) for sql in ([_ADD_PLACE, _ADD_QUOTE] if origin.said_at else [_ADD_PLACE])]
 
 
 def cited(db: Database, owner: str, memories: Sequence[Memory]) -> list[Memory]:

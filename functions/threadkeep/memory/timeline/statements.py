@@ -23,13 +23,14 @@ class Timeline:
     retired: set[str] = field(default_factory=set)
     _writes: list[Memory | Statement] = field(default_factory=list)
     _places: dict[str, list[Place]] = field(default_factory=dict)
+    _revived: set[tuple[str, frozenset[str]]] = field(default_factory=set)
     # Each with the text of its fact.
     _stones: list[tuple[Tombstone, str]] = field(default_factory=list)
 
-    @property
-    def tombstones(self) -> Tombstones:
-        """Of what has been replaced or retired so far."""
-        return Tombstones(self.owner, [stone for stone, _ in self._stones])
+    def tombstones(self, stored: Tombstones) -> Tombstones:
+        """As they will be once this is written."""
+        kept = (stone for stone in stored.stones if (stone.replaced_in, stone.gist) not in self._revived)
+        return Tombstones(self.owner, [*kept, *(stone for stone, _ in self._stones)])
 
     def is_late(self, old: Memory, origin: Origin) -> bool:
         """Whether the user has spoken of this fact since."""
@@ -63,6 +64,7 @@ class Timeline:
         self._bury(old, new.content, self._of_current(old, origin), origin.said_at)
         gist = Tombstones.gist_of(self.owner, new.content)
         # An earlier version may hold again.
+        self._revived.add((new.id, gist))
         self._stones = [
             each for each in self._stones if (each[0].replaced_in, each[0].gist) != (new.id, gist)
         ]
@@ -91,8 +93,8 @@ class Timeline:
     def writes(self) -> list[Memory | Statement]:
         if not self._stones:
             return self._writes
-        cleanup = forgetting.after_replacing(self.db, self.tombstones, [fact for _, fact in self._stones])
-        return [*self._writes, *cleanup]
+        stones, facts = zip(*self._stones, strict=True)
+        return [*self._writes, *forgetting.after_replacing(self.db, Tombstones(self.owner, stones), facts)]
 
     def _said(self, memory: Memory) -> list[Place]:
         if memory.id not in self._places:

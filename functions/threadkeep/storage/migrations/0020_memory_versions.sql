@@ -17,7 +17,7 @@ CREATE TABLE threadkeep.memory_quotes (
     content text NOT NULL,                   -- the md5 of the version's content
     thread_key text NOT NULL REFERENCES threadkeep.threads ON DELETE CASCADE,
     message text NOT NULL,                   -- a digest of its id
-    quote text NOT NULL,
+    quote text NOT NULL,                     -- empty if its words told of a deleted fact
     PRIMARY KEY (owner, key, said_at, content)
 );
 CREATE INDEX memory_quotes_by_thread ON threadkeep.memory_quotes (thread_key);
@@ -69,39 +69,42 @@ AS $$
 DECLARE
     source jsonb := memory -> 'source';
     said timestamptz := threadkeep.said_at(memory);
-    thread text;
+    key_of_thread text;
     words text;
+    thread record;
     message record;
+    added jsonb := '{}';
 BEGIN
     IF source ->> 'thread_id' IS NULL THEN
         RETURN memory #- '{source,said_at}';
     END IF;
-    SELECT quote INTO words FROM threadkeep.memory_quotes
+    SELECT quote, thread_key INTO words, key_of_thread FROM threadkeep.memory_quotes
     WHERE (owner, key, said_at, content) = (whose, memory ->> 'id', said, md5(memory ->> 'content'));
+    key_of_thread := coalesce(key_of_thread, threadkeep.thread_key(whose, source ->> 'thread_id'));
+    -- A later thread of the same name is another thread.
+    SELECT rewound_at IS NOT NULL AS may_branch INTO thread FROM threadkeep.threads
+    WHERE thread_key = key_of_thread
+        AND (words IS NOT NULL OR created_at <= greatest(said, (memory ->> 'updated_at')::timestamptz));
     IF NOT FOUND THEN
-        thread := threadkeep.thread_key(whose, source ->> 'thread_id');
-        -- A later thread of the same name is another thread.
-        IF NOT EXISTS (
-            SELECT FROM threadkeep.threads
-            WHERE thread_key = thread AND created_at <= greatest(said, (memory ->> 'updated_at')::timestamptz)
-        ) THEN
-            source := source || '{"thread_deleted": true}';
-        ELSIF memory ->> 'kind' <> 'summary' THEN
-            -- Stored before quotes were. A short message stands in, unless it could hold a fact deleted since.
-            SELECT said_at, content INTO message FROM threadkeep.messages
-            WHERE thread_key = thread AND message_id = source ->> 'message_id' AND said_at <= said
-            ORDER BY said_at DESC LIMIT 1;
+        added := '{"thread_deleted": true}';
+    ELSIF thread.may_branch OR (words IS NULL AND memory ->> 'kind' <> 'summary') THEN
+        SELECT said_at, checkpoint_id, content INTO message FROM threadkeep.messages
+        WHERE thread_key = key_of_thread AND message_id = source ->> 'message_id' AND said_at <= said
+        ORDER BY said_at DESC LIMIT 1;
+        added := jsonb_build_object('checkpoint_id', CASE WHEN thread.may_branch THEN message.checkpoint_id END);
+        -- Stored before quotes were. A short message stands in, unless it could hold a fact deleted since.
+        IF words IS NULL AND memory ->> 'kind' <> 'summary' THEN
             said := coalesce(message.said_at, said);
             IF length(message.content) <= 200 AND NOT EXISTS (
                 SELECT FROM threadkeep.memory_tombstones
-                WHERE owner = whose AND deleted_at >= said AND replaced_in IS NULL
+                WHERE owner = whose AND coalesce(noted_at, deleted_at) >= said AND replaced_in IS NULL
             ) THEN
                 words := message.content;
             END IF;
         END IF;
     END IF;
-    RETURN jsonb_set(memory, '{source}', source || jsonb_strip_nulls(jsonb_build_object(
-        'quote', words,
+    RETURN jsonb_set(memory, '{source}', source || jsonb_strip_nulls(added || jsonb_build_object(
+        'quote', nullif(words, ''),
         'said_at', replace(to_char(said AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), '.000000', '')
     )));
 END
@@ -170,7 +173,7 @@ CREATE TRIGGER end_memories AFTER DELETE ON store REFERENCING OLD TABLE AS gone
 CREATE FUNCTION threadkeep.drop_possible_copies() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM threadkeep.memory_versions WHERE owner = NEW.owner AND value ->> 'kind' = 'summary';
-    DELETE FROM threadkeep.memory_quotes WHERE owner = NEW.owner AND message = ANY(NEW.messages);
+    UPDATE threadkeep.memory_quotes SET quote = '' WHERE owner = NEW.owner AND message = ANY(NEW.messages);
     RETURN NULL;
 END
 $$;
