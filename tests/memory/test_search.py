@@ -11,6 +11,7 @@ from threadkeep.memory.facts import Memory
 from threadkeep.memory.recall import prompt_tokens, recall
 from threadkeep.memory.search import find
 from threadkeep.settings import Settings
+from threadkeep.storage import shortlist
 from threadkeep.storage.schema import migrate
 from threadkeep.storage.store_items import embed, fill_vectors, writing
 
@@ -195,3 +196,10 @@ def test_pages_go_on_past_the_shortlist(memories):
     texts = [f"note {'x ' * (n % 7)}{n}" for n in range(250)]
     store_memories(memories.db, "ana", texts)
     assert sorted(each.content for each in every_page(memories, query="note", limit=60)) == sorted(texts)
+
+
+def test_a_filter_finds_its_memory_among_more_matches_than_are_read(memories, monkeypatch):
+    monkeypatch.setattr(shortlist, "MOST_POSTINGS", 10)
+    store_memories(memories.db, "ana", ["note"] * 30)
+    add(memories, "note of a plan", kind="plan")
+    assert found(memories, "note", kind="plan") == ["note of a plan"]

@@ -13,19 +13,22 @@ from threadkeep.storage.store_ranking import Query
 A_MEMORY = "starts_with(prefix, 'memories.')"
 SHORTLIST = 100
 
-_INDEXED = shortlist.Indexed("threadkeep.store_index", scope="prefix", id="key")
+# Keys are sorted as bytes, which is quicker. The tables' indexes have the default collation.
+_INDEXED = shortlist.Indexed("threadkeep.store_index", scope="prefix", id='key COLLATE "C"')
+_THE_ITEM = 'prefix = %(scope)s AND key = id COLLATE "default"'
+# IS TRUE makes it one hashed list, and not a join.
+_AMONG = "(key IN (SELECT key FROM store s WHERE prefix = %(scope)s AND {where})) IS TRUE"
 # OFFSET 0 keeps the look-up by key, so that only as many rows are read as the LIMIT around it needs.
 _ROW = f"""LATERAL (
-    SELECT value, created_at FROM store s WHERE prefix = %(scope)s AND key = id AND {LIVE} AND {{where}} OFFSET 0
+    SELECT value, created_at FROM store s WHERE {_THE_ITEM} AND {LIVE} AND {{where}} OFFSET 0
 ) memory"""
 _BY_SIGNS = f"""
-SELECT key AS id, min({shortlist.distance("%(vector)s::vector::real[]")}) AS distance FROM store_vectors
-WHERE prefix = %(scope)s AND {A_MEMORY} GROUP BY key ORDER BY distance, id"""
+SELECT key COLLATE "C" AS id, {shortlist.distance("%(vector)s::vector::real[]")} AS distance FROM store_vectors
+WHERE prefix = %(scope)s AND {{among}} ORDER BY distance, id"""
 _NO_SIGNS = "SELECT '' AS id, 0 AS distance WHERE false"
 # A memory has the similarity of its best field. A vector of zeros gives NaN.
-_SIMILARITY = """CASE WHEN unembedded_since IS NULL THEN (
-    SELECT max(nullif(1 - (embedding <=> %(vector)s::vector), 'NaN')) FROM store_vectors
-    WHERE prefix = %(scope)s AND key = id
+_SIMILARITY = f"""CASE WHEN unembedded_since IS NULL THEN (
+    SELECT max(nullif(1 - (embedding <=> %(vector)s::vector), 'NaN')) FROM store_vectors WHERE {_THE_ITEM}
 ) END"""
 # BM25 with its textbook constants (k1 = 1.2, b = 0.75). `#> '{}'` unpacks long terms once, and not for each term.
 # Each score is scaled to the range that it has on the shortlist, and the two count equally.
@@ -45,7 +48,7 @@ _RANKED = """
     ) AS keywords
     FROM shortlist, LATERAL (
         SELECT terms #> '{{}}' AS terms, length, unembedded_since FROM threadkeep.store_index
-        WHERE prefix = %(scope)s AND key = id OFFSET 0
+        WHERE {the_item} OFFSET 0
     ) indexed
 ), ranked AS (
     SELECT value FROM (
@@ -65,18 +68,30 @@ _RANKED = """
 
 
 def ranking(
-    owner: str, query: Query, where: str, select: str, params: dict[str, Any], *, typed: str = ""
+    owner: str,
+    query: Query,
+    where: str,
+    select: str,
+    params: dict[str, Any],
+    *,
+    typed: str = "",
+    narrow: bool = False,
 ) -> Statement:
-    """`where` picks rows of `store s`. `select` reads the `value`s of `ranked`, and then of `others`, best first."""
-    sql = _ranked(where, by_meaning=query.vector is not None) + select
+    """`where` picks rows of `store s`. `select` reads the `value`s of `ranked`, and then of `others`, best first.
+
+    `narrow` says that `where` may pick few rows. It is then applied first, at the cost of reading through them all.
+    """
+    sql = _ranked(where, narrow=narrow, by_meaning=query.vector is not None) + select
     return Statement(sql, {**shortlist.parameters(memory_prefix(owner), query, typed), **params})
 
 
 @cache
-def _ranked(where: str, *, by_meaning: bool) -> str:
-    return _INDEXED.by_keywords(A_MEMORY) + _RANKED.format(
+def _ranked(where: str, *, narrow: bool, by_meaning: bool) -> str:
+    among = f"{A_MEMORY} AND {_AMONG.format(where=where)}" if narrow else A_MEMORY
+    return _INDEXED.by_keywords(among) + _RANKED.format(
         row=_ROW.format(where=where),
+        the_item=_THE_ITEM,
         size=SHORTLIST,
-        by_signs=_BY_SIGNS if by_meaning else _NO_SIGNS,
+        by_signs=_BY_SIGNS.format(among=among) if by_meaning else _NO_SIGNS,
         similarity=_SIMILARITY if by_meaning else "NULL::float8",
     )

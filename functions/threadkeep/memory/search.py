@@ -56,7 +56,9 @@ def find(
     if query.strip():
         offset = position or 0
         asked, typed = Query.of(query, embedder), query if as_typed else ""
-        search = ranking(owner, asked, _WANTED, _SEARCH, {**params, "offset": offset}, typed=typed)
+        search = ranking(
+            owner, asked, _WANTED, _SEARCH, {**params, "offset": offset}, typed=typed, narrow=bool(wanted)
+        )
         rows = db.batch(ONE_PLAN, search)[1]
         following = (offset + limit, "") if len(rows) > limit else None
     else:

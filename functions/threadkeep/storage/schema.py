@@ -36,7 +36,7 @@ ALTER TABLE store_vectors ADD signs varbit GENERATED ALWAYS AS (
     CASE WHEN starts_with(prefix, 'memories.') THEN threadkeep.signs(embedding::real[]) END
 ) STORED;
 CREATE INDEX memory_signs ON store_vectors (prefix, key) INCLUDE (signs) WHERE starts_with(prefix, 'memories.');
-CREATE OR REPLACE TRIGGER await_vector AFTER INSERT OR UPDATE OF content ON threadkeep.messages
+CREATE OR REPLACE TRIGGER await_vector AFTER INSERT ON threadkeep.messages
     FOR EACH ROW EXECUTE FUNCTION threadkeep.await_vector()
 """
 # For those that were said before there was a model, or this model. The trigger takes care of the rest.

@@ -1,6 +1,6 @@
 """Picks the few of one user's rows that are worth scoring in full: by the keyword index, and by their vectors' signs.
 
-Neither is shared between users in a way that matters: what one user finds does not depend on what others store.
+Both read this user's entries alone, so what one user finds does not depend on what others store.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from threadkeep.storage.store_ranking import Query
 from threadkeep.storage.store_words import completions, unfinished_word
 
 # Index entries that one search may read. They are shared out evenly between its terms.
-MOST_POSTINGS = 30_000
+MOST_POSTINGS = 12_000
 # Past this many rows, counting them costs more than it changes a term's weight.
 _MOST_COUNTED = 50_000
 # Numbers that one search may compare, among the vectors of its shortlist.
@@ -31,7 +31,7 @@ LIMIT (SELECT most FROM share)
 """
 # The unfinished word is one more term, named '', which any of its continuations matches. It counts half.
 # A term that fills its share is `common`: how many rows have it is a guess, and not all of them were read. So the
-# rows that have every common term are looked up as well.
+# rows that have every common term are looked up as well, unless those terms are too many for any row to.
 _BY_KEYWORDS = """
 WITH asked AS MATERIALIZED (
     SELECT DISTINCT term, quote_literal(threadkeep.tag(%(scope)s) || term)::tsquery AS query
@@ -63,7 +63,7 @@ WITH asked AS MATERIALIZED (
         UNION ALL
         SELECT NULL, weight, found.* FROM (
             SELECT sum(weight) AS weight, string_agg('(' || query::text || ')', '&')::tsquery AS query
-            FROM weights WHERE common HAVING count(*) > 1
+            FROM weights WHERE common HAVING count(*) BETWEEN 2 AND 8
         ) together, LATERAL ({look_up}) found
     ) each GROUP BY id
 )"""

@@ -1,17 +1,19 @@
-"""Scores a shortlist of messages. A reply often lacks the words of its subject, so it borrows its neighbours'."""
+"""Scores a shortlist of messages. `docs/search.md` lists the signals, and says how their weights were chosen."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import log
 
 from threadkeep.storage.store_words import words
 
-# How much the words of a message count for the one being scored, by its distance from that one.
+# A reply often lacks the words of its subject. So the words of nearby messages count too, by their distance.
 NEARBY = {-2: 0.3, -1: 0.5, 0: 1.0, 1: 0.3, 2: 0.3}
-ALONE = {0: 1.0}
+_ALONE = {0: 1.0}
+# Added to the share of the message before, if that is a question.
+_ANSWERED = 0.4
 # What each signal adds, where the best match by keywords gets 1.
-MEANING, SPEAKER, PERIOD, LENGTH = 0.7, 0.25, 0.4, 0.1
+_EVERY_TERM, _MEANING, _PERIOD, _SPEAKER, _THREAD, _LENGTH, _QUESTION = 1.0, 0.7, 0.6, 0.3, 0.2, 0.15, -0.1
 # BM25's textbook constants.
 _K1, _B = 1.2, 0.75
 
@@ -26,6 +28,7 @@ class Candidate:
     length: int
     counts: Mapping[str, int]
     speaker: str | None
+    is_question: bool
     in_period: bool
     similarity: float | None
     wanted: bool
@@ -33,47 +36,70 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Scorer:
-    """`weights` says how rare each term of the query is. `nearby` is `NEARBY` or `ALONE`."""
+    """`weights` says how rare each term of the query is. Without `context`, each message stands alone."""
 
     query_words: frozenset[str]
     weights: Mapping[str, float]
     usual_length: float
-    nearby: Mapping[int, float]
+    context: bool
 
     def best_first(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """The wanted ones that have anything to do with the query. Of two that score alike, the later is first."""
         at = {(each.thread, each.position): each for each in candidates}
-        keywords = {each.id: self._keywords(each, at) for each in candidates if each.wanted}
+        keywords = _scaled({each.id: self._keywords(each, at) for each in candidates if each.wanted})
         related = [
             each for each in candidates if each.wanted and (keywords[each.id] or each.similarity is not None)
         ]
-        best = max(keywords.values(), default=0) or 1
-        similarities = [each.similarity for each in related if each.similarity is not None]
-        lowest, highest = min(similarities, default=0), max(similarities, default=0)
-        named = {name for name in {each.speaker for each in related} if name and self._names(name)}
+        similarities = {each.id: each.similarity for each in related if each.similarity is not None}
+        lowest = min(similarities.values(), default=0)
+        meaning = _scaled({key: each - lowest for key, each in similarities.items()})
+        threads = _scaled(self._threads(candidates))
+        speakers = {each.speaker for each in related if each.speaker}
+        named = {name for name in speakers if not self.query_words.isdisjoint(words(name))}
 
         def score(message: Candidate) -> tuple[float, int]:
-            total = by_words = keywords[message.id] / best
-            if highest > lowest:
+            total = keywords[message.id]
+            if meaning:
                 # A message that awaits its vector is scored by keywords alone, on the same scale as the rest.
-                known = message.similarity
-                total += MEANING * (by_words if known is None else (known - lowest) / (highest - lowest))
-            total += SPEAKER * (message.speaker in named) + PERIOD * message.in_period
-            # "Thanks!" is seldom what was looked for. Past twice the usual length, more is no better.
-            return total + LENGTH * log(min(message.length + 1, 2 * self.usual_length)), message.id
+                total += _MEANING * meaning.get(message.id, total)
+            total += _SPEAKER * (message.speaker in named) + _PERIOD * message.in_period
+            if self.context:
+                total += _THREAD * threads[message.thread] + self._substance(message)
+            return total, message.id
 
         return sorted(related, key=score, reverse=True)
 
     def _keywords(self, message: Candidate, at: Mapping[tuple[int, int], Candidate]) -> float:
+        shares = NEARBY if self.context else _ALONE
         counts: dict[str, float] = defaultdict(float)
         length = 0.0
-        for step, share in self.nearby.items():
+        for step, share in shares.items():
             other = at.get((message.thread, message.position + step))
             length += share * (other.length if other else self.usual_length)
-            for term, times in other.counts.items() if other else ():
-                counts[term] += share * times
-        damping = _K1 * (1 - _B + _B * length / (self.usual_length * sum(self.nearby.values())))
+            if other:
+                for term, times in other.counts.items():
+                    counts[term] += times * (share + _ANSWERED * (step == -1 and other.is_question))
+        return self._bm25(counts, length / (self.usual_length * sum(shares.values())))
+
+    def _threads(self, candidates: Sequence[Candidate]) -> dict[int, float]:
+        counts: dict[int, Counter[str]] = defaultdict(Counter)
+        for each in candidates:
+            counts[each.thread].update(each.counts)
+        return {thread: self._bm25(terms, 1) for thread, terms in counts.items()}
+
+    def _bm25(self, counts: Mapping[str, float], relative_length: float) -> float:
+        damping = _K1 * (1 - _B + _B * relative_length)
         return sum(self.weights[term] * times / (times + damping) for term, times in counts.items())
 
-    def _names(self, speaker: str) -> bool:
-        return not self.query_words.isdisjoint(words(speaker))
+    def _substance(self, message: Candidate) -> float:
+        """Keeps a "Thanks!" that has borrowed its words behind the message that lent them."""
+        return (
+            _EVERY_TERM * (len(message.counts) == len(self.weights) > 0)
+            + _LENGTH * log(min(message.length + 1, 2 * self.usual_length))
+            + _QUESTION * message.is_question
+        )
+
+
+def _scaled(scores: Mapping[int, float]) -> dict[int, float]:
+    best = max(scores.values(), default=0) or 1
+    return {key: score / best for key, score in scores.items()}

@@ -8,7 +8,7 @@ from langchain_core.embeddings import Embeddings
 
 from threadkeep.memory.messages.index import NOT_A_COPY
 from threadkeep.memory.messages.periods import periods
-from threadkeep.memory.messages.scoring import ALONE, NEARBY, Candidate, Scorer
+from threadkeep.memory.messages.scoring import NEARBY, Candidate, Scorer
 from threadkeep.storage import shortlist
 from threadkeep.storage.database import Database, Statement
 from threadkeep.storage.store_ranking import Query
@@ -28,7 +28,7 @@ _BY_SIGNS = f"""
 SELECT id, {shortlist.distance("%(vector)s::real[]")} AS distance FROM threadkeep.message_vectors
 WHERE owner = %(scope)s AND signs IS NOT NULL AND %(vector)s::real[] IS NOT NULL AND {{within}}
 ORDER BY distance, id DESC"""
-_ANY_WITHIN = f"id IN (SELECT id FROM threadkeep.messages r WHERE owner = %(scope)s AND {_WITHIN})"
+_ANY_WITHIN = f"(id IN (SELECT id FROM threadkeep.messages r WHERE owner = %(scope)s AND {_WITHIN})) IS TRUE"
 _REACH = max(NEARBY)
 # The best matches, the messages that they lend their words to, and all whose words those borrow.
 _CANDIDATES = f"""{_MATCHES}
@@ -54,7 +54,7 @@ SELECT (TABLE lending), (SELECT usual_length FROM totals),
     json_agg(json_build_array(
         around.id, hashtextextended(thread_key, 0), position, length,
         (SELECT coalesce(json_object_agg(term, terms -> term), '{{{{}}}}') FROM weights WHERE terms ? term),
-        speaker, {_IN_PERIOD},
+        speaker, is_question, {_IN_PERIOD},
         CASE WHEN wanted AND %(vector)s::real[] IS NOT NULL THEN (
             SELECT threadkeep.cosine(embedding, (SELECT %(vector)s::real[])) FROM threadkeep.message_vectors
             WHERE id = around.id AND signs IS NOT NULL
@@ -63,7 +63,7 @@ SELECT (TABLE lending), (SELECT usual_length FROM totals),
     )) AS candidates
 FROM around, LATERAL (
     SELECT id, thread_key, position, length, speaker, said_at, terms #> '{{{{}}}}' AS terms,
-        in_copy, text_digest, id_digest, checkpoint_id
+        right(rtrim(content), 1) IN ('?', '？', '؟') AS is_question, in_copy, text_digest, id_digest, checkpoint_id
     FROM threadkeep.messages WHERE id = around.id OFFSET 0
 ) r
 """
@@ -116,6 +116,8 @@ def search(
     ids = ranked[offset : offset + limit]
     if len(ids) < limit and len(ranked) >= SHORTLIST:
         page = {"ranked": ranked, "limit": limit - len(ids), "offset": max(0, offset - len(ranked))}
+        # Few page this far, and they would rather wait than miss a match.
+        page["postings"] = 10**9
         others = Statement(_OTHERS.format(by_signs=_BY_SIGNS.format(within=_ANY_WITHIN)), params | page)
         ids += [row["id"] for row in db.batch(shortlist.ONE_PLAN, others)[1]]
     return [Hit(**row) for row in db.rows(_HITS, ids=ids)] if ids else []
@@ -129,6 +131,5 @@ def _ranked(db: Database, candidates: Statement, query: Query) -> list[int]:
     messages = [
         replace(each, counts={**each.counts, "": 1}) if each.id in begun else each for each in messages
     ]
-    nearby = NEARBY if found["reach"] else ALONE
-    scorer = Scorer(frozenset(query.words), found["weights"] or {}, found["usual_length"], nearby)
+    scorer = Scorer(frozenset(query.words), found["weights"] or {}, found["usual_length"], found["reach"] > 0)
     return [each.id for each in scorer.best_first(messages)]

@@ -14,12 +14,10 @@ FROM threadkeep.messages m WHERE m.id = v.id AND v.id IN (
     SELECT id FROM threadkeep.message_vectors WHERE unembedded_since IS NOT NULL
     ORDER BY unembedded_since LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
 )
-RETURNING v.id, unembedded_since AS taken, content
+RETURNING v.id, content
 """
-# A message that was changed meanwhile has another `unembedded_since`.
 _STORE = """
-UPDATE threadkeep.message_vectors SET embedding = %(vector)s::real[], unembedded_since = NULL
-WHERE id = %(id)s AND unembedded_since = %(taken)s
+UPDATE threadkeep.message_vectors SET embedding = %(vector)s::real[], unembedded_since = NULL WHERE id = %(id)s
 """
 
 

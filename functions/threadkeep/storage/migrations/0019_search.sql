@@ -44,8 +44,7 @@ CREATE INDEX messages_unembedded ON threadkeep.message_vectors (unembedded_since
 -- `storage/schema.py` makes this a trigger when there is an embedding model.
 CREATE FUNCTION threadkeep.await_vector() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO threadkeep.message_vectors (id, owner) VALUES (NEW.id, NEW.owner)
-    ON CONFLICT (id) DO UPDATE SET embedding = NULL, unembedded_since = now();
+    INSERT INTO threadkeep.message_vectors (id, owner) VALUES (NEW.id, NEW.owner);
     RETURN NULL;
 END
 $$;
