@@ -37,6 +37,7 @@ BODIES = {
     "Correction": {"content": "Likes coffee"},
 }
 QUERIES = {"get_item": {"namespace": "notes", "key": "a"}, "history": {"thread_id": "t"}, "ask_in_query": ASK}
+QUERIES["search_messages"] = {"query": "hi"}
 # These name nothing of another's: they make or remove something of the caller's own. They go last.
 OWN = ["export_my_data", "erase_my_data", "create_thread", "create_assistant", "put_item", "delete_item"]
 OWN += [

@@ -277,3 +277,18 @@ def test_the_memory_job_adds_and_replaces_facts(serve, demo_url, first, then, ke
     assert sorted(each["content"] for each in memories if each["kind"] != "summary") == kept
     assert sum(each["kind"] == "summary" for each in memories) == 2
     assert alice.ask(question, "new")["answer"].endswith(f"- {kept[0]}")
+
+
+@pytest.mark.parametrize(
+    ("told", "asked"),
+    [
+        ("The kayak is in the shed", "What did I say about the kayak?"),
+        ("皮划艇在车库里", "我之前说过皮划艇吗"),
+    ],
+)
+def test_an_earlier_conversation_is_searched(demo_agent, told, asked):
+    alice = demo_agent()
+    assert alice.ask(asked, "before")["answer"].startswith(("I found nothing", "在我们的对话里没有"))
+    alice.ask(told, "yesterday")
+
+    assert alice.ask(asked, "today")["answer"].endswith(f": {told}")

@@ -21,10 +21,13 @@ PROMPT = (
     "Say that money has moved only when a tool's result says so. "
     "When the user tells you something lasting about themselves, such as an allergy, call `remember`."
 )
+# In a smaller budget, the tool's definition would take room that the messages need.
+_ROOM_TO_SEARCH = 4000
 
 
 def build(settings: Settings) -> Pregel[Any, Any, Any, Any]:
-    model, memory = chat_model(settings), MemoryMiddleware()
+    can_search = settings.index_messages and settings.context_tokens >= _ROOM_TO_SEARCH
+    model, memory = chat_model(settings), MemoryMiddleware(search=can_search)
     apart = settings.memory_model or settings.memory_model_options is not None
     middleware: list[AgentMiddleware[Any, Any, Any]] = [
         Safeguards(),

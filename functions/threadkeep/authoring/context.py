@@ -27,6 +27,7 @@ from threadkeep.storage.serialization.serializer import Serializer
 
 if TYPE_CHECKING:
     from threadkeep.files.prompts import Prompts
+    from threadkeep.memory.messages.readable import Readable
 
 _COUNTING = threading.Lock()
 
@@ -94,6 +95,8 @@ class RunContext:
     usage: UsageTally = field(init=False)
     # Made when a model is first sent a file.
     prompts: "Prompts | None" = None
+    # Asks the project's auth handlers, if it has any.
+    readable_threads: "Callable[[], Readable] | None" = None
     used_ledger: bool = False
     calls_in_flight: set[str] = field(default_factory=set)
     # Why the attempt must end in an error or a hand-over, however its graph ends.

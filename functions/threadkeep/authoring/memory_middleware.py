@@ -47,6 +47,18 @@ def forget(runtime: ToolRuntime[Any, Any], id: Annotated[str, "The id of the mem
         return "Forgotten."
 
 
+def search_conversations(
+    runtime: ToolRuntime[Any, Any],
+    query: Annotated[str, "Words that the messages would have"],
+    since: Annotated[str | None, "First day, YYYY-MM-DD"] = None,
+    until: Annotated[str | None, "Last day, YYYY-MM-DD"] = None,
+) -> str:
+    """Search what you and the user said in earlier conversations."""
+    from threadkeep.authoring.conversation_search import found_for
+
+    return found_for(current_run(), lines_of(runtime.state["messages"]), query, since, until)
+
+
 @contextmanager
 def _editing(runtime: ToolRuntime[Any, Any]) -> Iterator[TurnEditor]:
     run, lines = current_run(), lines_of(runtime.state["messages"])
@@ -69,13 +81,17 @@ class MemoryMiddleware(AgentMiddleware):
     """Adds the caller's pinned and relevant memories to the system message, and the tools to change them.
 
     `tokens` bounds the memories that are not pinned; the default is an eighth of `CONTEXT_TOKENS`. With
-    `tools=False` the model can only read. Memories are never written into the thread's state.
+    `tools=False` the model can only read. Memories are never written into the thread's state. `search=True` adds
+    the tool `search_conversations`, whatever `tools` is.
     """
 
-    def __init__(self, *, tokens: int | None = None, tools: bool = True) -> None:
+    def __init__(self, *, tokens: int | None = None, tools: bool = True, search: bool = False) -> None:
         super().__init__()
         self._tokens = tokens
-        self.tools = [_tool(each).model_copy() for each in (remember, forget)] if tools else []
+        given: list[Callable[..., str]] = [remember, forget] if tools else []
+        if search:
+            given.append(search_conversations)
+        self.tools = [_tool(each).model_copy() for each in given]
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]

@@ -75,6 +75,7 @@ class Supervisor:
             observer=self._recorder,
         )
         self._run = RunContext(backend, claim, self._saver.serde, self._arm_and_wait, rewound=claim.rewound)
+        self._run.readable_threads = graphs.readable_threads
         self._saver.buffer.rider = self._run.usage
         self._drain = _Drain(self._run, self._saver, last_step_at)
         self._attempt = Attempt(self._run, graphs, self._saver, store, self._drain)

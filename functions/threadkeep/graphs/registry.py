@@ -1,7 +1,7 @@
 """The graphs that this deployment serves."""
 
 import copy
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +49,8 @@ class Graphs:
         self.config: ConfigFile | None = None
         # Answers a node's `get_client()`. Whoever serves the graphs sets it.
         self.loopback: sdk_client.Server | None = None
+        # Set too, if the project has its own `auth`: which threads the current run may search.
+        self.readable_threads: Callable[[], Any] | None = None
         self._graphs: dict[str, Graph | Factory] = {}
         for graph_id, source in sources.items():
             try:

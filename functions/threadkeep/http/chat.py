@@ -41,7 +41,7 @@ from threadkeep.runs.requests import Idempotency
 from threadkeep.service import follow, turns
 from threadkeep.service.cancel import cancel_turn
 from threadkeep.service.submit import Accepted, Submission, chat_input, submit
-from threadkeep.service.threads import transcript
+from threadkeep.service.threads import message_branch, transcript
 from threadkeep.service.threads.transcript import MAX_PAGE_CHARACTERS, Position
 from threadkeep.text import scrub
 
@@ -120,6 +120,11 @@ class Message(BaseModel):
 class History(BaseModel):
     messages: list[Message]
     next: str | None = Field(description="The cursor of the older messages.")
+    checkpoint_id: str | None = Field(
+        None,
+        exclude_if=lambda value: value is None,
+        description="Where the branch ends, if `message_id` led to one that is not the current one.",
+    )
 
 
 @router.post("/ask", response_model=TurnView, responses=_ASK_RESPONSES)
@@ -208,15 +213,23 @@ def history(
     checkpoint_id: Annotated[
         FreeText | None, Query(description="Reads the branch that leads here, and not the current one.")
     ] = None,
+    message_id: Annotated[
+        FreeText | None,
+        Query(description="Reads a branch that has this message: the current one if it does."),
+    ] = None,
 ) -> History:
     """The newest messages of the thread, oldest first. A page of long messages holds fewer than `limit`."""
     if thread_id is None:
         raise Invalid("thread_id: say which thread, as /chat/history?thread_id=...")
+    if checkpoint_id and message_id:
+        raise Invalid("Choose the branch by `checkpoint_id` or by `message_id`, not by both.")
     before = position_in(cursor)
     access.to_thread("read", thread_id)
     thread = threads.find(engine.db, caller, thread_id)
     follow.nudge(engine, thread.key)
-    return history_of(engine, thread, limit, before, checkpoint_id)
+    found = message_branch.branch_with(engine, thread, message_id) if message_id and not before else None
+    page = history_of(engine, thread, limit, before, found or checkpoint_id)
+    return page.model_copy(update={"checkpoint_id": found})
 
 
 def position_in(cursor: str | None) -> Position | None:

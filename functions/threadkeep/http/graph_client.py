@@ -1,4 +1,4 @@
-"""Connects a node's `get_client()` to this deployment. Nothing more is loaded until a node calls it."""
+"""Connects a node's `get_client()` and the search tool to this deployment. Each loads its code when it is used."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,23 +9,31 @@ import httpx
 from threadkeep.engine.engine import Engine
 
 if TYPE_CHECKING:
-    from starlette.types import ASGIApp
+    from threadkeep.http.app import App
+    from threadkeep.memory.messages.readable import Readable
 
 
-def connect(engine: Engine, app: Callable[[], "ASGIApp"]) -> None:
+def connect(engine: Engine, app: Callable[[], "App"]) -> None:
     async def answer(request: httpx.Request) -> httpx.Response:
         from threadkeep.http import loopback
 
         return await loopback.from_node(engine, app(), request)
 
+    def readable_threads() -> "Readable":
+        from threadkeep.http import search_access
+
+        return search_access.of_run(engine, app().state.handlers)
+
     engine.graphs.loopback = answer
+    if engine.graphs.config and engine.graphs.config.section("auth").get("path") is not None:
+        engine.graphs.readable_threads = readable_threads
 
 
 def connect_worker(engine: Engine) -> None:
     """The worker serves no routes, so it makes them only for its graphs."""
 
     @cache
-    def app() -> "ASGIApp":
+    def app() -> "App":
         from threadkeep.http.app import create_app
 
         return create_app(engine, for_graphs_only=True)

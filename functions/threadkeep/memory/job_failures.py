@@ -68,7 +68,7 @@ def cause_of(error: Exception) -> Cause:
     if isinstance(error, Misconfigured):
         return _NOT_SET_UP
     if isinstance(error, CodeMissing):
-        return Cause(error.code, "The thread needs code that this deployment no longer has.")
+        return Cause("internal_error", "The thread needs code that this deployment no longer has.")
     if isinstance(error, ContextOverflowError):
         return Cause("model_refused", "The conversation was too long for the model.")
     if kind == "LengthFinishReasonError":

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from threadkeep.memory.facts import Memory, summary_id
@@ -49,6 +50,11 @@ def prompt_line(memory: Memory) -> str:
     if memory.kind in ("plan", "summary"):
         # "Next Friday" means nothing without the day on which it was said.
         shown[memory.kind + "_as_of"] = memory.said_at.date().isoformat()
+    return data_line(shown)
+
+
+def data_line(shown: Mapping[str, str | None]) -> str:
+    """JSON of the fields that have a value, which cannot leave its line or its block."""
     encoded = _ENCODER.encode({name: value for name, value in shown.items() if value})
     return _BREAKS_OUT.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
 

@@ -195,7 +195,12 @@ def test_every_route_obeys_a_denial_and_a_filter(desk):
             if path.startswith("/me"):
                 assert hidden.status_code == 403, name
             elif name.startswith(("search_", "count_", "list_")) and "{" not in path:
-                assert hidden.json() in ([], 0, {"approvals": [], "next": None}), name
+                assert hidden.json() in (
+                    [],
+                    0,
+                    {"approvals": [], "next": None},
+                    {"results": [], "next": None},
+                ), name
             else:
                 assert hidden.status_code == 404, (name, hidden.text)
             checked += 1

@@ -23,6 +23,12 @@ _MEAL = re.compile(
     r"\b(?:dinner|lunch|breakfast|meal|food|eat)\b|[早午晚][饭餐]|点[餐菜]|外卖|吃什么", re.IGNORECASE
 )
 _ASKS = re.compile(r"\b(?:know|remember) about me\b|记得.{0,6}(?:什么|哪些)|了解我", re.IGNORECASE)
+_RECALLS = re.compile(
+    r"\bwhat did (?:I|we|you) (?:say|tell (?:you|me)|discuss|decide|recommend)(?: about| on| for)? (.+)"
+    r"|\bsearch (?:my|our) (?:conversations|chats) for (.+)"
+    r"|(?:之前|以前|上次)(?:说|聊|提)(?:过|到)?(?:关于)?(.+?)(?:的)?(?:什么|吗|[?？]|$)",
+    re.IGNORECASE,
+)
 _QUESTION = re.compile(r"[?？吗]\s*$|什么|哪里|哪儿")
 _SUMMARY_CHARACTERS = 400
 
@@ -45,6 +51,12 @@ def keep_or_drop(conversation: Conversation) -> Reply | None:
     told = None if _QUESTION.search(question) else _REMEMBER.match(question)
     facts = [_bare(told[1] or told[2])] if told else _statements(question, _ALLERGY)
     return Reply(calls=[Call("remember", {"content": fact}) for fact in facts]) if facts else None
+
+
+def look_back(conversation: Conversation) -> Reply | None:
+    asked = _RECALLS.search(conversation.question) if "search_conversations" in conversation.tools else None
+    topic = asked and _bare(asked[1] or asked[2] or asked[3])
+    return Reply(calls=[Call("search_conversations", {"query": topic})]) if topic else None
 
 
 def answer(conversation: Conversation) -> Reply | None:

@@ -28,7 +28,7 @@ def reply_to(conversation: Conversation) -> Reply:
         return Reply(memories.summary(so_far[1] if so_far else "", said))
     if results := conversation.results():
         return Reply("\n".join(report(conversation, call, result) for call, result in results))
-    for rule in (memories.keep_or_drop, _use_tools, _names, memories.answer, _files):
+    for rule in (memories.keep_or_drop, _use_tools, _names, memories.look_back, memories.answer, _files):
         if reply := rule(conversation):
             return reply
     return _hint(conversation)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from threadkeep.approvals.resume_plan import EXPIRED, WITHDRAWN
+from threadkeep.authoring.conversation_search import NOTHING
 from threadkeep.local.demo.conversation import Call, Conversation
 
 _SKY = {
@@ -102,7 +103,23 @@ def report(conversation: Conversation, call: Call, result: str) -> str:
         return conversation.say(f"I will remember: {fact}.", f"记住了：{fact}。")
     if call.name == "forget" and result == "Forgotten.":
         return conversation.say("I have forgotten that.", "已经忘掉了。")
+    if call.name == "search_conversations" and (words := _found(conversation, result)):
+        return words
     return conversation.say(f"The {call.name} tool said: {result}", f"{call.name} 工具返回：{result}")
+
+
+def _found(conversation: Conversation, result: str) -> str | None:
+    say = conversation.say
+    if result == NOTHING:
+        return say("I found nothing about that in our conversations.", "在我们的对话里没有找到相关内容。")
+    if not (block := re.search(r"<messages>\n(.*?)\n</messages>", result, re.DOTALL)):
+        return None
+    found = [json.loads(line) for line in block[1].split("\n")]
+    # Its own answers mostly repeat the user, or list its rules.
+    best = ([each for each in found if each["role"] == "user"] or found)[:3]
+    who = {"user": say("you said", "你说"), "assistant": say("I said", "我说")}
+    lines = [f"{each['said_at'][:10]}, {who[each['role']]}: {each['text']}" for each in best]
+    return "\n- ".join([say("I found this:", "我找到了："), *lines])
 
 
 def _transfer(conversation: Conversation, call: Call, result: str) -> str | None:

@@ -1,5 +1,6 @@
 """Searches what one user and their agents have said."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -20,6 +21,7 @@ _FEW_TERMS = 2
 
 _INDEXED = shortlist.Indexed("threadkeep.messages", scope="owner", id="id")
 _WITHIN = f"""coalesce(r.thread_key = %(thread_key)s::text, {NOT_A_COPY})
+    AND r.thread_key NOT IN (SELECT unnest(%(hidden)s::text[]))
     AND r.said_at >= coalesce(%(since)s::timestamptz, '-infinity')
     AND r.said_at < coalesce(%(until)s::timestamptz, 'infinity')"""
 _IN_PERIOD = "r.said_at <@ %(periods)s::tstzmultirange"
@@ -73,7 +75,7 @@ WHERE id NOT IN (SELECT unnest(%(ranked)s::bigint[])) GROUP BY id ORDER BY min(p
 LIMIT %(limit)s OFFSET %(offset)s
 """
 _HITS = """
-SELECT m.thread_key, thread_id, message_id, role, speaker, content, said_at
+SELECT m.thread_key, thread_id, message_id, role, speaker, content, said_at, position
 FROM unnest(%(ids)s::bigint[]) WITH ORDINALITY found (id, place)
     JOIN threadkeep.messages m USING (id) JOIN threadkeep.threads USING (thread_key)
 ORDER BY place
@@ -89,6 +91,7 @@ class Hit:
     speaker: str | None
     content: str
     said_at: datetime
+    position: int = 0
 
 
 def search(
@@ -100,6 +103,7 @@ def search(
     thread_key: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
+    hidden: Collection[str] = (),
     limit: int,
     offset: int = 0,
     as_typed: bool = False,
@@ -111,7 +115,8 @@ def search(
     named = ",".join(f"[{each.start},{each.end})" for each in periods(query, datetime.now(UTC)))
     params = shortlist.parameters(owner, asked, query if as_typed else "")
     params |= {"thread_key": thread_key, "since": since, "until": until, "periods": f"{{{named}}}"}
-    by_signs = _BY_SIGNS.format(within=_ANY_WITHIN if thread_key or since or until else "true")
+    params["hidden"] = list(hidden)
+    by_signs = _BY_SIGNS.format(within=_ANY_WITHIN if hidden or thread_key or since or until else "true")
     ranked = _ranked(db, Statement(_CANDIDATES.format(by_signs=by_signs), params, "search_messages"), asked)
     ids = ranked[offset : offset + limit]
     if len(ids) < limit and len(ranked) >= SHORTLIST:

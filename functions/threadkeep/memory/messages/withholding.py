@@ -1,0 +1,80 @@
+"""Keeps facts that were deleted or replaced out of the messages that a model is given.
+
+It is stricter than the screen for summaries. A message is given word for word, and an answer may apply a fact
+without stating it, as "I left the peanuts out" does.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
+
+from threadkeep.memory.messages.search import Hit
+from threadkeep.memory.similarity import clauses, is_question, sentences
+from threadkeep.memory.tombstones import Tombstone, Tombstones
+from threadkeep.storage.database import Database, Row, Statement
+
+# What facts say about their subject. An answer that shares only one of these with a fact says nothing of it.
+_PREDICATES = """like love hate prefer want need own use live work name call favourite favorite plan go going eat drink
+play take moved not no 喜欢 住在 名字 工作 计划 不吃"""
+_YOU = re.compile(r"\byour?\b|[你您]", re.IGNORECASE)
+_BRIEF = 2
+
+_ASKED = """
+SELECT asked.message_id, asked.content, asked.said_at
+FROM unnest(%(keys)s::text[], %(positions)s::int[]) WITH ORDINALITY hit (thread_key, position, place)
+    LEFT JOIN LATERAL (
+        SELECT * FROM threadkeep.messages m
+        WHERE m.thread_key = hit.thread_key AND m.position <= hit.position AND role = 'user'
+        ORDER BY m.position DESC LIMIT 1
+    ) asked ON true
+ORDER BY place
+"""
+
+
+def without_forgotten(db: Database, owner: str, hits: Sequence[Hit]) -> Iterator[tuple[Hit, bool]]:
+    """The hits that may be shown, each with whether it has lost a sentence."""
+    if not hits:
+        return
+    places = {"keys": [hit.thread_key for hit in hits], "positions": [hit.position for hit in hits]}
+    stones, questions = db.batch(Tombstones.select_all(owner), Statement(_ASKED, places))
+    ended = Tombstones.from_rows(owner, stones)
+    for hit, asked in zip(hits, questions, strict=True):
+        if not ended.stones:
+            yield hit, False
+        elif content := _what_stays(_standing(ended, asked), hit, asked):
+            yield replace(hit, content=content), content != hit.content.strip()
+
+
+def _standing(ended: Tombstones, asked: Row) -> Tombstones:
+    """Without those that the user's message stated again. A question or a request to forget states nothing."""
+    stated = " ".join(each for each in clauses(asked["content"] or "") if not is_question(each))
+    terms, later = Tombstones.gist_of(ended.owner, stated), set(ended.deleted_after(asked["said_at"]).stones)
+    return replace(ended, stones=[each for each in ended.stones if each in later or not each.matches(terms)])
+
+
+def _what_stays(ended: Tombstones, hit: Hit, asked: Row) -> str:
+    """`asked` is the user's message that an answer follows, or else the hit itself."""
+    # The exchange that stated a fact, or asked to forget it, may have it in any words.
+    if ended.came_from(asked["message_id"]) or ended.came_from(hit.message_id):
+        return ""
+    # So may the answer to a message that is about little else: "Am I allergic to peanuts?" "Yes."
+    question = asked["content"] or ""
+    if hit.role == "assistant" and len(sentences(question)) <= _BRIEF and ended.match(question):
+        return ""
+    parts = sentences(hit.content)
+    terms = [Tombstones.gist_of(ended.owner, each) for each in parts]
+    common, everything = Tombstones.gist_of(ended.owner, _PREDICATES), frozenset[str]().union(*terms)
+    stones = [stone for stone in ended.stones if stone.telling & everything]
+
+    def tells(stone: Tombstone, sentence: str, said: frozenset[str]) -> bool:
+        # Paris is still worth talking about after a move. Only what is said of the user there is out of date.
+        may_allude = hit.role == "assistant" and (stone.replaced_in is None or _YOU.search(sentence))
+        has_half = 2 * len(stone.gist & said) >= len(stone.gist) and (stone.telling - common) & said
+        return stone.matches(said) or bool(may_allude and has_half)
+
+    kept = [n for n, said in enumerate(terms) if not any(tells(stone, parts[n], said) for stone in stones)]
+    # "I have an allergy. It is peanuts."
+    split = [(a, b) for a, b in pairwise(kept) if any(stone.matches(terms[a] | terms[b]) for stone in stones)]
+    gone = set(chain.from_iterable(split))
+    return "".join(parts[n] for n in kept if n not in gone).strip()
