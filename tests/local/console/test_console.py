@@ -9,9 +9,10 @@ import psycopg
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE
+from tests.support.conversations import add, findings
 from tests.support.files import HEIC, PDF, PNG, holds
 from tests.support.loopback import Hold, LoopbackServer, Response
-from tests.support.model import hold, http_error, say
+from tests.support.model import call, hold, http_error, say
 from tests.support.tokens import token
 
 MARKUP = '<img src=x onerror="window.hacked=1"><b>bold</b>'
@@ -317,7 +318,8 @@ def test_memories_are_managed_and_shown_beside_the_answer_that_used_them(dev, co
     screen.press("Edit")
     screen.dialog.get_by_label("What to remember").fill("Allergic to peanuts and figs")
     screen.press("Save")
-    expect(used).to_contain_text("figs")
+    expect(cards).to_contain_text("figs")
+    expect(used.locator(".text")).to_have_text(["Allergic to peanuts"])
     screen.press("Delete", cards)
     screen.press("Delete", screen.dialog)
     expect(screen.page.get_by_text("No memory matches")).to_be_visible()
@@ -534,3 +536,120 @@ def test_files_are_attached_shown_downloaded_and_kept_by_a_fork(dev, console):
         dev.http.delete(f"/files/{file['id']}")
     screen.page.reload()
     screen.shows("red.pngDeleted")
+
+
+def opened(screen):
+    """The message that a link has led to, once it is on the screen and has the focus."""
+    message = screen.log.locator("[aria-current=location]")
+    expect(message).to_be_in_viewport()
+    expect(message).to_be_focused()
+    return message
+
+
+def test_a_memory_shows_its_source_and_versions_and_a_click_opens_the_message(dev, console):
+    screen, said = console(), f"I prefer window seats {MARKUP}"
+    page, cards = screen.page, screen.page.locator("#memory-list .card")
+    dev.model.script(call("remember", content="Prefers window seats"), "Noted.")
+    dev.http.post("/threads", json={"thread_id": "a&b #1", "metadata": {"title": "Flights"}})
+    dev.http.post("/chat/ask", json={"thread_id": "a&b #1", "question": said, "graph": "agent"})
+    dev.http.post("/memories", json={"content": "Plays the cello"})
+    screen.say("Book window seats")
+    source = screen.log.get_by_label("Memories used").get_by_role("link")
+    expect(source).to_contain_text(re.compile(r"I prefer window seats.*Flights · \w+ \d+, \d{4}"))
+    source.click()
+    expect(opened(screen)).to_contain_text(said)
+
+    # The reply to what was typed first comes last.
+    late = []
+    page.route(re.compile(r"/memories\?query=cel$"), lambda route: late.append(route))
+    screen.tab("Memories")
+    with page.expect_request(re.compile("query=cel$")):
+        page.get_by_label("Search memories").fill("cel")
+    page.get_by_label("Search memories").fill("wind")
+    expect(cards).to_have_text([re.compile("Prefers window seats")])
+    with page.expect_request_finished(lambda sent: sent.url.endswith("query=cel")):
+        late[0].continue_()
+    screen.press("Edit", cards)
+    expect(screen.dialog.get_by_label("What to remember")).to_have_value("Prefers window seats")
+    screen.dialog.get_by_label("What to remember").fill("Prefers windy aisle seats")
+    screen.press("Save")
+    expect(cards).to_contain_text("aisle")
+    screen.press("History")
+    versions = cards.get_by_role("listitem")
+    expect(versions).to_have_text(
+        [re.compile("aisle seats.*Since"), re.compile("window seats.*until.*Flights")]
+    )
+    versions.last.get_by_role("link").press("Enter")
+    expect(opened(screen)).to_contain_text(said)
+    assert page.locator("img[src=x]").count() == 0
+
+    address = page.url
+    screen.press("Delete thread")
+    screen.press("Delete", screen.dialog)
+    expect(screen.dialog).to_be_hidden()
+    page.goto(address)
+    expect(page.get_by_role("alert")).to_contain_text("That thread has been deleted.")
+    if screen.button("History").get_attribute("aria-expanded") == "true":
+        screen.press("History")
+    screen.press("History")
+    expect(versions.last).to_contain_text("The thread was deleted")
+
+
+def test_a_search_on_a_phone_opens_a_message_that_is_pages_back_or_on_an_old_branch(dev, console):
+    def send(*texts, **more):
+        given = {"messages": [{"role": "user", "content": each} for each in texts]}
+        run = {"assistant_id": "desk", "input": given, "if_not_exists": "create", **more}
+        dev.http.post("/threads/long/runs/wait", json=run).raise_for_status()
+
+    screen = console(PHONE)
+    box, found = screen.page.get_by_label("Search conversations"), screen.page.get_by_label("Messages found")
+    send("First", f"The kayak {MARKUP}", *(f"Filler {number}" for number in range(120)))
+    fork = dev.http.get("/threads/long/state").json()["checkpoint_id"]
+    send("皮划艇在车库里", "Last")
+    send("Instead", checkpoint_id=fork)
+    for query, marked, said, is_old in (
+        ("kay", "kay", MARKUP, False),
+        ("车库", "车库", "皮划艇在车库里", True),
+    ):
+        screen.tab("Threads")
+        box.fill(query)
+        expect(found.locator("mark")).to_have_text([marked])
+        assert screen.fits()
+        found.get_by_role("link").click()
+        expect(opened(screen)).to_contain_text(said)
+        expect(screen.button("Back to the current branch")).to_be_visible(visible=is_old)
+    screen.press("Back to the current branch")
+    screen.shows("Noted Instead")
+    screen.tab("Threads")
+    box.fill("zeppelin")
+    expect(screen.page.get_by_text("No message matches.")).to_be_visible()
+    box.fill("")
+    expect(screen.page.locator("#thread-list").get_by_role("link")).to_be_visible()
+
+
+def test_the_panel_says_that_the_memory_job_failed_until_it_has_succeeded(dev, console, monkeypatch):
+    def answer_readings(reply):
+        monkeypatch.setattr(
+            dev.model, "rule", lambda request: reply if "response_format" in request else None
+        )
+
+    # The button reads every user's threads.
+    with psycopg.connect(dev.database_url) as connection:
+        connection.execute("UPDATE threadkeep.threads SET unread_at = NULL")
+    screen = console()
+    panel = screen.page.get_by_role("region", name="Memories")
+    screen.say("I own a bike")
+    screen.shows("You said")
+    screen.at_rest()
+    screen.tab("Memories")
+    answer_readings(http_error(401, "Wrong key sk-private"))
+    screen.press("Run the memory job")
+    expect(panel).to_contain_text(
+        re.compile("failed on 1 thread.*I own a bike.*refused the key.*tries again")
+    )
+    expect(panel).not_to_contain_text(re.compile("finished|Reading|sk-private"))
+    answer_readings(findings(add("Owns a bike", "I own a bike")))
+    screen.press("Run the memory job")
+    expect(panel).to_contain_text("Owns a bike")
+    expect(panel).to_contain_text(re.compile("has finished|anything new"))
+    expect(panel).not_to_contain_text("failed")

@@ -20,7 +20,15 @@ from threadkeep.settings import Settings
 
 WEB = Path(__file__).with_name("web")
 # Later ones refine earlier ones.
-_STYLES = ("base", "chat/chat", "chat/panels", "chat/attachments", "approvals/approvals", "staff/staff")
+_STYLES = (
+    "base",
+    "chat/chat",
+    "chat/panels",
+    "chat/memories",
+    "chat/attachments",
+    "approvals/approvals",
+    "staff/staff",
+)
 _CLOSED = "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 HEADERS = {
     "content-security-policy": f"default-src 'none'; {_CLOSED}",

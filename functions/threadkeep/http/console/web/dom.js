@@ -63,6 +63,8 @@ export function when(timestamp) {
   return moment.toLocaleString([], { ...year, ...day, hour: "numeric", minute: "2-digit" });
 }
 
+export const day = (timestamp) => new Date(timestamp).toLocaleDateString([], { dateStyle: "medium" });
+
 export const count = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;
 
 /** Lets one call run at a time. Calls made meanwhile share one more run, so each caller sees fresh data. */

@@ -10,6 +10,8 @@ import { loadCrons } from "./crons.js";
 import { drawGraph, loadGraphs } from "./graphs.js";
 import { loadJobStatus } from "./job_status.js";
 import { loadMemories, pollMemories, setUpMemories } from "./memories.js";
+import { searchChats, setUpSearch } from "./search.js";
+import { forgetName } from "./thread_names.js";
 import { drawThreads, hashOf, loadThreads, titleOf } from "./threads.js";
 import { drawTimeline } from "./timeline.js";
 import { drawTranscript } from "./transcript.js";
@@ -91,14 +93,16 @@ function read(checkpointId) {
 async function followAddress() {
   if (addressed("thread") !== conversation?.id) return openThread();
   show("chat");
+  conversation.seek(addressed("message"));
   await reporting(() => conversation.read(addressed("branch")))();
-  byId("scroller").focus();
+  if (!byId("scroller").contains(document.activeElement) || !conversation.sought) byId("scroller").focus();
 }
 
 function openThread() {
   conversation?.close();
   conversation = new Conversation(addressed("thread"), redraw);
   conversation.reading = addressed("branch");
+  conversation.seek(addressed("message"));
   show("chat");
   drawPage();
   if (conversation.isNew) focusComposer();
@@ -111,7 +115,7 @@ function newThread() {
 }
 
 function deleteThread() {
-  const { path, thread } = conversation;
+  const { id, path, thread } = conversation;
   dialog({
     title: "Delete this thread?",
     parts: [
@@ -122,7 +126,9 @@ function deleteThread() {
     danger: true,
     async submit() {
       await api.call("DELETE", path);
+      forgetName(id);
       newThread();
+      reporting(() => Promise.all([searchChats(), isShowing("memories") && loadMemories()]))();
     },
   });
 }
@@ -166,6 +172,9 @@ export function setUpChat(pollNow) {
   for (const list of ["thread-list", "cron-list"]) {
     byId(list).onclick = ({ target }) => target.closest("a") && show("chat");
   }
+  setUpSearch();
+  // A link to the address that is already open fires no `hashchange`.
+  addEventListener("click", ({ target }) => target.closest("a.to-message")?.hash === location.hash && followAddress());
   byId("new-thread").onclick = newThread;
   byId("delete-thread").onclick = deleteThread;
   byId("current-branch").onclick = () => read(null);

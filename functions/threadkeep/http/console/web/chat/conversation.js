@@ -1,5 +1,6 @@
 // The open thread: what the server says of it, and the runs that the console starts or follows on it.
 
+import { BY_TEXT, messageKey } from "../address.js";
 import { threadPath } from "../api.js";
 import { filesIn } from "./attachments.js";
 import { Checkpoints, roleOf, textOf } from "./checkpoints.js";
@@ -7,9 +8,11 @@ import { Decisions } from "./decisions.js";
 import { oneAtATime } from "../dom.js";
 import { api } from "../session.js";
 import { showProblem } from "../notices.js";
+import { loadSources } from "./sources.js";
 import { same } from "../values.js";
 
 const PAGE = 50;
+const LARGEST_PAGE = 200;
 const DECISIONS_PER_MESSAGE = 4;
 
 export class Conversation {
@@ -27,6 +30,9 @@ export class Conversation {
   /** The id of an old branch's last checkpoint, while that is the branch to show. `isOld` once it is shown. */
   reading = null;
   isOld = false;
+  /** The id of the message that a link has led to, and whether the page has yet to scroll there. */
+  sought = undefined;
+  wantsReveal = false;
   runs = [];
   /** The turn of the newest run. */
   turn = null;
@@ -35,6 +41,7 @@ export class Conversation {
   /** By id, the messages that a stream has brought and the history may not have yet. */
   live = new Map();
   #wanted = PAGE;
+  #isSeeking = false;
   #stream = null;
   #closed = false;
   #seen;
@@ -105,9 +112,10 @@ export class Conversation {
       runs[0] && api.get(`/chat/runs/${runs[0].run_id}`),
       thread && checkpoints.loadNewer(),
     ]);
+    const sought = await this.#locate(thread);
     const old = thread && (await this.#oldTip());
     const tip = old ?? checkpoints.list[0];
-    const history = thread ? await this.#history(old) : { messages: [] };
+    const history = thread ? await this.#history(old, sought) : { messages: [] };
     const limit = this.#wanted * DECISIONS_PER_MESSAGE;
     const decisions = tip ? await this.#decisions.on(tip, history, limit) : { list: [] };
     Object.assign(this, { thread, runs, turn, checkpoints, loaded: true });
@@ -117,9 +125,36 @@ export class Conversation {
       .filter(({ id }) => !decisions.list.some((each) => each.approval.id === id));
     Object.assign(this, { tip, isOld: Boolean(old), messages: history.messages, decisions: decisions.list });
     this.hasEarlier = Boolean(history.next || decisions.hasEarlier);
+    this.wantsReveal ||= Boolean(sought);
     this.changed();
     await this.#loadRecalled();
+    // The memories under earlier answers have moved it.
+    this.wantsReveal ||= Boolean(sought);
     this.#seen = seen;
+  }
+
+  /** Has the next load open the branch and the pages that hold this message. */
+  seek(messageId) {
+    this.sought = messageId ?? undefined;
+    this.#isSeeking = Boolean(messageId);
+  }
+
+  /** Chooses the branch for a message that is newly sought, and gives its id if there is one. */
+  async #locate(thread) {
+    if (!this.#isSeeking) return undefined;
+    const { sought } = this;
+    let [branch, missing] = [null, !thread && "That thread has been deleted."];
+    try {
+      const query = { thread_id: this.id, message_id: sought, limit: 1 };
+      if (thread && !sought.startsWith(BY_TEXT)) branch = (await api.get("/chat/history", query)).checkpoint_id ?? null;
+    } catch (error) {
+      if (error.code !== "message_not_found") throw error;
+      missing = "That message is no longer stored in this thread.";
+    }
+    if (sought !== this.sought || this.#closed) return undefined;
+    [this.#isSeeking, this.reading] = [false, branch];
+    if (missing) showProblem(new Error(missing));
+    return missing ? undefined : sought;
   }
 
   /** An address may name a branch that has since been pruned or rolled back. */
@@ -141,13 +176,18 @@ export class Conversation {
     return this.reload();
   }
 
-  async #history(old) {
+  async #history(old, sought) {
     const history = { messages: [], next: null };
-    const query = { thread_id: this.id, checkpoint_id: old?.checkpoint_id, limit: PAGE };
+    const query = { thread_id: this.id, checkpoint_id: old?.checkpoint_id };
+    const lacksSought = () => sought && !history.messages.some((each) => messageKey(each.id, each.content) === sought);
     do {
-      const page = await api.get("/chat/history", { ...query, cursor: history.next });
+      const left = this.#wanted - history.messages.length;
+      const limit = left > 0 ? Math.min(Math.max(left, PAGE), LARGEST_PAGE) : LARGEST_PAGE;
+      const page = await api.get("/chat/history", { ...query, limit, cursor: history.next });
       Object.assign(history, { messages: [...page.messages, ...history.messages], next: page.next });
-    } while (history.next && history.messages.length < this.#wanted);
+    } while (history.next && (history.messages.length < this.#wanted || lacksSought()));
+    if (lacksSought()) showProblem(new Error("That message could not be found on this branch."));
+    else if (sought) this.#wanted = Math.max(this.#wanted, history.messages.length);
     return history;
   }
 
@@ -164,6 +204,7 @@ export class Conversation {
       }
       recalled.set(id, this.#recalls.get(runId));
     }
+    await loadSources([...recalled.values()].flatMap((memories) => memories ?? []));
     this.recalled = recalled;
     this.changed();
   }
@@ -230,6 +271,7 @@ export class Conversation {
   #start(body, { key, message, first } = {}) {
     if (this.working) throw new Error("This thread has a run under way. Wait for it, or stop it.");
     const { id } = this;
+    this.seek(null);
     async function* events(signal) {
       await first?.();
       yield* api.run(id, { ...body, stream_mode: ["messages-tuple"] }, { key, signal });

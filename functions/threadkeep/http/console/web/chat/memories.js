@@ -1,20 +1,21 @@
 // What is remembered about the user: search, add, edit, delete, and the job that reads threads.
 
-import { button, byId, draw, field, h, oneAtATime, when } from "../dom.js";
+import { button, byId, count, draw, field, h, when } from "../dom.js";
 import { loadJobStatus } from "./job_status.js";
 import { api } from "../session.js";
 import { dialog, reporting } from "../notices.js";
+import { historyOf, loadSources, sourceLine, sourceOf } from "./sources.js";
+import { latestOf, onTyping } from "./typing.js";
 
 const KINDS = ["fact", "preference", "plan", "summary"];
-const SOURCES = { api: "Added by hand", tool: "Saved by the agent", schedule: "Found by the memory job" };
+const SOURCES = { tool: "Saved by the agent", schedule: "Found by the memory job" };
 const query = byId("memory-query");
 let pages = 1;
 let onChange;
 
 const pathOf = (memory) => `/memories/${encodeURIComponent(memory.id)}`;
 
-export const loadMemories = oneAtATime(async () => {
-  const wanted = query.value.trim();
+async function load(wanted) {
   const memories = [];
   let cursor;
   for (let page = 0; page < pages && cursor !== null; page++) {
@@ -22,13 +23,21 @@ export const loadMemories = oneAtATime(async () => {
     memories.push(...found.memories);
     cursor = found.next;
   }
+  await loadSources(memories);
+  return { memories, hasMore: Boolean(cursor) };
+}
+
+function show({ memories, hasMore }, wanted) {
   const none = wanted
     ? "No memory matches."
     : "Nothing is remembered yet. Tell the agent about yourself, and the memory job will find it.";
-  const items = memories.map((each) => [each.id, each, item]);
+  const items = memories.map((each) => [each.id, [each, sourceOf(each)], item]);
   draw(byId("memory-list"), items.length ? items : [["none", none, () => h("li.empty", none)]]);
-  byId("more-memories").hidden = !cursor;
-});
+  byId("more-memories").hidden = !hasMore;
+  byId("memory-count").textContent = wanted && `${count(memories.length, "memory", "memories")} shown`;
+}
+
+export const loadMemories = latestOf(query, load, show);
 
 /** A search may call the embedding model, so it is not repeated unasked. */
 export const pollMemories = () => Promise.all([loadJobStatus(), query.value.trim() || loadMemories()]);
@@ -81,35 +90,40 @@ function forget(memory) {
   });
 }
 
-function item(memory) {
+function item([memory, source]) {
+  const [history, versions] = memory.kind === "summary" ? [] : historyOf(pathOf(memory));
   const facts = [
-    SOURCES[memory.source.via],
+    SOURCES[source.via],
     memory.scope,
     memory.expires_at && `until ${when(memory.expires_at)}`,
   ];
   return h(
     "li.card",
     h("p.text", { dir: "auto" }, memory.content),
-    h("p.faint", facts.filter(Boolean).join(" · ")),
+    sourceLine(source),
+    facts.some(Boolean) && h("p.faint", facts.filter(Boolean).join(" · ")),
     h(
       "div.row",
       h("span.tag", memory.kind),
       memory.pinned && h("span.tag.info", "pinned"),
-      button("Edit", () => edit(memory), ".quiet.push"),
+      history,
+      button("Edit", () => edit(memory), history ? ".quiet" : ".quiet.push"),
       button("Delete", () => forget(memory), ".quiet"),
     ),
+    versions,
   );
 }
 
 /** `memoriesChanged` is called after an edit or a deletion. */
 export function setUpMemories(memoriesChanged) {
   onChange = memoriesChanged;
-  let typing;
-  query.oninput = () => {
-    pages = 1;
-    clearTimeout(typing);
-    typing = setTimeout(reporting(loadMemories), 300);
-  };
+  onTyping(
+    query,
+    reporting(() => {
+      pages = 1;
+      return loadMemories();
+    }),
+  );
   byId("add-memory").onclick = () => edit(null);
   byId("more-memories").onclick = reporting(() => {
     pages += 1;

@@ -1,11 +1,13 @@
 // The middle of the page: messages, tool calls, approvals, and the state of a graph that has no messages.
 
+import { messageKey } from "../address.js";
 import { approvalCard, drawCard, receipt } from "../approvals/card.js";
 import { attachedFiles } from "./attachments.js";
 import { button, byId, draw, h } from "../dom.js";
 import { editMessage } from "./forks.js";
 import { host } from "../session.js";
 import { reporting } from "../notices.js";
+import { sourceLine, sourceOf } from "./sources.js";
 import { pretty } from "../values.js";
 
 const SHORT_RESULT = 240;
@@ -46,7 +48,7 @@ function message([{ role, content, tool_calls: calls, ...rest }, memories, forkF
     memories?.length > 0 &&
     h(
       "ul",
-      memories.map((each) => h("li", { dir: "auto" }, each.content)),
+      memories.map(([words, source]) => h("li", h("p.text", { dir: "auto" }, words), sourceLine(source))),
     );
   return h(
     "article.answer.stack",
@@ -58,11 +60,27 @@ function message([{ role, content, tool_calls: calls, ...rest }, memories, forkF
   );
 }
 
+function marked(node, isSought) {
+  node.classList.toggle("sought", isSought);
+  node.ariaCurrent = isSought ? "location" : null;
+  if (isSought) node.tabIndex = -1;
+  return node;
+}
+
+/** A screen reader goes on from the focus, and so does the Tab key. */
+function reveal(node, scroller) {
+  node.scrollIntoView({ block: node.offsetHeight < scroller.clientHeight ? "center" : "start" });
+  node.focus({ preventScroll: true });
+}
+
 function messageItems(conversation) {
   const { checkpoints, recalled, decisions, tip, isOld } = conversation;
   const stored = new Set(conversation.messages.flatMap((each) => [each.id, each.tool_call_id]));
   const live = [...conversation.live.values()].filter((each) => !stored.has(each.tool_call_id ?? each.id));
   const origins = checkpoints.origins(tip);
+  const sought =
+    conversation.sought &&
+    conversation.messages.findLast((each) => messageKey(each.id, each.content) === conversation.sought);
   const receipts = (after) =>
     decisions
       .filter((each) => each.after === after)
@@ -73,8 +91,10 @@ function messageItems(conversation) {
       ]);
   const item = (each, place) => {
     const forkFrom = each.role === "user" && checkpoints.beforeInput(origins.get(each.id));
-    const data = [each, recalled.get(each.id), forkFrom];
-    return [each.id ?? place, data, () => message(data, conversation)];
+    const memories = recalled.get(each.id)?.map((memory) => [memory.content, sourceOf(memory)]);
+    const data = [each, memories, forkFrom];
+    const mark = (node) => marked(node, each === sought);
+    return [each.id ?? place, data, () => mark(message(data, conversation)), mark];
   };
   return [
     ...receipts(0),
@@ -192,4 +212,7 @@ export function drawTranscript(conversation, page) {
   const branch = isOld ? `${id}/${head.checkpoint_id}` : id;
   if (atEnd || scroller.dataset.branch !== branch) scroller.scrollTop = scroller.scrollHeight;
   scroller.dataset.branch = branch;
+  const sought = conversation.wantsReveal && scroller.querySelector(".sought");
+  if (sought) reveal(sought, scroller);
+  conversation.wantsReveal = false;
 }
