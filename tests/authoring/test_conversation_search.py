@@ -119,8 +119,8 @@ def test_a_deleted_fact_comes_from_no_message_until_the_user_states_it_again(app
 
 def test_a_fact_that_was_replaced_or_corrected_is_not_given(app, model, look):
     alice = app.client()
-    alice.ask("I live in Paris", "a")
-    model.script(findings(add("Lives in Paris", "I live in Paris")))
+    alice.ask("Home is Paris. My kayak is red.", "a")
+    model.script(findings(add("Lives in Paris", "Home is Paris")))
     run_task(app)
     model.script("Try this bistro in Paris. It is near your flat in Paris.")
     alice.ask("Where shall we eat?", "meal")
@@ -132,6 +132,7 @@ def test_a_fact_that_was_replaced_or_corrected_is_not_given(app, model, look):
     run_task(app)
     assert texts(look(alice, "live")) == ["I live in Berlin now"]
     assert texts(look(alice, "Paris")) == ["Try this bistro in Paris."]
+    assert texts(look(alice, "kayak")) == ["My kayak is red."]
 
     alice.ask("我对花生过敏", "c")
     alice.patch(f"/memories/{remember(alice, '对花生过敏')['id']}", json={"content": "对海鲜过敏"})

@@ -645,7 +645,7 @@ def test_the_panel_says_that_the_memory_job_failed_until_it_has_succeeded(dev, c
     answer_readings(http_error(401, "Wrong key sk-private"))
     screen.press("Run the memory job")
     expect(panel).to_contain_text(
-        re.compile("failed on 1 thread.*I own a bike.*refused the key.*tries again")
+        re.compile("failed on 1 thread.*refused the key.*tries again.*I own a bike")
     )
     expect(panel).not_to_contain_text(re.compile("finished|Reading|sk-private"))
     answer_readings(findings(add("Owns a bike", "I own a bike")))

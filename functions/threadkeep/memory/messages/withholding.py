@@ -12,7 +12,7 @@ from itertools import chain, pairwise
 from threadkeep.memory.messages.search import Hit
 from threadkeep.memory.similarity import clauses, is_question, sentences
 from threadkeep.memory.tombstones import Tombstone, Tombstones
-from threadkeep.storage.database import Database, Row, Statement
+from threadkeep.storage.database import Database, Row
 
 # What facts say about their subject. An answer that shares only one of these with a fact says nothing of it.
 _PREDICATES = """like love hate prefer want need own use live work name call favourite favorite plan go going eat drink
@@ -37,8 +37,10 @@ def without_forgotten(db: Database, owner: str, hits: Sequence[Hit]) -> Iterator
     if not hits:
         return
     places = {"keys": [hit.thread_key for hit in hits], "positions": [hit.position for hit in hits]}
-    stones, questions = db.batch(Tombstones.select_all(owner), Statement(_ASKED, places))
-    ended = Tombstones.from_rows(owner, stones)
+    questions = db.rows(_ASKED, **places)
+    texts = [*(hit.content for hit in hits), *(each["content"] or "" for each in questions)]
+    ids = [*(hit.message_id for hit in hits), *(each["message_id"] for each in questions)]
+    ended = Tombstones.from_rows(owner, db.batch(Tombstones.select_about(owner, texts, ids))[0])
     for hit, asked in zip(hits, questions, strict=True):
         if not ended.stones:
             yield hit, False
@@ -56,7 +58,8 @@ def _standing(ended: Tombstones, asked: Row) -> Tombstones:
 def _what_stays(ended: Tombstones, hit: Hit, asked: Row) -> str:
     """`asked` is the user's message that an answer follows, or else the hit itself."""
     # The exchange that stated a fact, or asked to forget it, may have it in any words.
-    if ended.came_from(asked["message_id"]) or ended.came_from(hit.message_id):
+    own = {*ended.of_message(asked["message_id"]).stones, *ended.of_message(hit.message_id).stones}
+    if own and (hit.role == "assistant" or any(stone.replaced_in is None for stone in own)):
         return ""
     # So may the answer to a message that is about little else: "Am I allergic to peanuts?" "Yes."
     question = asked["content"] or ""
@@ -66,12 +69,17 @@ def _what_stays(ended: Tombstones, hit: Hit, asked: Row) -> str:
     terms = [Tombstones.gist_of(ended.owner, each) for each in parts]
     common, everything = Tombstones.gist_of(ended.owner, _PREDICATES), frozenset[str]().union(*terms)
     stones = [stone for stone in ended.stones if stone.telling & everything]
+    # What else the user said beside a fact that was merely replaced can stay, if the fact can be told from it.
+    if not all((stone.telling - common) & everything for stone in own):
+        return ""
 
     def tells(stone: Tombstone, sentence: str, said: frozenset[str]) -> bool:
         # Paris is still worth talking about after a move. Only what is said of the user there is out of date.
         may_allude = hit.role == "assistant" and (stone.replaced_in is None or _YOU.search(sentence))
         has_half = 2 * len(stone.gist & said) >= len(stone.gist) and (stone.telling - common) & said
-        return stone.matches(said) or bool(may_allude and has_half)
+        return stone.matches(said) or bool(
+            (may_allude and has_half) or (stone in own and stone.telling & said)
+        )
 
     kept = [n for n, said in enumerate(terms) if not any(tells(stone, parts[n], said) for stone in stones)]
     # "I have an allergy. It is peanuts."

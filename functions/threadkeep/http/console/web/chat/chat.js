@@ -174,7 +174,10 @@ export function setUpChat(pollNow) {
   }
   setUpSearch();
   // A link to the address that is already open fires no `hashchange`.
-  addEventListener("click", ({ target }) => target.closest("a.to-message")?.hash === location.hash && followAddress());
+  addEventListener(
+    "click",
+    ({ target }) => target.closest("a.to-message")?.hash === location.hash && followAddress(),
+  );
   byId("new-thread").onclick = newThread;
   byId("delete-thread").onclick = deleteThread;
   byId("current-branch").onclick = () => read(null);

@@ -146,7 +146,8 @@ export class Conversation {
     let [branch, missing] = [null, !thread && "That thread has been deleted."];
     try {
       const query = { thread_id: this.id, message_id: sought, limit: 1 };
-      if (thread && !sought.startsWith(BY_TEXT)) branch = (await api.get("/chat/history", query)).checkpoint_id ?? null;
+      if (thread && !sought.startsWith(BY_TEXT))
+        branch = (await api.get("/chat/history", query)).checkpoint_id ?? null;
     } catch (error) {
       if (error.code !== "message_not_found") throw error;
       missing = "That message is no longer stored in this thread.";
@@ -179,7 +180,8 @@ export class Conversation {
   async #history(old, sought) {
     const history = { messages: [], next: null };
     const query = { thread_id: this.id, checkpoint_id: old?.checkpoint_id };
-    const lacksSought = () => sought && !history.messages.some((each) => messageKey(each.id, each.content) === sought);
+    const lacksSought = () =>
+      sought && !history.messages.some((each) => messageKey(each.id, each.content) === sought);
     do {
       const left = this.#wanted - history.messages.length;
       const limit = left > 0 ? Math.min(Math.max(left, PAGE), LARGEST_PAGE) : LARGEST_PAGE;

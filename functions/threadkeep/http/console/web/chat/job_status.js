@@ -4,7 +4,7 @@ import { byId, count, draw, h, oneAtATime, when } from "../dom.js";
 import { api } from "../session.js";
 import { loadNames, messageLink, nameOf } from "./thread_names.js";
 
-const SHOWN = 3;
+const SHOWN = 5;
 
 function nextTry(retryAt) {
   if (!retryAt) return "It has given up, and tries again when the thread next changes.";
@@ -13,13 +13,16 @@ function nextTry(retryAt) {
     : `It tries again after ${when(retryAt)}.`;
 }
 
+/** An outage fails every thread in the same way, which is said once. */
 function notice({ failed, shown }) {
-  const line = ({ thread_id: id, name, at, detail, next }) =>
-    h("li", messageLink({ thread_id: id }, h("bdi.excerpt", name)), h("p", `${at}: ${detail} ${next}`));
+  const thread = ({ thread_id, name, at }) =>
+    h("li", messageLink({ thread_id }, h("bdi.excerpt", name)), " ", h("span", at));
+  const cause = (words) =>
+    h("div", h("p", words), h("ul", shown.filter((each) => each.words === words).map(thread)));
   return h(
     "div.job-failed.bad.stack",
     h("b", `The memory job failed on ${count(failed, "thread")}, so memories may be missing.`),
-    h("ul.stack", shown.map(line)),
+    [...new Set(shown.map((each) => each.words))].map(cause),
     failed > shown.length && h("p", `And ${failed - shown.length} more.`),
   );
 }
@@ -34,8 +37,7 @@ export const loadJobStatus = oneAtATime(async () => {
     thread_id,
     name: nameOf(thread_id) ?? thread_id,
     at: when(failed_at),
-    detail,
-    next: nextTry(retry_at),
+    words: `${detail} ${nextTry(retry_at)}`,
   }));
   draw(byId("memory-job"), [status.failed > 0 && ["failed", { failed: status.failed, shown }, notice]]);
   return status;

@@ -92,11 +92,7 @@ function forget(memory) {
 
 function item([memory, source]) {
   const [history, versions] = memory.kind === "summary" ? [] : historyOf(pathOf(memory));
-  const facts = [
-    SOURCES[source.via],
-    memory.scope,
-    memory.expires_at && `until ${when(memory.expires_at)}`,
-  ];
+  const facts = [SOURCES[source.via], memory.scope, memory.expires_at && `until ${when(memory.expires_at)}`];
   return h(
     "li.card",
     h("p.text", { dir: "auto" }, memory.content),

@@ -18,7 +18,9 @@ function patternOf(query) {
   const words = [...segmenter.segment(query)].filter((each) => each.isWordLike).map((each) => each.segment);
   const literal = (word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
   const longestFirst = words.sort((one, other) => other.length - one.length).map(literal);
-  return words.length ? new RegExp(`(?<![\\p{sc=Latin}\\p{sc=Cyrillic}])(${longestFirst.join("|")})`, "iu") : /$^/;
+  return words.length
+    ? new RegExp(`(?<![\\p{sc=Latin}\\p{sc=Cyrillic}])(${longestFirst.join("|")})`, "iu")
+    : /$^/;
 }
 
 /** The part of a message around its first match. */
@@ -61,7 +63,9 @@ function show({ results, hasMore }, query) {
   draw(byId("found-list"), items);
   byId("threads").classList.toggle("searching", Boolean(query));
   byId("more-found").hidden = !hasMore;
-  const found = results.length ? `${hasMore ? "The best " : ""}${count(results.length, "message")}` : "No message matches.";
+  const found = results.length
+    ? `${hasMore ? "The best " : ""}${count(results.length, "message")}`
+    : "No message matches.";
   byId("found-count").textContent = query && found;
 }
 

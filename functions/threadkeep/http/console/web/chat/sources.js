@@ -16,7 +16,7 @@ export const sourceOf = ({ source, updated_at, valid_from }) => ({
 
 export function sourceLine(source) {
   const time = h("time", { dateTime: source.at }, day(source.at));
-  if (!source.thread_id) return h("p.source", "Added by hand · ", time);
+  if (!source.thread_id) return h("p.source", "Written by hand · ", time);
   const words = source.quote && h("q", { dir: "auto" }, source.quote);
   if (source.name === null) return h("p.source", words, h("span.place", "The thread was deleted · ", time));
   const place = h("span.place", h("span.spoken", " in "), h("bdi.excerpt", source.name), " · ", time);

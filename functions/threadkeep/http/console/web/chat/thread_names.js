@@ -11,7 +11,8 @@ const readAt = new Map();
 /** By id: a title, or null for a thread that is gone. */
 const names = new Map();
 
-export const nameOf = (id) => (names.has(id) ? names.get(id) : id && titleOf({ thread_id: id, metadata: {} }));
+export const nameOf = (id) =>
+  names.has(id) ? names.get(id) : id && titleOf({ thread_id: id, metadata: {} });
 
 /** Where a project refuses lists of threads, they keep their ids as names. */
 export async function loadNames(given) {
@@ -21,7 +22,9 @@ export async function loadNames(given) {
     const search = (page) =>
       api.call("POST", "/threads/search", { ...page, ids, select: ["thread_id", "metadata"] });
     try {
-      const found = new Map((await api.list(search, ids.length)).map((each) => [each.thread_id, titleOf(each)]));
+      const found = new Map(
+        (await api.list(search, ids.length)).map((each) => [each.thread_id, titleOf(each)]),
+      );
       for (const id of ids) names.set(id, found.get(id) ?? null);
     } catch (error) {
       if (error.status !== 403) throw error;
