@@ -1,5 +1,16 @@
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
 import pytest
 
+from tests.benchmarks.screening import sentences as labelled
+from tests.benchmarks.screening.__main__ import is_wrong
+from tests.support.conversations import findings
+from tests.support.indexed import assert_job_agrees, chat, found_in, texts
+from tests.support.sdk import run, says, sdk
 from threadkeep.errors import Invalid
 from threadkeep.memory.redaction import redact, refuse_secrets, without_secrets
 from threadkeep.memory.similarity import sentences
@@ -175,3 +186,70 @@ def test_a_long_run_of_what_starts_a_token_is_no_token():
 def test_the_rest_of_a_message_stays_as_it_was_written():
     text = "Cafe\u0301 ½ ﬁn，it\u2019s 👩\u200d💻 — 验证码：{}，ｏｋ"
     assert redact(text.format("４８２\u200b９１３")) == text.format("[withheld]")
+
+
+def test_every_sentence_that_the_rules_were_tuned_on_is_judged_rightly():
+    tuning = labelled.read(Path(labelled.__file__).with_name("tuning.txt"))
+    assert len(tuning) > 150
+    assert [each.text for each in tuning if is_wrong(each)] == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["md5", "sha1", "sha256", "uuid", "upper_uuid", "ulid", "object_id", "ups", "bitcoin", "bech32", "cid"],
+)
+def test_an_identifier_is_a_secret_only_with_a_label(name):
+    make = labelled.generators(random.Random(1))[name]
+    for value in (make() for _ in range(200)):
+        for text in value, f"It broke in {value}, I think", f"/srv/{value}/log", f"看看{value}吧":
+            assert redact(text) == text
+        assert redact(f"My API key is {value}.") == "My API key is [withheld]."
+
+
+def test_a_secret_is_withheld_where_it_is_repeated():
+    assert (
+        redact("My PIN is 4821. Yes, 4821, not 48210") == "My PIN is [withheld]. Yes, [withheld], not 48210"
+    )
+    assert redact("Thanks, 4821 is right.", "4821", "What is your PIN?") == "Thanks, [withheld] is right."
+    assert redact("Thanks, 4821 is right.", "4821", "Which room?") == "Thanks, 4821 is right."
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["pin 1234 ", "pw=x1,", "密码", "1 ", "1", "aB3/", "://a:", "a\u0301\u0323", "sk-", "eyJaaaaaaaaa."],
+)
+def test_a_hostile_text_takes_linear_time(unit):
+    def seconds(length):
+        start = time.process_time()
+        redact(unit * (length // len(unit)), "What is your PIN or password?")
+        return time.process_time() - start
+
+    seconds(100)
+    assert seconds(32_000) < 0.05 + 48 * seconds(2000)
+
+
+def test_an_ordinary_message_compiles_no_pattern():
+    script = (
+        "import re; from threadkeep.memory.redaction import redact; re.purge();"
+        "redact('Book a table for 4 at 19:30, near the station', 'How can I help?'); redact('我对花生过敏');"
+        "print(len(re._cache))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0\n"
+
+
+def test_a_reply_that_is_a_secret_reaches_neither_the_index_nor_the_memory_model(serve, model):
+    def teller(state):
+        said = state["messages"][-1].content
+        return {"messages": [("ai", f"Thanks, {said} is right." if said.isdigit() else "What is your PIN?")]}
+
+    app = serve({"teller": chat("merged", teller)}, memory_idle_seconds=0)
+    model.rule = lambda request: findings()
+    run(sdk(app), "teller", says("Unblock my card"), "t")
+    # The job reads the question now, and the reply later.
+    assert_job_agrees(app)
+    run(sdk(app), "teller", says("739158"), "t")
+    assert texts(app)[1:] == ["What is your PIN?", "[withheld]", "Thanks, [withheld] is right."]
+    assert found_in(app, "739158") == []
+    assert_job_agrees(app)
+    assert "Thanks, [withheld] is right." in model.requests[-1].text
+    assert not any("739158" in request.text for request in model.requests)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from langchain_core.messages import BaseMessage
@@ -16,13 +16,14 @@ _OWN_TOOLS = ("remember", "forget")
 
 @dataclass(frozen=True)
 class Line:
-    """`mark` is recorded once the message has been read."""
+    """`mark` is recorded once the message has been read. `earlier` is what `redact` needs of the two before it."""
 
     role: str
     text: str
     message_id: str | None = None
     mark: str = ""
     said_at: datetime | None = None
+    earlier: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
 
 def lines_of(messages: Iterable[BaseMessage], thread_key: str = "") -> list[Line]:
@@ -31,11 +32,14 @@ def lines_of(messages: Iterable[BaseMessage], thread_key: str = "") -> list[Line
     A message with no id is known by its thread and by how often its text came before, so give all or none.
     """
     lines = []
+    earlier: tuple[str, ...] = ()
     repeats: Counter[str] = Counter()
     for message in messages:
         if role := role_of(message):
             repeats[text := scrub(str(message.text))] += 1
-            lines.append(line_of(message, role, thread_key, repeats[text]))
+            lines.append(line := replace(line_of(message, role, thread_key, repeats[text]), earlier=earlier))
+            if role != "tool" and line.text:
+                earlier = (line.text, *earlier[:1])
     return lines
 
 

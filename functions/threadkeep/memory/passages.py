@@ -65,4 +65,6 @@ def redacted(
         if line.role == "tool":
             yield line
         elif not withheld:
-            yield replace(line, text=unwanted.without(_shortened(replace(line, text=redact(line.text)))))
+            yield replace(
+                line, text=unwanted.without(_shortened(replace(line, text=redact(line.text, *line.earlier))))
+            )

@@ -7,6 +7,7 @@ from threadkeep.errors import Invalid, NotFound
 from threadkeep.memory.dialogue import Line
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import Memory, Origin
+from threadkeep.memory.redaction import redact
 from threadkeep.memory.timeline import quotes, sources
 
 
@@ -32,7 +33,8 @@ class TurnEditor:
         outdated = replaced.deleted_after(origin.said_at, origin.message_id).match(fact)
         if outdated or replaced.forbid(fact, self._exchange(line), origin.message_id):
             raise Invalid("This no longer holds: the user has said otherwise since.")
-        origin = replace(origin, quote=quotes.quote_of(fact, line.text) if line else "")
+        quote = quotes.quote_of(fact, redact(line.text, *line.earlier)) if line else ""
+        origin = replace(origin, quote=quote)
         return self.memories.learn(memory, origin, replaces=replaces)
 
     def forget(self, memory_id: str) -> None:

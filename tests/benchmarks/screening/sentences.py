@@ -80,7 +80,7 @@ def read(path: Path, seed: int = 0) -> list[Sentence]:
         if heading := re.fullmatch(r"\[(\w+) ([\w-]+)\]", line):
             language, kind = heading.groups()
         elif line and not line.startswith("#"):
-            filled = re.sub(r"\{(\w+)\}", lambda name: makers[name[1]](), line)
+            filled = re.sub(r"\{([a-z\d_]+)\}", lambda name: makers[name[1]](), line)
             before, _, marked = filled.rpartition(" >> ")
             secret = marked.split("|")[1] if "|" in marked else None
             sentences.append(Sentence(language, kind, marked.replace("|", ""), secret, before))

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -62,6 +62,8 @@ class Said:
     # The texts that it had before it was edited. An edit by the graph does not move the date of those.
     replaces: tuple[str, ...] = ()
     keeps_date: bool = False
+    # The two texts before it on its branch, nearest first. One may ask for a secret that this one gives.
+    earlier: tuple[str, ...] = ()
 
 
 class _Change(NamedTuple):
@@ -156,8 +158,14 @@ class Conversation:
                 may_be_repeat,
                 replaces,
                 keeps_date=not by_client,
+                earlier=() if role == "tool" else spoken_before(branch.messages, place),
             )
             yield place, said
+
+
+def spoken_before(messages: list[Any], place: int) -> tuple[str, ...]:
+    spoken = filter(None, (_spoken(messages[each]) for each in reversed(range(max(0, place - 50), place))))
+    return tuple(islice((text for role, text in spoken if role != "tool" and text), 2))
 
 
 def _changes(before: list[Any], after: list[Any]) -> tuple[list[_Change], int]:

@@ -55,7 +55,7 @@ def log_faults(results: Iterable[list[Row]], thread_key: str) -> None:
 
 
 def _row(owner: str, said: Said) -> dict[str, Any]:
-    content, name = _screened(said.text) if said.text.strip() else "", said.message.name
+    content, name = _screened(said.text, *said.earlier) if said.text.strip() else "", said.message.name
     return {
         "text_digest": _number(owner, said.role, said.text),
         "id_digest": _number(said.key),
@@ -73,8 +73,8 @@ def _row(owner: str, said: Said) -> dict[str, Any]:
     }
 
 
-def _screened(text: str) -> str:
-    screened = redact(text[: MAX_CHARACTERS + _MARGIN])
+def _screened(text: str, *earlier: str) -> str:
+    screened = redact(text[: MAX_CHARACTERS + _MARGIN], *earlier)
     return (screened[:-_MARGIN] if len(text) > MAX_CHARACTERS + _MARGIN else screened)[:MAX_CHARACTERS]
 
 

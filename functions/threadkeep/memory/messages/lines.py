@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from threadkeep.memory.dialogue import Line, line_of
-from threadkeep.memory.messages.changes import Conversation, Said
+from threadkeep.memory.messages.changes import Conversation, Said, spoken_before
 from threadkeep.memory.messages.state import as_message, content_of
 from threadkeep.memory.messages.stored import Walk
 from threadkeep.memory.similarity import is_assent
@@ -36,7 +36,8 @@ class _Dialogue(Conversation):
 
     def _line(self, message: BaseMessage, role: str, messages: list[Any], place: int) -> Line:
         same = () if message.id else (content_of(each) == message.content for each in messages[:place])
-        return line_of(message, role, self.thread_key, 1 + sum(same))
+        line = line_of(message, role, self.thread_key, 1 + sum(same))
+        return line if role == "tool" else replace(line, earlier=spoken_before(messages, place))
 
 
 def lines_after(db: Database, thread_key: str, checkpoint_id: str | None) -> tuple[list[Line], str]:

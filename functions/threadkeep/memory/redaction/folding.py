@@ -8,26 +8,27 @@ from itertools import accumulate
 
 Span = tuple[int, int]
 
-# A phone's keyboard curls every apostrophe.
-_PLAINER = dict(zip("’‘‐‑‒–—―−ıłŁđĐ،؟।", "''-------ilLdD,?。", strict=True))
+# A phone's keyboard curls every quote. The small form of İ is two characters, which would shift every position.
+_PLAINER = dict(zip("’‘“”„«»「」『』‐‑‒–—―−İ،؟।、", "''" + '"' * 9 + "-------I,?。,", strict=True))
+
+
+def is_accent(character: str) -> bool:
+    """Also Arabic's vowel signs and the marks of kana, but not the signs that Indian scripts spell with."""
+    return bool(unicodedata.combining(character)) and not "\u0900" <= character < "\u1000"
 
 
 @lru_cache(maxsize=8192)
 def _folded(character: str) -> str:
-    if character in _PLAINER:
-        return _PLAINER[character]
     if character.isdecimal():
         return str(int(character))
     if unicodedata.category(character) == "Cf":
         return ""
-    if "가" <= character <= "힣":
-        return character
-    parts = unicodedata.normalize("NFKD", character)
-    return "".join(_PLAINER.get(part, part) for part in parts if not unicodedata.combining(part))
+    parts = unicodedata.normalize("NFKC", character)
+    return "".join(_PLAINER.get(part, part) for part in parts if not is_accent(part))
 
 
 def fold(text: str) -> str:
-    """Without accents, invisible characters and wide forms, and with ASCII digits. Case is kept.
+    """Without invisible characters, loose accents and wide forms, and with ASCII digits. Case is kept.
 
     It goes a character at a time, since normalising a long run of accents at once takes quadratic time.
     """

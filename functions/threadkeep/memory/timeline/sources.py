@@ -96,6 +96,6 @@ def cited(db: Database, owner: str, memories: Sequence[Memory]) -> list[Memory]:
 
 def said_at(db: Database, thread_key: str, turn_id: str, line: Line, *, latest: bool) -> datetime:
     """When a user's message that this turn can see was said. An older one that is not indexed dates from its thread."""
-    params = {"message_id": line.message_id, "text": redact(line.text), "latest": latest}
+    params = {"message_id": line.message_id, "text": redact(line.text, *line.earlier), "latest": latest}
     said: datetime = db.rows(_SAID_AT, thread_key=thread_key, turn_id=turn_id, **params)[0]["said_at"]
     return said

@@ -1,0 +1,85 @@
+"""Secrets whose label is in the message before: "What is your PIN?", and then "4821"."""
+
+import re
+from collections.abc import Iterator
+
+from threadkeep.memory.redaction import numbers, passwords
+from threadkeep.memory.redaction.context import REACH, Label, count_words, find_labels, without_link, words
+from threadkeep.memory.redaction.folding import Span
+
+_ASKED_FOR = ("password", "password?", "phrase", "code", "code?", "cvv", "card", "identity", "key")
+# A message that wants an answer says so near its end.
+_TAIL = 400
+
+
+def answers(before: str, text: str, lower: str) -> Iterator[Span]:
+    """Both messages are folded."""
+    tail = before[-_TAIL:].rstrip()
+    labels = list(find_labels(tail, tail.lower(), _ASKED_FOR))
+    if not labels:
+        return
+    start, end = _last_request(tail.lower())
+    request = tail.lower()[start:end]
+    asked = [label for label in labels if start <= label.start < end]
+    # "I have sent you a code. What is it?"
+    is_vague = not asked and count_words(request) <= 6 and not words("other").within(request)
+    for label in labels if is_vague else asked:
+        if label.is_ambiguous and not _is_meant(label):
+            continue
+        found = list(_values(label, request, text, lower))
+        if is_vague:
+            found = [span for span in found if not without_link(lower[: span[0]])[0]]
+        elif not found and (words("asks").within(request) or request.endswith(":")):
+            found = list(_plain_answer(label, text, lower))
+        yield from found
+
+
+def _last_request(lower: str) -> Span:
+    for found in reversed(list(re.finditer(r"(?:[^\n。.!?]|\.(?=\w))+[.!?]?", lower))):
+        if found[0].endswith(("?", ":")) or words("asks").within(found[0]):
+            return found.span()
+    return 0, 0
+
+
+def _is_meant(label: Label) -> bool:
+    rest = label.lower[label.end :].strip(" ?.:。")
+    return numbers.is_secret_code(label, rest) and not words("other").within(rest[:20])
+
+
+def _values(label: Label, request: str, text: str, lower: str) -> Iterator[Span]:
+    if label.kind in ("password", "password?", "phrase", "key"):
+        fits = passwords.looks_like_key if label.kind == "key" else passwords.looks_like_password
+        found = [span for span in passwords.tokens(text, 0, REACH) if fits(text[slice(*span)])]
+    else:
+        found = list(numbers.values(label.kind, lower, 0, REACH))
+    for start, end in found:
+        lead = lower[:start]
+        rest = re.split(r"[,.!?。\n]", lower[end : end + REACH])[0]
+        if count_words(lead) > 6 or count_words(rest) > 4 or words("other").within(lead):
+            continue
+        if words("of").trailing(lead.rstrip()) or words("unit").leading(rest.lstrip()):
+            continue
+        if not (
+            numbers.is_postal(label, lower[start:end]) or _asks_something_else(request, lower[start:end])
+        ):
+            yield start, end
+
+
+def _asks_something_else(request: str, value: str) -> bool:
+    """When did you last change your PIN?"""
+    return bool(re.fullmatch(r"(?:19|20)\d\d", value)) and not words("asks").within(
+        request.replace("year", "")
+    )
+
+
+def _plain_answer(label: Label, text: str, lower: str) -> Iterator[Span]:
+    if label.kind not in ("password", "phrase"):
+        return
+    links = [end for _, end in words("is").find(lower[:20]) if not without_link(lower[:end])[0]]
+    start = max(links, default=0)
+    start += lower[start : start + 1] == " "
+    start += lower[start : start + 1] in ('"', "'")
+    span = passwords.plain_words(label, text, start, is_sure=True)
+    is_all = span and not lower[span[1] :].strip(" \"'.!。\n")
+    if span and is_all and (label.kind == "phrase" or " " not in lower[slice(*span)]):
+        yield span
