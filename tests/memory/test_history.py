@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.conversations import add, facts, findings, listed, remember, run_task
+from tests.support.conversations import add, facts, findings, listed, readings, remember, run_task
 from tests.support.homes import history, tables_with, tracks_homes
 from tests.support.model import call, calls
 from tests.support.sdk import run, says, sdk
@@ -46,6 +46,14 @@ def test_a_message_in_an_old_thread_does_not_bring_an_old_home_back(app, model):
         )
         assert old["source"]["said_at"] == old["valid_from"] < old["valid_until"] == new["valid_from"]
         assert new["valid_until"] is None
+
+
+def test_threads_are_read_in_the_order_of_their_first_unread_messages(app, model):
+    alice = app.client()
+    for thread, text in [("A", "one"), ("B", "two"), ("A", "three")]:
+        alice.ask(text, thread)
+    run_task(app)
+    assert readings(model) == [["one", "three"], ["two"]]
 
 
 def test_remember_dates_a_fact_by_the_message_that_states_it(app, model):

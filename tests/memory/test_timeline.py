@@ -143,6 +143,23 @@ def test_an_earlier_version_that_is_added_again_takes_the_place_that_its_date_gi
     assert sorted(job.stored()) == ["Lives in Paris", "Lives in Rome"]
 
 
+def test_a_summary_loses_an_older_home_that_the_model_passes_over(job):
+    job.read("B", {2: "I moved to Berlin"})
+    said = {1: "I live in Paris and have a dog", 3: "I love live jazz"}
+    job.read("A", said, findings(summary="The user lives in Paris. Has a dog. Loves live jazz."))
+    assert set(job.stored("summary")) == {"The user lives in Berlin.", "Has a dog. Loves live jazz."}
+
+
+def test_a_summary_that_was_dropped_and_written_anew_is_current(job):
+    job.read("A", {1: "I live in Paris"})
+    job.read("A", {2: "I moved to Berlin"})
+    [summary] = job.stored("summary").values()
+    assert job.history(summary) == [
+        ("The user lives in Berlin.", 2, None),
+        ("The user lives in Paris.", 1, 2),
+    ]
+
+
 def test_an_allergy_that_is_stated_again_does_not_replace_its_correction(memories):
     allergy = memories.add(Memory(content="Allergic to peanuts", pinned=True))
     memories.correct(allergy.id, {"content": "Allergic to shellfish"})

@@ -5,7 +5,7 @@ takes it. The tests share the processes, which are slow to start, so each has a 
 """
 
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
@@ -15,14 +15,16 @@ import pytest
 
 from tests.stored import last_release
 from tests.support.aws import Aws
-from tests.support.conversations import facts, keeps_what_users_say
+from tests.support.conversations import facts, keeps_what_users_say, listed, remember
 from tests.support.custom_resource import CustomResource
 from tests.support.databases import temporary_database
 from tests.support.deployment import Deployment
+from tests.support.homes import history, tables_with
 from tests.support.links import words_of
 from tests.support.model import ScriptedModel
 from tests.support.payments import Payments
 from tests.support.sdk import resume, run, says, sdk
+from threadkeep.storage.database import Database
 
 # The first test also installs the release, perhaps with an empty cache.
 pytestmark = pytest.mark.timeout(600)
@@ -263,6 +265,31 @@ def test_a_memory_job_queued_by_one_version_is_executed_by_the_others_worker(fir
     for version in (first, second):
         turn = version.user.ask("帮我点晚饭", "today")
         assert "我对花生过敏" in [each["content"] for each in turn["memories_used"]]
+
+
+def test_what_the_release_corrects_or_deletes_leaves_a_true_history(stacks, versions):
+    current, released = versions["current"], versions["released"]
+    new, old = current.user, released.user
+    new.ask("I keep bees", "bees")
+    current.stack.schedule("memories")
+    current.work()
+    [fact] = listed(new, kind="fact")
+    summary = remember(new, "Bought jars. Keeps bees.", kind="summary")
+    turn, path = new.ask("Jars for my bees?"), f"/memories/{fact['id']}"
+    assert fact in turn["memories_used"] and summary in turn["memories_used"]
+
+    old.patch(path, json={"pinned": True}).raise_for_status()
+    assert [each["source"] for each in history(new, fact)] == [fact["source"]]
+    old.patch(path, json={"content": "I keep wasps"}).raise_for_status()
+    assert [(each["content"], each["source"]["via"]) for each in history(new, fact)] == [
+        ("I keep wasps", "api"),
+        ("I keep bees", "schedule"),
+    ]
+    assert "I keep bees" in [each["content"] for each in new.turn(turn)["memories_used"]]
+    old.delete(path).raise_for_status()
+    assert (new.get(f"{path}/history").status_code, new.turn(turn)["memories_used"]) == (404, [])
+    with closing(Database(stacks.database_url)) as db:
+        assert tables_with(db, "keep bees") == tables_with(db, "Keeps bees") == []
 
 
 @both_ways

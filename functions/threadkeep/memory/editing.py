@@ -26,7 +26,7 @@ from threadkeep.text import scrub
 BY_ID = "key = %(key)s"
 SAME_WORDING = """value ->> 'kind' <> 'summary'
     AND threadkeep.wording(value ->> 'content') = threadkeep.wording(%(content)s)"""
-LATEST_FACTS = "(value ->> 'kind' = 'summary') = false ORDER BY updated_at DESC LIMIT %(limit)s"
+LATEST_FACTS = "value ->> 'kind' <> 'summary' ORDER BY updated_at DESC LIMIT %(limit)s"
 
 _SELECT = (
     f"SELECT value FROM store s WHERE prefix = %(prefix)s AND starts_with(prefix, 'memories.') AND {LIVE}"

@@ -14,11 +14,17 @@ from threadkeep.storage.database import Database, Row, Statement
 MOST_STAGED, MOST_WOKEN = 5000, 500
 
 # The lock keeps a thread that is being deleted from getting a job. No run waits for a lock of this kind.
+# A thread's place in line is that of its first unread turn, which a later message does not move.
 _IDLE_THREADS = f"""
-SELECT '{READING}:' || thread_key, owner, thread_key, '{{}}'::jsonb FROM threadkeep.threads t
-WHERE unread_at <= now() - make_interval(secs => %(idle)s) AND lease_token IS NULL
-    AND NOT EXISTS (SELECT FROM threadkeep.jobs WHERE job_id = '{READING}:' || t.thread_key)
-ORDER BY unread_at LIMIT {MOST_STAGED} FOR KEY SHARE SKIP LOCKED
+SELECT '{READING}:' || thread_key, owner, thread_key, '{{}}'::jsonb FROM (
+    SELECT thread_key, owner, unread_at, read_until FROM threadkeep.threads t
+    WHERE unread_at <= now() - make_interval(secs => %(idle)s) AND lease_token IS NULL
+        AND NOT EXISTS (SELECT FROM threadkeep.jobs WHERE job_id = '{READING}:' || t.thread_key)
+    ORDER BY unread_at LIMIT {MOST_STAGED} FOR KEY SHARE SKIP LOCKED
+) AS idle ORDER BY least(unread_at, (
+    SELECT min(created_at) FROM threadkeep.runs
+    WHERE thread_key = idle.thread_key AND updated_at > coalesce(read_until, '-infinity')
+))
 """
 _IF_UNEMBEDDED = f"""
 SELECT '{EMBEDDING}', '', NULL, '{{}}'::jsonb WHERE EXISTS (TABLE threadkeep.embedding_model)

@@ -18,9 +18,10 @@ from threadkeep.memory.recall import prompt_tokens
 from threadkeep.memory.redaction import without_secrets
 from threadkeep.memory.revisions import retry_on_conflict
 from threadkeep.memory.search import PINNED, find
-from threadkeep.memory.timeline import quotes, sources
+from threadkeep.memory.similarity import key_terms
+from threadkeep.memory.timeline import quotes, sources, versions
 from threadkeep.memory.timeline.statements import Timeline
-from threadkeep.memory.tombstones import Tombstones
+from threadkeep.memory.tombstones import Tombstone, Tombstones
 from threadkeep.storage.database import Statement
 
 KNOWN_TOKENS = 6000
@@ -116,6 +117,7 @@ class Reader:
         yield from timeline.writes()
 
         ended = self._not_restated(timeline.tombstones(stones), passage).in_summary_of(self.thread_key)
+        ended += Tombstones(memories.owner, list(self._perhaps_replaced(spoken, times, shown, stated)))
         content = ended.without(without_secrets(grounded_summary(findings.summary, lines, so_far, shown)))
         yield from self._summary(known, content, old, last)
 
@@ -126,6 +128,29 @@ class Reader:
                     [quotes.asserted(line.text)], line.said_at or self.since, line.message_id
                 )
         return stones
+
+    def _perhaps_replaced(
+        self,
+        lines: Sequence[Line],
+        times: dict[str, datetime],
+        facts: Sequence[Memory],
+        stated: dict[str, datetime],
+    ) -> Iterator[Tombstone]:
+        """Each clause that begins as a newer fact does, and ends otherwise.
+
+        A model that sees "I live in Paris" dated before "Lives in Berlin" may propose nothing, and still summarise it.
+        """
+        for line in (line for line in lines if line.role == "user"):
+            newer = [
+                (each.content, key_terms(each.content))
+                for each in facts
+                if stated[each.id] > times[line.mark]
+            ]
+            for clause in quotes.statements_in(line.text) if newer else ():
+                said = key_terms(clause)
+                for fact, terms in newer:
+                    if len(terms) <= 2 * len(terms & said) < 2 * min(len(terms), len(said)):
+                        yield Tombstone.of(self.memories.owner, clause, fact)
 
     def _times(self, lines: Sequence[Line]) -> dict[str, datetime]:
         """By mark. A message with no date gets the earliest that it can have, so that it undoes nothing newer."""
@@ -193,7 +218,9 @@ class Reader:
                 new = self.memories.apply(timeline, working, fact, old, origin)
                 working.memories[new.id] = new
 
-    def _summary(self, known: Snapshot, content: str, old: Memory | None, origin: Origin) -> list[Memory]:
+    def _summary(
+        self, known: Snapshot, content: str, old: Memory | None, origin: Origin
+    ) -> list[Memory | Statement]:
         blank = Memory(id=summary_id(self.thread_key), content="", kind="summary")
         try:
             summary = (old or blank).changed(content=content[:MAX_CONTENT], source=origin.source).checked()
@@ -201,7 +228,7 @@ class Reader:
             return []
         if summary.pinned and not known.can_pin(summary, self.memories.settings):
             summary = summary.model_copy(update={"pinned": False})
-        return [summary]
+        return [versions.resuming(self.memories.owner, summary.id), summary]
 
     def _origin(self, line: Line, times: dict[str, datetime]) -> Origin:
         return Origin("schedule", self.thread_key, self.thread_id, line.message_id, times[line.mark])

@@ -26,7 +26,7 @@ _REPEATS = r"""(
 _IN_CONTENT = _REPEATS.format(text="value ->> 'content'")
 _SUMMARIES = f"""
 SELECT value FROM store s
-WHERE prefix = %(prefix)s AND starts_with(prefix, 'memories.') AND (value ->> 'kind' = 'summary') = true
+WHERE prefix = %(prefix)s AND starts_with(prefix, 'memories.') AND value ->> 'kind' = 'summary'
     AND (key = ANY(%(tainted)s) OR {_IN_CONTENT})
 """
 _VERSIONS = f"""

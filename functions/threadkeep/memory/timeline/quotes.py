@@ -31,6 +31,10 @@ def asserted(text: str) -> str:
     return "\n".join(clause for clause in clauses(text) if not is_question(clause))
 
 
+def statements_in(text: str) -> list[str]:
+    return [part for clause in asserted(text).splitlines() for part in _JOINT.split(clause)]
+
+
 def exchange(lines: Sequence[Line], line: Line) -> list[str]:
     """A user's message, and the answer before it if the message agrees to that."""
     spoken = [each for each in lines if each.role != "tool" and (each.text or each is line)]

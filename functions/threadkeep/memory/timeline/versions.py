@@ -98,6 +98,11 @@ def ending(owner: str, memory_id: str, at: datetime) -> list[Statement]:
     return [Statement(_EXPIRE, {**_names(owner, memory_id), "at": at}), delete_statement(owner, memory_id)]
 
 
+def resuming(owner: str, memory_id: str) -> Statement:
+    """For a summary that is written anew, and may be dated before the last one ended."""
+    return Statement(f"DELETE {_PAST} AND value IS NULL", _names(owner, memory_id))
+
+
 def erasing(owner: str, memory_id: str) -> list[Statement]:
     """The memory goes with all of its past."""
     past = (Statement(sql, _names(owner, memory_id)) for sql in (f"DELETE {_PAST}", _DROP_QUOTES))

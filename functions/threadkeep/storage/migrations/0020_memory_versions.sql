@@ -36,10 +36,12 @@ ALTER TABLE threadkeep.runs ADD COLUMN memories_given text[];
 CREATE FUNCTION threadkeep.wording(content text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT md5(lower(regexp_replace(rtrim(content, U&'.\3002 '), '\s+', ' ', 'g')))
 $$;
-CREATE INDEX memories_by_wording ON store (prefix, threadkeep.wording(value ->> 'content'))
+CREATE INDEX facts_by_wording ON store (prefix, threadkeep.wording(value ->> 'content'))
     WHERE starts_with(prefix, 'memories.') AND value ->> 'kind' <> 'summary';
-CREATE INDEX memories_by_change ON store (prefix, (value ->> 'kind' = 'summary'), updated_at)
-    WHERE starts_with(prefix, 'memories.');
+CREATE INDEX facts_by_change ON store (prefix, updated_at)
+    WHERE starts_with(prefix, 'memories.') AND value ->> 'kind' <> 'summary';
+CREATE INDEX summaries_by_owner ON store (prefix)
+    WHERE starts_with(prefix, 'memories.') AND value ->> 'kind' = 'summary';
 
 CREATE FUNCTION threadkeep.said_at(memory jsonb) RETURNS timestamptz LANGUAGE sql STABLE AS $$
     SELECT coalesce(memory #>> '{source,said_at}', memory ->> 'updated_at')::timestamptz
