@@ -64,6 +64,7 @@ def test_the_readmes_graph_pays_once_and_only_after_an_approval(reader):
         ("own-routes", 1),
         ("child-runs", 1),
         ("services", 1),
+        ("memory-history", 1),
         ("usage", 1),
         ("staff", 2),
     ],

@@ -1,14 +1,21 @@
 """Versions, sources and `memories_used`, as a user meets them."""
 
 import json
+import operator
+from typing import Annotated, TypedDict
 
 import pytest
+from langchain.agents import create_agent
+from langgraph.graph import START, StateGraph
 
 from tests.support.conversations import add, facts, findings, listed, readings, remember, run_task
 from tests.support.homes import history, tables_with, tracks_homes
 from tests.support.model import call, calls
 from tests.support.sdk import run, says, sdk
+from threadkeep import MemoryMiddleware
 from threadkeep.identity import Caller
+from threadkeep.models.chat import chat_model
+from threadkeep.settings import Settings
 from threadkeep.storage.scoping import thread_key
 from threadkeep.worker.sweep import sweep
 
@@ -46,6 +53,43 @@ def test_a_message_in_an_old_thread_does_not_bring_an_old_home_back(app, model):
         )
         assert old["source"]["said_at"] == old["valid_from"] < old["valid_until"] == new["valid_from"]
         assert new["valid_until"] is None
+
+
+class Plain(TypedDict):
+    messages: Annotated[list, operator.add]
+
+
+def test_messages_without_ids_are_dated_and_quoted_too(serve, model):
+    model.rule = tracks_homes
+    graph = StateGraph(Plain).add_node("only", lambda state: {"messages": [("assistant", "Noted.")]})
+    app = serve({"plain": graph.add_edge(START, "only")}, memory_idle_seconds=0)
+    said = [("A", "I live in Paris"), ("B", "I moved to Berlin"), ("A", "I live in Paris"), ("B", "Thanks")]
+    for thread, text in said:
+        run(sdk(app), "plain", {"messages": [["user", text]]}, thread)
+    run_task(app)
+    versions = history(app.client(), listed(app.client(), kind="fact")[0])
+    assert [(each["source"]["thread_id"], each["source"]["quote"]) for each in versions] == said[2::-1]
+
+
+def test_the_search_tool_gives_no_earlier_version_of_a_fact(serve, model):
+    model.rule = tracks_homes
+    client = chat_model(Settings(openai_base_url=model.url))
+    app = serve(
+        {"agent": create_agent(client, middleware=[MemoryMiddleware(search=True)])}, memory_idle_seconds=0
+    )
+    alice = app.client()
+    for thread, text in {"A": "I live in Paris", "B": "I moved to Berlin", "C": "I live for jazz"}.items():
+        alice.ask(text, thread)
+    run_task(app)
+
+    def found(thread):
+        model.script(call("search_conversations", query="live moved"), "Done.")
+        alice.ask("Look it up", thread)
+        return [word for word in ("Paris", "Berlin", "jazz") if word in model.requests[-1].tool_results[0]]
+
+    assert found("D") == ["Berlin", "jazz"]
+    alice.delete(f"/memories/{listed(alice, kind='fact')[0]['id']}")
+    assert found("E") == ["jazz"]
 
 
 def test_threads_are_read_in_the_order_of_their_first_unread_messages(app, model):
@@ -91,6 +135,9 @@ def test_the_summary_of_a_long_thread_loses_a_replaced_fact(serve, model):
     assert "based in Paris" in model.requests[-1].system
     alice.ask("I moved to Berlin", "B")
     run_task(app)
+    alice.ask("Hello", "A")
+    assert "jazz" in model.requests[-1].system and "Paris" not in model.requests[-1].text
+    alice.delete(f"/memories/{listed(alice, kind='fact')[0]['id']}")
     alice.ask("Hello", "A")
     assert "jazz" in model.requests[-1].system and "Paris" not in model.requests[-1].text
 

@@ -236,6 +236,31 @@ def test_no_version_of_a_deleted_fact_comes_back_from_before_the_deletion(job, m
     assert list(job.stored()) == ["Lives in Paris"]
 
 
+def test_what_is_loaded_does_not_grow_with_the_number_of_memories(job, memories, monkeypatch):
+    memories.db.rows(
+        "INSERT INTO store (prefix, key, value) SELECT %(prefix)s, n, %(value)s::jsonb || jsonb_build_object("
+        "'id', n::text, 'content', 'Lives near stop ' || n, 'kind', CASE WHEN n %% 2 = 0 THEN 'fact' ELSE 'summary' END"
+        ") FROM generate_series(1, 4000) AS n",
+        prefix=memories.prefix,
+        value=Memory(content="").model_dump_json(),
+    )
+    loaded, batch = [], memories.db.batch
+
+    def counting(*statements):
+        found = batch(*statements)
+        loaded.extend(row for rows in found for row in rows if "value" in row)
+        return found
+
+    monkeypatch.setattr(memories.db, "batch", counting)
+    home = memories.learn(Memory(content="Lives in Paris"), Origin("tool"))
+    assert memories.learn(Memory(content="lives near  stop 2."), Origin("tool")).id == "2"
+    memories.correct(home.id, {"content": "Lives in Berlin"})
+    memories.delete(home.id)
+    assert len(loaded) < 10
+    job.read("A", {1: "I have a dog"})
+    assert len(loaded) < 600
+
+
 def test_pinning_does_not_make_a_fact_newer_than_an_unread_message(job, memories):
     job.read("A", {1: "I live in Paris"})
     memories.correct(job.stored()["Lives in Paris"].id, {"pinned": True})

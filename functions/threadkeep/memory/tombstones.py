@@ -33,7 +33,7 @@ ON CONFLICT DO NOTHING
 """
 _DROP_REPLACED = """
 DELETE FROM threadkeep.memory_tombstones WHERE owner = %(owner)s AND replaced_in = %(key)s
-    AND (%(gist)s::text[] IS NULL OR gist @> %(gist)s::text[] AND gist <@ %(gist)s::text[])
+    AND gist @> %(gist)s::text[] AND gist <@ %(gist)s::text[]
 """
 
 
@@ -96,10 +96,9 @@ class Tombstones:
         return Statement(_WITHIN, {"owner": owner, "thread_key": thread_key})
 
     @staticmethod
-    def drop_replaced(owner: str, memory_id: str, gist: frozenset[str] | None = None) -> Statement:
-        """Those of a memory's earlier versions: all, or those with this gist."""
-        params = {"owner": owner, "key": memory_id, "gist": None if gist is None else list(gist)}
-        return Statement(_DROP_REPLACED, params)
+    def drop_replaced(owner: str, memory_id: str, gist: frozenset[str]) -> Statement:
+        """For an earlier version of a memory that holds again."""
+        return Statement(_DROP_REPLACED, {"owner": owner, "key": memory_id, "gist": list(gist)})
 
     @staticmethod
     def gist_of(owner: str, text: str) -> frozenset[str]:

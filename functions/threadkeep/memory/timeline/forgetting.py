@@ -68,7 +68,6 @@ def after_deleting(
     # A thread where the fact was said may have it in any words, so its summary goes whole.
     tainted = set(map(summary_id, threads))
     wanted = {**_wanted(owner, facts, tainted), "key": key, "messages": list(messages)}
-    yield Tombstones.drop_replaced(owner, key)
     yield from stones.insert_statements()
     for summary in _summaries(db, wanted):
         content = "" if summary.id in tainted else stones.without(summary.content)
