@@ -292,6 +292,16 @@ def test_what_the_release_corrects_or_deletes_leaves_a_true_history(stacks, vers
         assert tables_with(db, "keep bees") == tables_with(db, "Keeps bees") == []
 
 
+def test_what_the_release_writes_between_two_upgrades_is_indexed_in_its_place(versions):
+    current, released = versions["current"], versions["released"]
+    for version, text in ((current, "otter one"), (released, "otter two"), (current, "otter three")):
+        version.user.ask(text)
+    current.stack.schedule("memories")
+    current.work()
+    indexed = current.user.get("/me/export").json()["indexed_messages"]
+    assert [each["content"] for each in sorted(indexed, key=lambda each: each["said_at"])] == current.said()
+
+
 @both_ways
 def test_a_run_whose_wake_up_was_lost_is_found_by_the_others_sweep(first, second, payments):
     first.user.ask("Transfer 300 to 张三")

@@ -256,6 +256,8 @@ def page(
         if place is None or not limit or size > MAX_PAGE_CHARACTERS:
             break
         part, following = SECTIONS[place.section](engine, caller, place, limit)
+        if size and size + _size(part) > MAX_PAGE_CHARACTERS:
+            break
         found[place.section] += part
         limit, size = limit - len(part), size + _size(part)
         place = following or next(

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from langgraph.types import Command
 
+from tests.support.indexed import rows, run_job, texts
 from tests.support.sdk import refused, resume, run, says, sdk
 from tests.support.waiting import in_background
 from threadkeep.cli.importing import thread_rows
@@ -46,6 +47,19 @@ def test_history_and_time_travel_work_on_an_imported_thread(old, run_import, her
         sdk(here, "bob").threads.get("t")
     [listed] = admin_threads.page(here.db, Caller("sam"), user=None, status=None, before=None, limit=9)
     assert (listed.user, listed.created_at) == ("alice", datetime.fromisoformat(thread["created_at"]))
+
+
+def test_an_imported_thread_is_indexed_with_the_dates_of_its_checkpoints(old, run_import, here, model):
+    old.say("One")
+    run_import()
+    run_job(here)
+    old.say("Two")
+    ended = old.sql("SELECT now()").fetchone()["now"]
+    run_import()
+    run_job(here)
+    assert (texts(here), model.requests) == (["One", "Reply 1", "Two", "Reply 3"], [])
+    dates = [each["said_at"] for each in rows(here)]
+    assert dates == sorted({*dates, ended})[:-1]
 
 
 def test_a_delta_channel_is_rebuilt_at_every_checkpoint_and_goes_on(old, run_import, here):

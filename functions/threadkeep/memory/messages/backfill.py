@@ -7,33 +7,30 @@ from threadkeep.errors import Unavailable
 from threadkeep.memory.messages import index
 from threadkeep.memory.messages.changes import Conversation
 from threadkeep.memory.messages.stored import Walk
-from threadkeep.storage.database import Database, Refused, Statement
+from threadkeep.storage.database import Database, Refused, Row, Statement
 
-# A thread is put off before the work begins, so one that fails, or kills its worker, holds up no other.
+# Taking a thread sends it to the back of the line, so one that kills its worker holds up no other.
 _NEXT = """
-UPDATE threadkeep.threads SET index_due_at = now() + interval '1 day' WHERE thread_key = (
+UPDATE threadkeep.threads SET index_due_at = now() WHERE thread_key = (
     SELECT thread_key FROM threadkeep.threads WHERE index_due_at <= now()
     ORDER BY index_due_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
-) RETURNING thread_key, owner, indexed_checkpoint_id
+) RETURNING thread_key, owner, index_due_at AS taken, indexed_checkpoint_id AS place
 """
-_MINE = "thread_key = %(thread_key)s"
-# Takes the thread's lock. An import may have replaced the thread, or a deletion and a new ask.
+# An import may have replaced the thread meanwhile, or another worker have taken it.
+_STILL_TAKEN = "thread_key = %(thread_key)s AND index_due_at = %(taken)s"
+# Also takes the thread's lock.
 _ADVANCE = f"""
-WITH advanced AS (
-    UPDATE threadkeep.threads SET indexed_checkpoint_id = nullif(%(place)s, '')
-    WHERE {_MINE} AND index_due_at > now() AND coalesce(indexed_checkpoint_id, '') IN (%(start)s, %(place)s) RETURNING 1
-)
-SELECT threadkeep.require(EXISTS (TABLE advanced), 'replaced')
+WITH advanced AS (UPDATE threadkeep.threads SET indexed_checkpoint_id = %(place)s WHERE {_STILL_TAKEN} RETURNING 1)
+SELECT threadkeep.require(EXISTS (TABLE advanced), 'taken')
 """
-_ADDED = "SELECT threadkeep.require(current_setting('threadkeep.indexed', true) = %(thread_key)s, 'fault')"
 _RENUMBER = "SELECT threadkeep.renumber_messages(%(thread_key)s)"
 # A turn that has settled meanwhile may not have indexed its own messages.
 _DONE = f"""
-UPDATE threadkeep.threads SET index_due_at = CASE WHEN EXISTS (
+UPDATE threadkeep.threads SET index_due_at = NULL WHERE {_STILL_TAKEN} AND NOT EXISTS (
     SELECT FROM checkpoints WHERE thread_id = %(thread_key)s AND checkpoint_ns = '' AND checkpoint_id > %(place)s
-) THEN now() END WHERE {_MINE}
+)
 """
-_GO_ON_LATER = f"UPDATE threadkeep.threads SET index_due_at = now() WHERE {_MINE}"
+_PUT_OFF = f"UPDATE threadkeep.threads SET index_due_at = now() + interval '30 minutes' WHERE {_STILL_TAKEN}"
 
 _SOME_ROWS = "SELECT id, thread_key FROM threadkeep.messages ORDER BY id LIMIT 2000"
 _FORGET = (
@@ -45,37 +42,37 @@ _FORGET = (
 
 def index_due_threads(db: Database, in_time: Callable[[], bool]) -> bool:
     """Whether it got to the end. Each page of checkpoints is stored with how far it went."""
-    while row := db.row(_NEXT):
-        key = row["thread_key"]
+    while thread := db.row(_NEXT):
         try:
-            _index_thread(db, key, row["owner"], row["indexed_checkpoint_id"], in_time)
+            _index_thread(db, thread, in_time)
         except Unavailable:
             raise
         except Exception as error:
-            if not (isinstance(error, Refused) and error.reason == "replaced"):
-                log_failure(
-                    "Could not index a thread; it will be tried again in a day", error, thread_key=key
-                )
+            log_failure("Could not index a thread", error, thread_key=thread["thread_key"])
+            db.rows(_PUT_OFF, **thread)
         if not in_time():
             return False
     return True
 
 
-def _index_thread(db: Database, key: str, owner: str, after: str | None, in_time: Callable[[], bool]) -> None:
-    walk, more = Walk(db, key, after), True
-    while more:
-        start, conversation = walk.place, Conversation()
-        more = walk.add_page(conversation)
-        params = {"thread_key": key, "start": start, "place": walk.place}
-        db.batch(
-            Statement(_ADVANCE, params),
-            index.adding(key, owner, conversation.said),
-            Statement(_ADDED, params),
-            *([Statement(_RENUMBER, params)] if conversation.said else []),
-            *([] if more else [Statement(_DONE, params)]),
-        )
-        if more and not in_time():
-            db.batch(Statement(_GO_ON_LATER, params))
+def _index_thread(db: Database, thread: Row, in_time: Callable[[], bool]) -> None:
+    key = thread["thread_key"]
+    walk = Walk(db, key, thread["place"])
+    while True:
+        more = walk.add_page(conversation := Conversation())
+        params = {**thread, "place": walk.place}
+        try:
+            db.batch(
+                Statement(_ADVANCE, params),
+                index.or_refusing(index.adding(key, thread["owner"], conversation.said)),
+                *([Statement(_RENUMBER, params)] if conversation.said else []),
+                *([] if more else [Statement(_DONE, params)]),
+            )
+        except Refused as refusal:
+            if refusal.reason == "taken":
+                return
+            raise
+        if not (more and in_time()):
             return
 
 

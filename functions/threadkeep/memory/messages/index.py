@@ -46,6 +46,12 @@ def adding(thread_key: str, owner: str, said: Iterable[Said]) -> Statement:
     return Statement(_ADD if rows else _NOTHING_TO_ADD, {"key": thread_key, "said": to_json(rows)})
 
 
+def or_refusing(adding: Statement) -> Statement:
+    """Has a fault undo the whole batch."""
+    refusal = "threadkeep.require(fault IS NULL, 'SQLSTATE ' || fault)"
+    return adding._replace(sql=f"WITH added AS MATERIALIZED ({adding.sql}) SELECT {refusal} FROM added")
+
+
 def log_faults(results: Iterable[list[Row]], thread_key: str) -> None:
     for [row] in results:
         if row["fault"]:

@@ -60,7 +60,7 @@ $$;
 -- A fault undoes only this function's work, and is returned, so that it cannot cost the turn that shares its batch.
 -- `thread_key || ''` keeps the planner from reading the whole thread through `messages_by_thread`.
 CREATE FUNCTION threadkeep.index_messages(key text, said jsonb) RETURNS text LANGUAGE plpgsql
-SET lock_timeout = '1s' AS $$
+SET lock_timeout = '1s' SET enable_seqscan = off AS $$
 DECLARE
     m record;
     edited record;
