@@ -6,6 +6,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.graph import MessagesState
 
 from tests.http.protocol.graphs import chain
+from tests.support.indexed import assert_job_agrees, texts
 from tests.support.loopback import Hold
 from tests.support.model import say
 from tests.support.sdk import run, says, sdk, stream
@@ -72,12 +73,15 @@ def test_the_shipped_agent_remembers_it_once_when_a_client_sends_it_back(app, mo
         ("Tell", False),
         (seen, True),
     ]
+    assert texts(app) == ["Tell", seen]
+    assert_job_agrees(app)
     earlier = alice.threads.get_state("t")["values"]["messages"]
     values = run(alice, "agent", {"messages": [*earlier, {"role": "user", "content": "Go on"}]})
     expected = [("Tell", False), (seen, True), ("Go on", False), ("You said: Go on", False)]
     assert summary(values["messages"]) == expected
     assert [(each["content"], each["cut_off"]) for each in app.client().history()] == expected
     assert [each["content"] for each in model.requests[-1].messages[-3:]] == ["Tell", seen, "Go on"]
+    assert texts(app) == [text for text, _ in expected]
 
 
 def test_it_stays_when_the_next_message_is_edited(app, model):

@@ -37,7 +37,7 @@ def read(memories, model):
             t=thread,
         )
         reader = Reader(memories, client, thread, thread, said or now(), said or now())
-        for passage in reader.unread([lines]):
+        for passage in reader.unread(lines):
             reader.read(passage)
 
     return reading

@@ -53,7 +53,7 @@ class Job:
             for day, text in said.items()
         ]
         reader = Reader(self.memories, None, key, thread, None, now())
-        for passage in reader.unread([lines]):
+        for passage in reader.unread(lines):
             reader.read(passage)
 
     def stored(self, kind="fact"):

@@ -1,6 +1,6 @@
 """Reads the new messages of one thread into its summary and the user's facts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -60,19 +60,9 @@ class Reader:
     since: datetime | None
     until: datetime
 
-    def unread(self, pages: Iterable[Sequence[Line]]) -> list[Passage]:
-        """`pages` run from the newest to the oldest, and are fetched only as far as the last message read."""
-        lines: list[Line] = []
-        read: set[str] = set()
-        for page in pages:
-            lines[:0] = page
-            rows = self.memories.db.rows(
-                _MARKED, owner=self.memories.owner, marks=[line.mark for line in page]
-            )
-            read.update(row["mark"] for row in rows)
-            if page and page[0].mark in read:
-                break
-        return list(passages(lines, read))
+    def unread(self, lines: Sequence[Line]) -> list[Passage]:
+        rows = self.memories.db.rows(_MARKED, owner=self.memories.owner, marks=[line.mark for line in lines])
+        return list(passages(lines, {row["mark"] for row in rows}))
 
     @retry_on_conflict(tries=3)
     def read(self, passage: Passage) -> None:

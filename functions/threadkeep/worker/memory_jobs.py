@@ -70,7 +70,7 @@ def _read(engine: Engine, job: Job, key: str) -> None:
     reader = Reader(memories, _model(engine.settings), key, row["thread_id"], row["since"], row["unread_at"])
     after, is_served = row["read_checkpoint_id"], row["graph_id"] in engine.graphs.ids
     lines, newest = lines_after(engine.db, key, after) if is_served else ([], after)
-    for done, passage in enumerate(reader.unread([lines])):
+    for done, passage in enumerate(reader.unread(lines)):
         if done and not in_time():
             schedule.step_aside(engine.db, job)
             return

@@ -62,7 +62,7 @@ class Trial:
 
     def calls_for(self, case: Case) -> int:
         """A long conversation takes several. Ask before the case has run."""
-        return sum(len(reader.unread([lines])) for reader, lines in self._conversations(case))
+        return sum(len(reader.unread(lines)) for reader, lines in self._conversations(case))
 
     def run(self, case: Case) -> Result:
         started, readings = time.monotonic(), []
@@ -117,7 +117,7 @@ def temporary_trial(settings: Settings) -> Iterator[Trial]:
 def _read(reader: Reader, lines: list[Line], waits: int = _WAITS) -> str | None:
     """Why a call failed, if one did."""
     try:
-        for passage in reader.unread([lines]):
+        for passage in reader.unread(lines):
             reader.read(passage)
     except Exception as error:
         failure, cause = from_provider(error), cause_of(error)
