@@ -35,6 +35,7 @@ def test_a_question_about_australia_stores_nothing_about_paris(serve, model):
     changes = (
         add("Lives in Paris", CAPITAL),
         add("Lives in Australia", "Australia"),
+        add(CAPITAL, CAPITAL),
         {"action": "update", "id": car["id"], "content": "Owns a boat", "quote": "capital"},
         {"action": "retire", "id": car["id"], "quote": "capital"},
     )

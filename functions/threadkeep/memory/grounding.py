@@ -77,6 +77,9 @@ def follows_from(fact: str, source: Line, lines: Sequence[Line], replaced: str =
 
     The user's other messages, and the fact that it replaces, may say who "she" or where "there" is.
     """
+    # A small model may give the user's whole message as the fact.
+    if all(each.rstrip().endswith(("?", "？", "؟")) for each in sentences(fact)):
+        return False
     terms = claims(fact)
     if not terms:
         return bool(letters_and_digits(fact)) and letters_and_digits(fact) in letters_and_digits(source.text)
