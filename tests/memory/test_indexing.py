@@ -253,8 +253,11 @@ def test_a_fault_in_indexing_costs_no_turn_and_the_job_makes_up_for_it(app, data
     with psycopg.connect(database_url) as other:
         other.execute("LOCK threadkeep.messages")
         assert alice.ask("three", "locked")["status"] == "success"
+        app.db.rows("SET statement_timeout = '300ms'")
+        assert alice.ask("five", "slow")["status"] == "success"
+        app.db.rows("RESET statement_timeout")
     alice.ask("four")
-    assert (texts(app), due(app)) == (["four", "You said: four"], 3)
+    assert (texts(app), due(app)) == (["four", "You said: four"], 4)
     run_job(app)
     assert [texts(app, each)[::2] for each in ("t", "refused", "locked")] == [
         ["one", "four"],

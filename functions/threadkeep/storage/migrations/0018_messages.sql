@@ -134,7 +134,7 @@ BEGIN
     END IF;
     PERFORM set_config('threadkeep.indexed', key, true);
     RETURN NULL;
-EXCEPTION WHEN OTHERS THEN
+EXCEPTION WHEN OTHERS OR query_canceled THEN
     RETURN SQLSTATE;
 END
 $$;
