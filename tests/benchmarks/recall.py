@@ -1,29 +1,42 @@
-"""Evidence recall@10 of memory search: python -m tests.benchmarks.recall DATA.jsonl
+"""Evidence recall@10 of search: python -m tests.benchmarks.recall DATA.jsonl
 
 Each line of the file is one conversation:
-{"id", "turns": [{"id", "text"}], "questions": [{"question", "evidence": [turn ids]}]}.
-Every turn is stored as a memory of that conversation's user, and every question is one search. Vectors come
-from all-MiniLM-L6-v2 behind a loopback embeddings endpoint. Needs the `bench` extra.
+{"id", "turns": [{"id", "text", "speaker", "thread", "at"}], "questions": [{"question", "evidence": [turn ids]}]}.
+A turn's last three keys are optional. Every turn is sent to a graph as a message, and is also stored as a memory.
+Every question is one request to /chat/search, and one to /memories. Vectors come from all-MiniLM-L6-v2 behind a
+loopback embeddings endpoint. Needs the `bench` extra.
 """
 
 import argparse
 import json
 import tempfile
+from collections import defaultdict
+from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 
+from langgraph.graph import START, MessagesState, StateGraph
+
+from tests.support.app import ServedApp
+from tests.support.environment import confine_to_loopback
 from tests.support.loopback import LoopbackServer, Response
 from threadkeep.identity import Caller
 from threadkeep.local.postgres import running_postgres
-from threadkeep.memory.editing import Memories
-from threadkeep.memory.facts import Memory
-from threadkeep.memory.search import find
 from threadkeep.settings import Settings
-from threadkeep.storage.schema import migrate, open_database
+from threadkeep.storage.schema import migrate
+from threadkeep.worker.sweep import stage_memories
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 DIMS = 384
 TOP = 10
+
+# No client can date a message, so this stands in for the months between a conversation's threads.
+_BACKDATE = "UPDATE threadkeep.messages SET said_at = %(at)s WHERE owner = %(owner)s AND message_id = %(id)s"
+_UNEMBEDDED = """
+SELECT (SELECT count(unembedded_since) FROM threadkeep.store_index)
+    + (SELECT count(unembedded_since) FROM threadkeep.message_vectors) AS items
+"""
 
 
 class MiniLM(LoopbackServer):
@@ -57,26 +70,56 @@ class MiniLM(LoopbackServer):
         return (pooled / (pooled @ pooled) ** 0.5).tolist()
 
 
-def measure(conversations, settings):
-    db = open_database(settings)
-    scores = {"keywords": [], "keywords and vectors": []}
-    for conversation in conversations:
-        memories = Memories(db, settings, Caller(conversation["id"]).owner)
-        turn_of = {
-            memories.add(Memory(content=turn["text"])).id: turn["id"] for turn in conversation["turns"]
-        }
-        for question in conversation["questions"]:
-            evidence = set(question["evidence"])
-            for method, embedder in zip(scores, (None, memories.embedder), strict=True):
-                page = find(db, memories.owner, embedder, query=question["question"], limit=TOP)
-                if evidence:
-                    scores[method].append(
-                        len(evidence & {turn_of[m.id] for m in page.memories}) / len(evidence)
-                    )
-    unembedded = db.row("SELECT count(unembedded_since) AS items FROM threadkeep.store_index")["items"]
-    db.close()
-    if unembedded:
-        raise SystemExit(f"{unembedded} memories got no vector, so the figures would be wrong.")
+def body_of(reply):
+    assert reply.is_success, reply.text
+    return reply.json()
+
+
+def store(app, conversation):
+    """Gives the id of the turn that each memory holds."""
+    client, turns = app.client(conversation["id"]), conversation["turns"]
+    for _, sitting in groupby(turns, lambda turn: turn.get("thread")):
+        thread_id = body_of(client.post("/threads", json={}))["thread_id"]
+        for turn in sitting:
+            message = {"role": "user", "id": turn["id"], "name": turn.get("speaker"), "content": turn["text"]}
+            run = {"assistant_id": "listener", "input": {"messages": [message]}}
+            body_of(client.post(f"/threads/{thread_id}/runs/wait", json=run))
+    for turn in turns:
+        if "at" in turn:
+            at = datetime.fromisoformat(turn["at"]).replace(tzinfo=UTC)
+            app.db.rows(_BACKDATE, owner=Caller(conversation["id"]).owner, id=turn["id"], at=at)
+    return {
+        body_of(client.post("/memories", json={"content": turn["text"]}))["id"]: turn["id"] for turn in turns
+    }
+
+
+def recalls(app, conversation, turn_of):
+    client = app.client(conversation["id"])
+    for question in conversation["questions"]:
+        if evidence := set(question["evidence"]):
+            asked = {"query": question["question"], "limit": TOP}
+            messages = body_of(client.get("/chat/search", params=asked))["results"]
+            yield "Messages", len(evidence & {each["message_id"] for each in messages}) / len(evidence)
+            memories = body_of(client.get("/memories", params=asked))["memories"]
+            yield "Memories", len(evidence & {turn_of[each["id"]] for each in memories}) / len(evidence)
+
+
+def measure(conversations, database_url, embeddings_url):
+    plain = {"database_url": database_url, "runs_per_minute": 0, "memory_idle_seconds": 86400}
+    vectors = {"openai_base_url": embeddings_url, "embedding_model": MODEL, "embedding_dims": DIMS}
+    migrate(Settings(**plain, **vectors))
+    graphs = {"listener": StateGraph(MessagesState).add_node("hear", lambda _: {}).add_edge(START, "hear")}
+    scores = defaultdict(list)
+    with ServedApp(graphs, **plain) as by_keywords, ServedApp(graphs, **plain, **vectors) as with_vectors:
+        stored = [store(by_keywords, each) for each in conversations]
+        stage_memories(with_vectors.engine.backend)
+        with_vectors.work()
+        if unembedded := with_vectors.db.row(_UNEMBEDDED)["items"]:
+            raise SystemExit(f"{unembedded} texts got no vector, so the figures would be wrong.")
+        for method, app in (("keywords", by_keywords), ("keywords and vectors", with_vectors)):
+            for conversation, turn_of in zip(conversations, stored, strict=True):
+                for searched, recall in recalls(app, conversation, turn_of):
+                    scores[searched, method].append(recall)
     return scores
 
 
@@ -85,26 +128,17 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path)
-    conversations = [
-        json.loads(line) for line in parser.parse_args().data.read_text("utf-8").splitlines() if line
-    ]
+    conversations = [json.loads(line) for line in parser.parse_args().data.read_bytes().splitlines() if line]
+    confine_to_loopback()
     with (
         MiniLM() as endpoint,
         tempfile.TemporaryDirectory(prefix="threadkeep-recall-") as folder,
         running_postgres(folder, durable=False) as postgres,
     ):
-        settings = Settings(
-            database_url=postgres.url,
-            openai_base_url=endpoint.url,
-            openai_api_key="none",
-            embedding_model=MODEL,
-            embedding_dims=DIMS,
-        )
-        migrate(settings)
-        scores = measure(conversations, settings)
-    print(f"{len(conversations)} conversations, {sum(len(each['turns']) for each in conversations)} memories")
-    for method, recalls in scores.items():
-        print(f"recall@{TOP} by {method}: {fmean(recalls):.3f} over {len(recalls)} questions")
+        scores = measure(conversations, postgres.url, endpoint.url)
+    print(f"{len(conversations)} conversations, {sum(len(each['turns']) for each in conversations)} turns")
+    for (searched, method), each in sorted(scores.items(), reverse=True):
+        print(f"{searched}: recall@{TOP} by {method}: {fmean(each):.3f} over {len(each)} questions")
 
 
 if __name__ == "__main__":
