@@ -160,6 +160,25 @@ def test_a_summary_that_was_dropped_and_written_anew_is_current(job):
     ]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "summary", "left"),
+    [
+        (
+            "Lives in Paris",
+            "Lives in Rome",
+            "Lives in Paris and likes tea. Took a bus.",
+            "likes tea. Took a bus.",
+        ),
+        ("Lives in Paris", "Lives in Rome", "Lives in Paris, the French capital. Took a bus.", "Took a bus."),
+        ("住在北京", "住在上海", "用户住在北京，喜欢喝茶。", "喜欢喝茶。"),
+    ],
+)
+def test_a_summary_keeps_what_shared_a_sentence_with_a_replaced_fact(memories, old, new, summary, left):
+    kept = memories.add(Memory(content=summary, kind="summary"))
+    memories.correct(memories.add(Memory(content=old)).id, {"content": new})
+    assert memories.get(kept.id).content == left
+
+
 def test_an_allergy_that_is_stated_again_does_not_replace_its_correction(memories):
     allergy = memories.add(Memory(content="Allergic to peanuts", pinned=True))
     memories.correct(allergy.id, {"content": "Allergic to shellfish"})

@@ -1,17 +1,20 @@
 """Takes a fact out of the other texts that repeat it: summaries, their earlier versions, and quotes."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from threadkeep.memory.facts import Memory, Origin, now, summary_id
-from threadkeep.memory.similarity import key_terms, same_words
+from threadkeep.memory.similarity import key_terms, same_words, sentences
 from threadkeep.memory.timeline import quotes, sources, versions
 from threadkeep.memory.tombstones import Tombstones
 from threadkeep.storage.database import Database, Row, Statement, to_json
 from threadkeep.storage.scoping import memory_prefix
 from threadkeep.text import digest
+
+_STATEMENT_ENDS = re.compile(r"，|,? (?:and|but) ")
 
 # A key term is the start of a folded word, so this finds every text that could repeat a fact, and few others.
 # `lower` knows only the letters of the database's locale.
@@ -50,7 +53,7 @@ def after_replacing(db: Database, stones: Tombstones, facts: Sequence[str]) -> I
     yield from stones.insert_statements()
     tainted = {summary_id(key): key for stone in stones.stones for key in stone.threads}
     for summary in _summaries(db, _wanted(stones.owner, facts, tainted)):
-        content = stones.in_summary_of(tainted.get(summary.id, "")).without(summary.content)
+        content = _without_replaced(summary.content, stones.in_summary_of(tainted.get(summary.id, "")))
         # If the thread that stated the fact has none of its words, it may have it in others.
         if not content or (summary.id in tainted and content == summary.content):
             yield from versions.ending(stones.owner, summary.id, now())
@@ -82,6 +85,17 @@ def after_deleting(
     past, quoted = db.batch(Statement(_VERSIONS, wanted), Statement(_QUOTES, wanted))
     yield from _cutting_versions(past, stones, facts, tainted)
     yield from _cutting_quotes(quoted, stones, key, messages)
+
+
+def _without_replaced(summary: str, stones: Tombstones) -> str:
+    """A sentence that joins the fact to other statements keeps those."""
+
+    def rest_of(sentence: str) -> str:
+        others = [part for part in _STATEMENT_ENDS.split(sentence) if not stones.mention(part)]
+        rest = "; ".join(part.strip() for part in others if len(key_terms(part)) > 1).rstrip(".。;；")
+        return rest and rest + ("。" if sentence.rstrip().endswith("。") else ". ")
+
+    return "".join(rest_of(each) if stones.match(each) else each for each in sentences(summary)).strip()
 
 
 def _said_in(
