@@ -9,8 +9,8 @@ from threadkeep.storage.scoping import memory_prefix
 from threadkeep.storage.store_items import LIVE
 from threadkeep.storage.store_ranking import Query
 
-# The indexes of memories have this condition.
-A_MEMORY = "starts_with(prefix, 'memories.')"
+# The indexes of memories have one of these conditions. The keyword index's is one that no other index could serve.
+A_MEMORY, _HAS_KEYWORDS = "starts_with(prefix, 'memories.')", "left(prefix, 9) = 'memories.'"
 SHORTLIST = 100
 
 # Keys are sorted as bytes, which is quicker. The tables' indexes have the default collation.
@@ -18,13 +18,15 @@ _INDEXED = shortlist.Indexed("threadkeep.store_index", scope="prefix", id='key C
 _THE_ITEM = 'prefix = %(scope)s AND key = id COLLATE "default"'
 # IS TRUE makes it one hashed list, and not a join.
 _AMONG = "(key IN (SELECT key FROM store s WHERE prefix = %(scope)s AND {where})) IS TRUE"
-# OFFSET 0 keeps the look-up by key, so that only as many rows are read as the LIMIT around it needs.
+# Only the primary key can serve this. With `=`, a plan made while `store` was small may read the whole prefix.
 _ROW = f"""LATERAL (
-    SELECT value, created_at FROM store s WHERE {_THE_ITEM} AND {LIVE} AND {{where}} OFFSET 0
+    SELECT value, created_at FROM (
+        SELECT * FROM store WHERE (prefix, key) >= (%(scope)s, id COLLATE "default") ORDER BY prefix, key LIMIT 1
+    ) s WHERE {_THE_ITEM} AND {LIVE} AND {{where}}
 ) memory"""
 _BY_SIGNS = f"""
 SELECT key COLLATE "C" AS id, {shortlist.distance("%(vector)s::vector::real[]")} AS distance FROM store_vectors
-WHERE prefix = %(scope)s AND {{among}} ORDER BY distance, id"""
+WHERE prefix = %(scope)s AND {A_MEMORY} AND {{among}} ORDER BY distance, id"""
 _NO_SIGNS = "SELECT '' AS id, 0 AS distance WHERE false"
 # A memory has the similarity of its best field. A vector of zeros gives NaN.
 _SIMILARITY = f"""CASE WHEN unembedded_since IS NULL THEN (
@@ -87,8 +89,8 @@ def ranking(
 
 @cache
 def _ranked(where: str, *, narrow: bool, by_meaning: bool) -> str:
-    among = f"{A_MEMORY} AND {_AMONG.format(where=where)}" if narrow else A_MEMORY
-    return _INDEXED.by_keywords(among) + _RANKED.format(
+    among = _AMONG.format(where=where) if narrow else "true"
+    return _INDEXED.by_keywords(f"{_HAS_KEYWORDS} AND {among}") + _RANKED.format(
         row=_ROW.format(where=where),
         the_item=_THE_ITEM,
         size=SHORTLIST,

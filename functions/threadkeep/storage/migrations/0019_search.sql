@@ -14,14 +14,15 @@ $$;
 
 -- No list of pending entries: each term of each query would read through all of it.
 CREATE INDEX memories_by_term ON threadkeep.store_index USING gin (threadkeep.tagged(prefix, terms))
-    WITH (fastupdate = off) WHERE starts_with(prefix, 'memories.');
+    WITH (fastupdate = off) WHERE left(prefix, 9) = 'memories.';
 CREATE INDEX messages_by_term ON threadkeep.messages USING gin (threadkeep.tagged(owner, terms))
     WITH (fastupdate = off);
 -- ANALYZE would compute both expressions for 30,000 rows, and no plan needs their statistics.
 ALTER INDEX threadkeep.memories_by_term ALTER 1 SET STATISTICS 0;
 ALTER INDEX threadkeep.messages_by_term ALTER 1 SET STATISTICS 0;
 
-CREATE INDEX memories_pinned ON store (prefix) WHERE value -> 'pinned' = 'true' AND starts_with(prefix, 'memories.');
+CREATE INDEX memories_pinned ON store (prefix, created_at, key)
+    WHERE value -> 'pinned' = 'true' AND starts_with(prefix, 'memories.');
 CREATE INDEX memories_by_age ON store (prefix, created_at, key) WHERE starts_with(prefix, 'memories.');
 
 -- One bit for each dimension. Vectors that point the same way differ in few of them.
