@@ -33,7 +33,9 @@ user said nothing about themselves, there are no changes.
 - leave: the user repeated the known fact `id`.
 
 A message has the time at which it was `said`, and a known fact the day on which it was `noted`. Of two \
-statements that disagree, the later one holds. Count relative dates from the day of their own message.
+statements that disagree, the later one holds. Give `update` for a message that disagrees with a known fact \
+even if the message is the older: it is then filed as history. Count relative dates from the day of their own \
+message.
 
 Write each fact as one sentence that stands alone, close to the user's words and with dates in full. Write \
 everything in the user's language. Never write down a password, a code, a key, a card number or an identity \
