@@ -1,7 +1,7 @@
 """Finds what must never be remembered: codes, passwords, keys, card numbers and identity numbers.
 
-A secret is known by its own shape (`shapes`), by a label beside it (`numbers`, `passwords`), or by a label in the
-message before (`replies`). A bare number or hash is never enough. The words of each language are in the tables
+A secret is known by its own shape (`shapes`), by a label beside it (`numbers`, `passwords`, `keys`), or by a label
+in the message before (`replies`). A bare number or hash is never enough. The words of each language are in the tables
 `labels`, `grammar`, `topics` and `remarks`.
 
 This runs on every message, so a pattern is compiled only once a text needs it.
@@ -10,7 +10,7 @@ This runs on every message, so a pattern is compiled only once a text needs it.
 from collections.abc import Callable, Iterable, Iterator
 
 from threadkeep.errors import Invalid
-from threadkeep.memory.redaction import numbers, passwords, replies, shapes
+from threadkeep.memory.redaction import keys, numbers, passwords, replies, shapes
 from threadkeep.memory.redaction.context import Label, find_labels
 from threadkeep.memory.redaction.folding import Span, as_written, fold
 
@@ -23,8 +23,8 @@ _RULES: dict[str, Callable[[Label], Iterable[Span]]] = {
     "password?": passwords.named_passwords,
     "phrase": passwords.named_passwords,
     "login": passwords.password_after_user,
-    "key": passwords.named_keys,
-    "key?": passwords.named_keys,
+    "key": keys.named_keys,
+    "key?": keys.named_keys,
     "cvv": numbers.named_numbers,
     "code": numbers.named_numbers,
     "code?": numbers.named_numbers,
@@ -53,9 +53,10 @@ def redact(text: str, *earlier: str) -> str:
     spans = _spans(fold(text), [fold(each[-_EARLIER:]) for each in earlier])
     if not spans:
         return text
-    kept, done = [], 0
+    kept: list[str] = []
+    done = 0
     for start, end in as_written(text, sorted(spans)):
-        if start >= done:
+        if start > done or not kept:
             kept += [text[done:start], WITHHELD]
         done = max(done, end)
     return "".join([*kept, text[done:]])
@@ -95,7 +96,10 @@ def _secrets(plain: str) -> Iterator[tuple[str, Span]]:
     digits = sum(map(lower.count, filter(lower.__contains__, "0123456789")))
     if digits >= 9:
         yield from shapes.numbers_by_shape(lower)
+    span = (0, 0)
     for label in find_labels(plain, lower, tuple(_RULES) if digits else _WITHOUT_DIGITS):
+        if span[0] <= label.start < span[1]:
+            continue
         for span in _RULES[label.kind](label):
             yield label.kind, span
     yield from shapes.keys_by_shape(plain)

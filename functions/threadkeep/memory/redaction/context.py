@@ -44,7 +44,6 @@ class Gap:
 
     tie: Tie
     qualifier: str
-    link: str
 
 
 @dataclass(frozen=True)
@@ -104,32 +103,36 @@ class Label:
         between = self.lower[self.end : start]
         if self.name.endswith((" no", " nr")):
             between = between.removeprefix(".")
-        qualifier, link = without_link(between)
+        qualifier, is_linked = without_link(between)
         if not qualifier.strip(",.#()"):
-            if link:
-                return Gap(Tie.STATED, "", link)
-            return None if "." in qualifier or "\n" in between else Gap(Tie.BESIDE, "", "")
-        if re.search(SENTENCE_END + "|,", qualifier) or words("and").within(qualifier):
+            if is_linked:
+                return Gap(Tie.STATED, "")
+            return None if "." in qualifier or "\n" in between else Gap(Tie.BESIDE, "")
+        if re.search(SENTENCE_END + "|,", qualifier) or _has_another_clause(qualifier):
             return None
-        if not link and (size := self._closing_to(qualifier)):
-            qualifier, link = qualifier[:-size].strip(), qualifier[-size:]
-        if link:
-            return Gap(Tie.STATED, qualifier, link) if count_words(qualifier) <= 8 else None
-        governed = words("of").trailing(qualifier) or words("the").trailing(qualifier)
-        is_parted = governed or count_words(qualifier) > 4 or "\n" in between or "," in between
-        return None if is_parted else Gap(Tie.LOOSE, qualifier, "")
+        if not is_linked and (size := self._closing_link(qualifier)):
+            qualifier, is_linked = qualifier[:-size].strip(), True
+        if is_linked:
+            return Gap(Tie.STATED, qualifier) if count_words(qualifier) <= 8 else None
+        is_governed = words("of").trailing(qualifier) or words("the").trailing(qualifier)
+        is_parted = is_governed or count_words(qualifier) > 4 or "\n" in between or "," in between
+        return None if is_parted else Gap(Tie.LOOSE, qualifier)
 
-    def _closing_to(self, qualifier: str) -> int:
-        """The length of a last word that is a link only in some sentences, as in "changed it to"."""
+    def _closing_link(self, qualifier: str) -> int:
+        """The length of a last word that is a link only in some sentences, as in "changed it to" and "a PIN of"."""
+        if qualifier == "of" and self.kind == "code":
+            return 2
+        if words("is?").trailing(qualifier):
+            for each in GRAMMAR:
+                is_in_language = each in self.languages or words("mine", each).within(self.before)
+                size = words("is?", each).trailing(qualifier)
+                if size and (is_in_language or words("of", each).leading(qualifier)):
+                    return size
         if not words("to").trailing(qualifier):
             return 0
-        # Polish for "is" is "to".
-        is_polish = (
-            self.languages == ("pl",) or words("mine", "pl").within(self.before) or qualifier[:3] == "do "
-        )
-        if is_polish and qualifier.split()[-1] == "to":
-            return 2
-        changed = (each for each in GRAMMAR if words("changed", each).within(self.around))
+        # The verb may come after a password that ends in "!".
+        nearby = self.before + self.lower[self.end : self.end + REACH]
+        changed = (each for each in GRAMMAR if words("changed", each).within(nearby))
         return max((words("to", each).trailing(qualifier) for each in changed), default=0)
 
     def is_claimed(self, gap: Gap) -> bool:
@@ -150,16 +153,22 @@ class Label:
         return between[0] == "是" or bool(words("mine").leading(rest) or words("the").leading(rest))
 
 
-def without_link(between: str) -> tuple[str, str]:
-    """Takes "is", a colon and their like off the end. Gives the rest, and the first of those that it took."""
-    rest, link = between.rstrip(_BLANK), ""
+def _has_another_clause(qualifier: str) -> bool:
+    """The "and" of "for my laptop and email" begins none."""
+    is_list = words("of").leading(qualifier)
+    return words("and").within(" ".join(qualifier.split()[:-2]) if is_list else qualifier)
+
+
+def without_link(between: str) -> tuple[str, bool]:
+    """Takes "is", a colon and their fillers off the end. Gives the rest, and whether there was such a link."""
+    rest, is_linked = between.rstrip(_BLANK), False
     while rest:
         if size := 1 if rest[-1] in _SIGNS else words("is").trailing(rest):
-            link = rest[-size:]
+            is_linked = True
         elif not (size := words("filler").trailing(rest) or (rest[-1] in "#," and 1)):
             break
         rest = rest[:-size].rstrip(_BLANK)
-    return rest.lstrip(_BLANK), link
+    return rest.lstrip(_BLANK), is_linked
 
 
 def count_words(text: str) -> int:

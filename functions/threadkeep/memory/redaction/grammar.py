@@ -1,6 +1,7 @@
 """The words that tie a value to a label, by language. `phrases.py` says how a list is written.
 
 is        Joins a label to its value.
+is?       Does so only in a text of this language: elsewhere it is another word.
 filler    May stand beside that word: "it is now".
 of        Begins what the secret is for: "for the router".
 changed   With one of `to`, joins them too: "changed it to".
@@ -35,7 +36,7 @@ GRAMMAR: dict[str, dict[str, str]] = {
     },
     "de": {
         "is": "ist, war, lautet, lautete, heißt, wäre",
-        "filler": "es, er, jetzt, nun, übrigens, einfach, noch, immer, nummer, nr, nr.",
+        "filler": "es, er, die, jetzt, nun, übrigens, einfach, noch, immer, nummer, nr, nr.",
         "of": "für, fuer, fürs, von, vom, zum, zur, bei, beim, im, am, auf, mit, seit, bis, aus, des, der, meiner,"
         "meines",
         "changed": "*ändert, ändere, gesetzt, zurückgesetzt",
@@ -86,7 +87,7 @@ GRAMMAR: dict[str, dict[str, str]] = {
         "to": "in, a, con, su",
         "mine": "mio, mia, tuo, tua, suo, sua, nostro, nostra",
         "the": "il, la, questo, questa",
-        "and": "ma, perché, quando",
+        "and": "però, perché, quando",
         "asks": "qual, quale, inseri*, dimmi, dammi, indica*, fornisc*, fornir*, digit*",
     },
     "nl": {
@@ -149,6 +150,7 @@ GRAMMAR: dict[str, dict[str, str]] = {
     },
     "pl": {
         "is": "jest, brzmi, było",
+        "is?": "to",
         "filler": "teraz, numer",
         "of": "do, dla, od, na, z, w",
         "changed": "zmieni*, ustawi*",
@@ -168,6 +170,7 @@ GRAMMAR: dict[str, dict[str, str]] = {
     },
     "vi": {
         "is": "là",
+        "is?": "la",
         "filler": "của tôi, cua toi, của mình, của em, mới, số",
         "of": "của, cua, cho, từ",
         "changed": "đổi, đặt",

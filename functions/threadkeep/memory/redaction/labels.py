@@ -42,10 +42,10 @@ LABELS: dict[str, dict[str, str]] = {
         "lookalike": "password manager*, password polic*, password hash*, password_hash, password file,"
         "password field, password hint, password reset, password length, password protected, password-protected,"
         "rolling pin*, bowling pin*, safety pin*, enamel pin*, lapel pin*, map pin*, location pin*, boarding pass,"
-        "bus pass, day pass, ski pass, season pass, rail pass, game pass, passport photo*, public key, public_key,"
-        "primary key, foreign key, cache key, sort key, partition key, idempotency key, idempotency-key,"
-        "idempotency_key, object key, s3 key, host key, gpg key, pgp key, issue key, page token, page_token,"
-        "next token, next_token, source code, qr code, dress code",
+        "bus pass, day pass, ski pass, season pass, rail pass, game pass, passport photo*, passport application,"
+        "public key, public_key, primary key, foreign key, cache key, sort key, partition key, idempotency key,"
+        "idempotency-key, idempotency_key, object key, s3 key, host key, gpg key, pgp key, issue key, page token,"
+        "page_token, next token, next_token, source code, bank code, code review, qr code, dress code",
     },
     "zh": {
         "password": "密码, 密碼, 口令",
@@ -78,7 +78,7 @@ LABELS: dict[str, dict[str, str]] = {
         "lookalike": "passwort-manager, passwort-hash",
     },
     "es": {
-        "password": "contraseña, contrasenya, clave de acceso, clave secreta, clave del wifi, clave wifi",
+        "password": "contraseña, password, contrasenya, clave de acceso, clave secreta, clave del wifi, clave wifi",
         "password?": "clave",
         "phrase": "frase semilla, frase de recuperación",
         "login": "credenciales",
@@ -107,7 +107,7 @@ LABELS: dict[str, dict[str, str]] = {
         "key?": "jeton",
     },
     "pt": {
-        "password": "senha, palavra-passe, palavra passe",
+        "password": "senha, password, palavra-passe, palavra passe",
         "login": "credenciais",
         "code": "código de verificação, código de segurança, código de acesso, código de autenticação",
         "code?": "código",

@@ -7,8 +7,8 @@ from threadkeep.memory.redaction.context import REACH, Gap, Label, Tie, words
 from threadkeep.memory.redaction.folding import Span
 
 # A value is not part of a longer word, a date, a time or an amount.
-_START = r"(?<![a-z0-9$€£¥₹])(?<![0-9][-/.:,])"
-_END = r"(?![a-z0-9%]|[-/.:,][0-9])"
+_START = r"(?:(?<![a-z0-9$€£¥₹])|(?<=\bpin)|(?<=\botp))(?<![0-9][-/.:,])"
+_END = r"(?![a-z0-9%]|[-/.:][0-9]|,[0-9]{1,9}+(?![^ -~]))"
 _DIGITS = r"g-\d{6}|\d{3}[ -]\d{3}|\d(?:[ -]\d){3,7}|\d{4}[ -]\d{4}|\d\d(?:[ -]\d\d){1,3}|\d{4,10}"
 _MIXED = r"(?<![-_/])(?=[a-z-]{0,14}\d)(?=[\d-]{0,14}[a-z])[a-z0-9][a-z0-9-]{2,13}[a-z0-9](?![-_/])"
 # With the forms of British national insurance numbers and Hong Kong identity cards.
@@ -87,11 +87,16 @@ def _is_named(label: Label, gap: Gap, start: int, end: int) -> bool:
     if label.is_claimed(gap) or is_postal(label, value):
         return False
     digits = sum(map(str.isdigit, value))
-    if digits >= 7 and words("phone").within(gap.qualifier) and not (gap.link and label.kind == "code"):
+    is_phone = digits >= 7 and words("phone").within(gap.qualifier)
+    if is_phone and not (gap.tie is Tie.STATED and label.kind == "code"):
         return False
     if label.kind.startswith("identity"):
         return _is_identity(label, gap, digits)
     if re.fullmatch(_YEAR, value) and (gap.tie is Tie.LOOSE or label.lower[start - 1] == "("):
+        return False
+    # A short number before a word counts something, as in "the code I sent has 1200 tests".
+    is_unsure = gap.tie is Tie.LOOSE or (gap.tie is Tie.BESIDE and label.is_ambiguous)
+    if is_unsure and digits < 6 and re.match(r" (?!hai\b)[a-zà-ӿ]", label.lower[end : end + 5]):
         return False
     if any(map(str.isalpha, value.removeprefix("G-"))):
         # A chip has a "pin GPIO17", and a shop a "code SAVE20".
@@ -109,6 +114,8 @@ def is_secret_code(label: Label, qualifier: str) -> bool:
         return True
     before = label.before.strip()
     is_bare = not before or words("the").trailing(before) or words("mine").trailing(before)
+    # The sender's name is in "your Acme code".
+    is_bare = is_bare or before.split()[-2:-1] == ["your"]
     return bool(is_bare) and not qualifier and label.name != "token"
 
 

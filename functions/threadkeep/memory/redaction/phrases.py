@@ -38,7 +38,8 @@ class Phrases:
         for listed in lists:
             for entry in filter(None, map(str.strip, listed.split(","))):
                 for phrase in _spellings(entry.strip("*")):
-                    self._open[phrase] = entry[0] == "*", entry[-1] == "*"
+                    left, right = self._open.get(phrase, (False, False))
+                    self._open[phrase] = left or entry[0] == "*", right or entry[-1] == "*"
         self._ascii = tuple(filter(str.isascii, self._open))
         self._by_first: dict[str, list[str]] = {}
         self._by_last: dict[str, list[str]] = {}

@@ -15,12 +15,12 @@ REMARKS: dict[str, dict[str, str]] = {
         "incorrect, valid, invalid, due, hard, easy, simple, complex, safe, unsafe, secure, insecure, secret,"
         "private, public, unique, different, similar, important, optional, mandatory, necessary, case, old, new,"
         "good, bad, fine, great, ok, okay, terrible, awful, empty, blank, random, default, visible, unknown,"
-        "temporary, personal, confidential, enough, ready, expiring, being, going, annoying, boring, missing,"
-        "working, failing, something, nothing, anything, somewhere, what, where, why, how, who, which, there, here,"
-        "it, is, me, mine, yours, like, as, out, up, off, over, under, yes, yeah, yep, nope, sure, thanks, thank,"
-        "sorry, please, hello, hi, hey, help, cancel, stop, skip, wait, done, later, today, yesterday, tomorrow, idk,"
-        "dunno, hmm, str, string, text, password, can't, cannot, don't, isn't, won't, i'm, i'd, i'll, must, should,"
-        "can, will, use",
+        "temporary, personal, confidential, enough, ready, expiring, being, going, annoying, boring, stupid, silly,"
+        "dumb, see, missing, working, failing, something, nothing, anything, somewhere, what, where, why, how, who,"
+        "which, there, here, it, is, me, mine, yours, like, as, out, up, off, over, under, yes, yeah, yep, nope,"
+        "sure, thanks, thank, sorry, please, hello, hi, hey, help, cancel, stop, skip, wait, done, later, today,"
+        "yesterday, tomorrow, idk, dunno, hmm, str, string, text, password, can't, cannot, don't, isn't, won't, i'm,"
+        "i'd, i'll, must, should, can, will, use",
         "ending": "*ing, *ly, *able, *ible, *ive, *less, *ous, *ent, *ant, *tion, *ful, *ary, *ate",
     },
     "zh": {

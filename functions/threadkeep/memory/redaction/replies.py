@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from threadkeep.memory.redaction import numbers, passwords
+from threadkeep.memory.redaction import numbers, plain_words, tokens
 from threadkeep.memory.redaction.context import REACH, Label, count_words, find_labels, without_link, words
 from threadkeep.memory.redaction.folding import Span
 
@@ -48,8 +48,8 @@ def _is_meant(label: Label) -> bool:
 
 def _values(label: Label, request: str, text: str, lower: str) -> Iterator[Span]:
     if label.kind in ("password", "password?", "phrase", "key"):
-        fits = passwords.looks_like_key if label.kind == "key" else passwords.looks_like_password
-        found = [span for span in passwords.tokens(text, 0, REACH) if fits(text[slice(*span)])]
+        fits = tokens.looks_like_key if label.kind == "key" else tokens.looks_like_password
+        found = [span for span in tokens.tokens(text, 0, REACH) if fits(text[slice(*span)])]
     else:
         found = list(numbers.values(label.kind, lower, 0, REACH))
     for start, end in found:
@@ -62,7 +62,7 @@ def _values(label: Label, request: str, text: str, lower: str) -> Iterator[Span]
         if not (
             numbers.is_postal(label, lower[start:end]) or _asks_something_else(request, lower[start:end])
         ):
-            yield start, end
+            yield tokens.whole(text, start, end)
 
 
 def _asks_something_else(request: str, value: str) -> bool:
@@ -79,7 +79,7 @@ def _plain_answer(label: Label, text: str, lower: str) -> Iterator[Span]:
     start = max(links, default=0)
     start += lower[start : start + 1] == " "
     start += lower[start : start + 1] in ('"', "'")
-    span = passwords.plain_words(label, text, start, is_sure=True)
+    span = plain_words.at(label, text, start, is_sure=True)
     is_all = span and not lower[span[1] :].strip(" \"'.!。\n")
     if span and is_all and (label.kind == "phrase" or " " not in lower[slice(*span)]):
         yield span

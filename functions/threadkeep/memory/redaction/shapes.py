@@ -51,6 +51,11 @@ _KEYS = (
     ((":AA",), r"\d{8,10}:AA[\w-]{33}"),
     (("PRIVATE KEY",), r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^-]|-(?!-))*+"),
 )
+_IN_COMMANDS = {
+    "://": r"://[^\s:/@]{0,100}:([^\s/@]{1,200})@",
+    "curl ": r""" (?:-u|--user) ["']?[^\s:]{1,100}:([^\s"'$]{4,200})""",
+    "mysql": r"""mysql[^\n]{1,100}? -p["']?([^\s"'$]{4,200})""",
+}
 _BASE58 = "[1-9A-HJ-NP-Za-km-z]"
 _IDENTIFIER = (
     r"(?:0x)?[\da-fA-F-]+"  # a hash, a UUID or an Ethereum address
@@ -80,11 +85,8 @@ def keys_by_shape(text: str) -> Iterator[tuple[str, Span]]:
         if any(map(text.__contains__, hints)):
             for found in re.finditer(f"(?<![a-zA-Z0-9])(?:{pattern})", text, re.ASCII):
                 yield "key", found.span()
-    if "://" in text and "@" in text:
-        for found in re.finditer(r"://[^\s:/@]{0,100}:([^\s/@]{1,200})@", text):
-            yield "password", found.span(1)
-    if "curl " in text:
-        for found in re.finditer(r""" (?:-u|--user) ["']?[^\s:]{1,100}:([^\s"'$]{4,200})""", text):
+    for hint, pattern in _IN_COMMANDS.items():
+        for found in re.finditer(pattern, text) if hint in text else ():
             yield "password", found.span(1)
     if max(map(len, long_words)) >= 32:
         # Not after a dot, a slash or their like, where it is part of a URL or a path.
