@@ -10,6 +10,7 @@ import gettext
 import json
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from tests.benchmarks.screening.sentences import Sentence, read
@@ -35,7 +36,8 @@ def harmless(path: Path):
         for locale in LOCALES:
             texts = set()
             for catalogue in path.glob(f"{locale}/LC_MESSAGES/*.mo"):
-                with catalogue.open("rb") as file:
+                # A few old catalogues have a header that is not in UTF-8, which gettext refuses.
+                with catalogue.open("rb") as file, suppress(UnicodeDecodeError):
                     texts.update(text for key, text in gettext.GNUTranslations(file)._catalog.items() if key)
             yield from (
                 Sentence(re.sub("_.*", "", locale), path.name, text, None, "") for text in sorted(texts)

@@ -120,7 +120,7 @@ class Label:
 
     def _closing_link(self, qualifier: str) -> int:
         """The length of a last word that is a link only in some sentences, as in "changed it to" and "a PIN of"."""
-        if qualifier == "of" and self.kind == "code":
+        if qualifier == "of" and not self.is_ambiguous:
             return 2
         if words("is?").trailing(qualifier):
             for each in GRAMMAR:
@@ -141,16 +141,29 @@ class Label:
             return False
         return words("other").within(gap.qualifier)
 
+    def is_near(self, start: int, end: int) -> bool:
+        """Whether a value is in the label's sentence, on either side, and nothing beside it says what else it is."""
+        between = self.lower[end : self.start] if end <= self.start else self.lower[self.end : start]
+        if (start < self.end and end > self.start) or re.search(SENTENCE_END, between):
+            return False
+        before = self.lower[max(0, start - REACH) : start]
+        if names(before, "other") or names(before, "phone"):
+            return False
+        named, is_linked = without_link(before)
+        return is_linked or not (words("of").trailing(named) or words("the").trailing(named))
+
     def follows(self, end: int) -> bool:
         """Whether a value that ends at `end` is named after the fact, as in "4821 is my PIN"."""
         between = self.lower[end : self.start].lstrip(_BLANK)
         link = words("is").leading(between) or (2 if between.startswith("as ") else 0)
-        rest = between[link:].strip()
+        rest = between[link:].removeprefix(" a ").strip()
         if not link or re.search(SENTENCE_END + "|,", rest) or count_words(rest) > 4:
             return False
         if words("other").within(rest) or words("of").within(rest):
             return False
-        return between[0] == "是" or bool(words("mine").leading(rest) or words("the").leading(rest))
+        return between.startswith(("是", "as ")) or bool(
+            words("mine").leading(rest) or words("the").leading(rest)
+        )
 
 
 def _has_another_clause(qualifier: str) -> bool:
@@ -169,6 +182,13 @@ def without_link(between: str) -> tuple[str, bool]:
             break
         rest = rest[:-size].rstrip(_BLANK)
     return rest.lstrip(_BLANK), is_linked
+
+
+def names(before: str, role: str) -> bool:
+    """Whether the words before a value end in one of this role, as "order number is" does."""
+    before = before.lstrip(_BLANK)
+    end_of_name = len(without_link(before)[0])
+    return any(end >= end_of_name for _, end in words(role).find(before))
 
 
 def count_words(text: str) -> int:

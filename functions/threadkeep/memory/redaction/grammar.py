@@ -18,7 +18,7 @@ GRAMMAR: dict[str, dict[str, str]] = {
         "must, might, would, this, here, number, no, no., num, code, like, set as, literally, by the way, btw",
         "of": "for, to, on, of, at, in, from, with, by, since, until, about, after, before, than, via, using, into,"
         "that, i, they, you, we, sent",
-        "changed": "chang*, set, reset, updated, switched",
+        "changed": "chang*, set, reset, updat*, switched",
         "to": "to, as",
         "mine": "my, our, your, his, her, their, *'s",
         "the": "the, that, this",
@@ -55,7 +55,7 @@ GRAMMAR: dict[str, dict[str, str]] = {
         "mine": "mi, mis, tu, su, nuestra, nuestro",
         "the": "el, la, este, esta",
         "and": "y, pero, porque, cuando",
-        "asks": "cuál, dime, dame, dígame, indica*, indique*, introdu*, ingres*, escrib*, proporcion*, necesito",
+        "asks": "cuál, dime, dame, dígame, indica*, indíque*, introdu*, ingres*, escrib*, proporcion*, necesito",
     },
     "fr": {
         "is": "est, c'est, était, c'était, sera",

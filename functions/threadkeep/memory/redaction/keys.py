@@ -30,4 +30,5 @@ def _is_named(label: Label, gap: Gap, value: str) -> bool:
     # A "key" is far more often that of a table or a song.
     is_short = len(value) < 16 and (label.name == "key" or gap.qualifier)
     is_name = label.name != "secret" and re.fullmatch(_NAME, value)
-    return not (is_short or is_name or label.is_of_something_else)
+    is_heading = gap.tie is Tie.BESIDE and label.name == "key" and not label.before.strip()
+    return not (is_short or is_heading or is_name or label.is_of_something_else)

@@ -22,7 +22,7 @@ LABELS: dict[str, dict[str, str]] = {
         "auth code*, authentication code*, authorization code*, authorisation code*, two-factor code*,"
         "two factor code*, sms code*, text code*, access code*, recovery code*, backup code*, reset code*,"
         "door code*, gate code*, alarm code*, unlock code*, garage code*, safe code*, lock code*, lockbox code*,"
-        "keypad code*, entry code*, key code, keycode, got a code, pass code*",
+        "keypad code*, entry code*, key code, keycode, got a code, opens with, unlocks with, pass code*",
         "code?": "code, combination, combo, token",
         "purpose": "to log in, to login, to sign in, to verify, to unlock",
         "card": "credit card, debit card, bank card, card number, card no, visa, mastercard, amex",
@@ -43,9 +43,10 @@ LABELS: dict[str, dict[str, str]] = {
         "password field, password hint, password reset, password length, password protected, password-protected,"
         "rolling pin*, bowling pin*, safety pin*, enamel pin*, lapel pin*, map pin*, location pin*, boarding pass,"
         "bus pass, day pass, ski pass, season pass, rail pass, game pass, passport photo*, passport application,"
-        "public key, public_key, primary key, foreign key, cache key, sort key, partition key, idempotency key,"
-        "idempotency-key, idempotency_key, object key, s3 key, host key, gpg key, pgp key, issue key, page token,"
-        "page_token, next token, next_token, source code, bank code, code review, qr code, dress code",
+        "public key, public_key, primary key, duplicate key, foreign key, cache key, sort key, partition key,"
+        "idempotency key, idempotency-key, idempotency_key, object key, s3 key, host key, gpg key, pgp key,"
+        "issue key, page token, page_token, next token, next_token, source code, bank code, code review, qr code,"
+        "dress code",
     },
     "zh": {
         "password": "密码, 密碼, 口令",
@@ -63,12 +64,12 @@ LABELS: dict[str, dict[str, str]] = {
         "密码管理, 密碼管理, 密码子",
     },
     "de": {
-        "password": "*passwort, *kennwort, passwörter, wlan-schlüssel, netzwerkschlüssel",
+        "password": "*passwort, *kennwort, pw, passwörter, wlan-schlüssel, netzwerkschlüssel",
         "login": "zugangsdaten, anmeldedaten, logindaten",
         "code": "*geheimzahl, geheimnummer, bestätigungscode, verifizierungscode, sicherheitscode, einmalcode,"
         "zugangscode, anmeldecode, freischaltcode, entsperrcode, türcode, tresorcode, alarmcode, sms-code, smstan,"
         "mtan, pushtan",
-        "code?": "tan, zahlenkombination",
+        "code?": "tan, *kombination",
         "card": "kreditkarte*, kartennummer",
         "cvv": "*prüfnummer, prüfziffer, sicherheitscode",
         "identity": "reisepass*, passnummer, personalausweis*, ausweisnummer, steuer-id, steuernummer,"
@@ -79,7 +80,7 @@ LABELS: dict[str, dict[str, str]] = {
     },
     "es": {
         "password": "contraseña, password, contrasenya, clave de acceso, clave secreta, clave del wifi, clave wifi",
-        "password?": "clave",
+        "password?": "clave, contra",
         "phrase": "frase semilla, frase de recuperación",
         "login": "credenciales",
         "code": "nip, código de verificación, código de seguridad, código de acceso, código secreto, número secreto,"
@@ -91,7 +92,7 @@ LABELS: dict[str, dict[str, str]] = {
         "licencia de conducir, carnet de conducir",
         "identity?": "nie, rut, nss, cuit, cuil",
         "key": "clave api, clave de api, clave de la api, clave privada, llave privada, token de acceso",
-        "lookalike": "palabra clave, palabras clave, clave primaria, clave pública",
+        "lookalike": "palabra clave, palabras clave, clave primaria, clave pública, en contra, código del banco",
     },
     "fr": {
         "password": "mot de passe, mot-de-passe, mots de passe, mdp, clé wifi, clé wi-fi, clé wpa, code wifi",
@@ -115,10 +116,11 @@ LABELS: dict[str, dict[str, str]] = {
         "cvv": "código de segurança",
         "identity": "cpf, cnh, passaporte, cartão de cidadão, número de contribuinte, carteira de identidade",
         "identity?": "rg",
+        "lookalike": "código do banco, chave pix",
         "key": "chave de api, chave da api, chave api, chave privada, chave secreta, token de acesso",
     },
     "it": {
-        "password": "password, parola d'ordine, parola d'accesso, chiave di accesso",
+        "password": "password, pw, parola d'ordine, parola d'accesso, chiave di accesso",
         "login": "credenziali",
         "code": "codice di verifica, codice di sicurezza, codice di accesso, codice d'accesso, codice segreto,"
         "codice di sblocco, codice monouso",

@@ -60,6 +60,18 @@ def named_numbers(label: Label) -> Iterator[Span]:
         named = end <= label.start and label.follows(end) and not label.is_of_something_else
         if named and not is_postal(label, lower[start:end]) and label.kind != "identity?":
             yield start, end
+    if label.kind == "code" or (label.kind == "code?" and label.opens_something):
+        yield from _six_digits(label)
+
+
+def _six_digits(label: Label) -> Iterator[Span]:
+    """Most one-time codes have six, and need only to be near the label. A round number is an amount."""
+    for start, end in values("code", label.lower, max(label.previous, label.start - REACH), label.limit):
+        value = label.lower[start:end]
+        is_code = re.fullmatch(r"\d{3} ?\d{3}(?<!00)", value) and not is_postal(label, value)
+        is_other = label.is_ambiguous and words("other").within(label.around)
+        if is_code and not is_other and label.is_near(start, end):
+            yield start, end
 
 
 def code_before_purpose(label: Label) -> Iterator[Span]:
@@ -91,7 +103,7 @@ def _is_named(label: Label, gap: Gap, start: int, end: int) -> bool:
     if is_phone and not (gap.tie is Tie.STATED and label.kind == "code"):
         return False
     if label.kind.startswith("identity"):
-        return _is_identity(label, gap, digits)
+        return _is_identity(label, gap, value)
     if re.fullmatch(_YEAR, value) and (gap.tie is Tie.LOOSE or label.lower[start - 1] == "("):
         return False
     # A short number before a word counts something, as in "the code I sent has 1200 tests".
@@ -112,19 +124,19 @@ def is_secret_code(label: Label, qualifier: str) -> bool:
         return False
     if label.opens_something:
         return True
-    before = label.before.strip()
+    before = label.before.rpartition(",")[2].strip()
     is_bare = not before or words("the").trailing(before) or words("mine").trailing(before)
     # The sender's name is in "your Acme code".
     is_bare = is_bare or before.split()[-2:-1] == ["your"]
     return bool(is_bare) and not qualifier and label.name != "token"
 
 
-def _is_identity(label: Label, gap: Gap, digits: int) -> bool:
+def _is_identity(label: Label, gap: Gap, value: str) -> bool:
     if not label.is_ambiguous:
         return not label.is_of_something_else
     # EIN and SIN are also words in German and Spanish.
     is_meant = label.text[label.start : label.end].isupper() or label.is_owned
-    return is_meant and not gap.qualifier and digits != 7
+    return is_meant and not gap.qualifier and len(value) >= 8
 
 
 def _listed_after(label: Label, start: int, end: int) -> Iterator[Span]:

@@ -16,6 +16,8 @@ from threadkeep.memory.redaction.tokens import (
 
 # A birthday or a dotted name. Elsewhere these are a date and an expression.
 _PERSONAL = r"\d\d?[./-]\d\d?[./-]\d{2,4}|[^\W\d]+\.[^\W\d]+"
+# A word and a number, or letters, a digit and a sign.
+_BUILT = r"[^\W\d_][a-zà-ӿ]{3,20}\d{1,8}|(?=.*\d)(?=.*[^\W\d_]{2})(?=.*[!@#$&*])[\w!@#$&*?.-]{7,40}"
 
 
 def named_passwords(label: Label) -> Iterator[Span]:
@@ -24,7 +26,7 @@ def named_passwords(label: Label) -> Iterator[Span]:
     if span := _token_after(label) or plain_words.after(label):
         yield span
     else:
-        yield from named_afterwards(label, looks_like_password)
+        yield from list(named_afterwards(label, looks_like_password)) or _unmistakable(label)
 
 
 def password_after_user(label: Label) -> Iterator[Span]:
@@ -37,6 +39,22 @@ def password_after_user(label: Label) -> Iterator[Span]:
         if gap and gap.tie is Tie.STATED and not label.is_claimed(gap) and not value.isdigit():
             yield start, end
             return
+
+
+def _unmistakable(label: Label) -> Iterator[Span]:
+    """What is built as people build passwords needs only to be near the label, whatever the grammar."""
+    if label.is_ambiguous:
+        return
+    for start, end in tokens(label.text, max(label.previous, label.start - REACH), label.limit):
+        value = label.text[start:end]
+        is_whole = not label.text[start - 1 : start].isalnum() or not label.text[start - 1].isascii()
+        if (
+            is_whole
+            and re.fullmatch(_BUILT, value)
+            and looks_like_password(value)
+            and label.is_near(start, end)
+        ):
+            yield start, end
 
 
 def _token_after(label: Label) -> Span | None:

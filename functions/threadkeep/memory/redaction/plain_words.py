@@ -71,7 +71,7 @@ def _spaced(label: Label, clause: str, is_sure: bool) -> str:
     if label.kind == "phrase" and value.count(" ") >= 5 and not words("the", "en").within(value[:20]):
         return value
     value = value[: min((place for place, _ in words("and").find(value)), default=len(value))].rstrip()
-    if len(value) < 4 or clause.startswith((":", ".", "[", "=", "/", "@"), len(value)):
+    if len(value) < 4 or clause.startswith(tuple(":.[=/@0123456789"), len(value)):
         return ""
     first, *others = value.split()
     # Among four words, one may be "correct" by chance.
@@ -79,10 +79,10 @@ def _spaced(label: Label, clause: str, is_sure: bool) -> str:
         return ""
     if any(words(role, *languages).within(value) for role in ("of", "the", "mine", "is")):
         return ""
-    is_heading = not label.before.strip() and label.lower.startswith(":", label.end)
+    is_heading = not label.before.strip() and ":" in label.lower[label.end : label.limit]
     if others and not (is_sure or is_heading):
         return ""
-    is_adjective = (others or not is_sure) and words("ending", *languages).within(first)
+    is_adjective = (others or not is_sure or len(first) >= 10) and words("ending", *languages).within(first)
     return "" if is_adjective else value
 
 

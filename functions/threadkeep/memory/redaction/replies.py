@@ -43,7 +43,7 @@ def _last_request(lower: str) -> Span:
 
 def _is_meant(label: Label) -> bool:
     rest = label.lower[label.end :].strip(" ?.:。")
-    return numbers.is_secret_code(label, rest) and not words("other").within(rest[:20])
+    return numbers.is_secret_code(label, rest) and not words("other").within(" ".join(rest.split()[:3]))
 
 
 def _values(label: Label, request: str, text: str, lower: str) -> Iterator[Span]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from threadkeep.memory.redaction.context import without_link, words
+from threadkeep.memory.redaction.context import names, words
 from threadkeep.memory.redaction.folding import Span
 
 _CARDS = (
@@ -54,6 +54,7 @@ _KEYS = (
 _IN_COMMANDS = {
     "://": r"://[^\s:/@]{0,100}:([^\s/@]{1,200})@",
     "curl ": r""" (?:-u|--user) ["']?[^\s:]{1,100}:([^\s"'$]{4,200})""",
+    "sshpass": r"""sshpass -p ?["']?([^\s"'$]{4,200})""",
     "mysql": r"""mysql[^\n]{1,100}? -p["']?([^\s"'$]{4,200})""",
 }
 _BASE58 = "[1-9A-HJ-NP-Za-km-z]"
@@ -70,7 +71,8 @@ def numbers_by_shape(lower: str) -> Iterator[tuple[str, Span]]:
         start, end = run.start(), run.end() + 3
         for form in _CARDS if len(run[0]) >= 13 else ():
             for found in re.compile(_ALONE.format(form), re.ASCII).finditer(lower, start, end):
-                if _is_card(found[1]) and not _is_claimed(lower, start):
+                is_as_printed = " " in found[1] and not _is_in_an_iban(lower, start)
+                if _is_card(found[1]) and (is_as_printed or not _is_claimed(lower, start)):
                     yield "card", found.span(1)
         for found in re.compile(_ALONE.format("|".join(_IDENTITIES)), re.ASCII).finditer(lower, start, end):
             if not _is_claimed(lower, start):
@@ -78,6 +80,9 @@ def numbers_by_shape(lower: str) -> Iterator[tuple[str, Span]]:
 
 
 def keys_by_shape(text: str) -> Iterator[tuple[str, Span]]:
+    for hint, pattern in _IN_COMMANDS.items():
+        for found in re.finditer(pattern, text) if hint in text else ():
+            yield "password", found.span(1)
     long_words = [word for word in text.split() if len(word) >= 11]
     if not long_words:
         return
@@ -85,9 +90,6 @@ def keys_by_shape(text: str) -> Iterator[tuple[str, Span]]:
         if any(map(text.__contains__, hints)):
             for found in re.finditer(f"(?<![a-zA-Z0-9])(?:{pattern})", text, re.ASCII):
                 yield "key", found.span()
-    for hint, pattern in _IN_COMMANDS.items():
-        for found in re.finditer(pattern, text) if hint in text else ():
-            yield "password", found.span(1)
     if max(map(len, long_words)) >= 32:
         # Not after a dot, a slash or their like, where it is part of a URL or a path.
         for found in re.finditer(r"(?<![!#-&*-9;?-~])[a-zA-Z0-9+/_-]{32,}+", text):
@@ -101,22 +103,28 @@ def _is_card(number: str) -> bool:
     return luhn % 10 == 0 and re.fullmatch(_ISSUED, digits) is not None
 
 
+def _is_in_an_iban(lower: str, start: int) -> bool:
+    return (
+        re.search(r"\b(?!no$|nr$)[a-z]{2}(?:\d\d [a-z]{4} )?$", lower[max(0, start - 12) : start]) is not None
+    )
+
+
 def _is_claimed(lower: str, start: int) -> bool:
-    """Whether the words just before say that it is an order's number, or the like, or it is the rest of an IBAN."""
+    """Whether the words just before say that it is an order's number, or the like."""
     before = lower[max(0, start - 40) : start]
-    if re.search(r"\b[a-z]{2}(?:\d\d [a-z]{4} )?$", before) and not before[-3:].endswith(("no", "nr")):
+    if _is_in_an_iban(lower, start):
         return True
-    named, _ = without_link(before)
-    return bool(words("other").trailing(named)) and not words("card").within(before)
+    if not names(before, "other") or words("card").within(before):
+        return False
+    return bool(set(words("other").find(before[-25:])) - set(words("vague").find(before[-25:])))
 
 
 def _is_random(value: str) -> bool:
     """Keys have capitals, small letters and digits, and switch between them far more often than names do."""
     if value.islower() or value.isupper() or not re.search(r"\d", value) or re.fullmatch(_IDENTIFIER, value):
         return False
-    if value.count("/") > 2 + len(value) // 32 or re.search(
-        r"(?:^|/)[a-z]{3,}/|[\da-f]{8}-[\da-f]{4}-", value
-    ):
+    is_path = value.count("/") > 2 + len(value) // 32 or re.search(r"(?:^|/)[a-z]{3,}/", value)
+    if is_path or re.search(r"[\da-f]{8}-[\da-f]{4}-", value):
         return False
     return len(re.findall(r"[A-Z]+|[a-z]+|\d+", value)) > 0.42 * len(value)
 
@@ -126,4 +134,4 @@ def _is_part_of_a_name(text: str, start: int, end: int) -> bool:
     before = text[max(0, start - 200) : start].lower()
     if re.search(r"(?:://|arn:|base64,)\S*$", before) or re.match(r"\.[a-z]{2,4}\b", text[end : end + 6]):
         return True
-    return bool(words("other").trailing(without_link(before[-40:])[0]))
+    return names(before[-40:], "other")

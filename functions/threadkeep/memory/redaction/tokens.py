@@ -19,6 +19,7 @@ _KNOWN = (
     r"[<\[{(%].*|\$[a-z_{(]\D*|.*\*\*\*.*|x+|.*%0a.*",  # a placeholder
     r"[a-z_][\w.]*[(\[].*|[a-z_]+(?:\.[a-z_]+)+",  # an expression in a program
     r"1password|(?:sha|md|aes|rsa|argon|pbkdf|wpa|base|utf|oauth|pkcs|fido|socksv?|ipv|x\.?)[#-]?\d{1,3}(?:id|-.+)?",
+    r"(?:windows|win|ios|iphone|ipad|macos|android|pixel|office|outlook|exchange|ubuntu|debian|python)\d{1,4}",
 )
 
 
@@ -40,7 +41,7 @@ def whole(text: str, start: int, end: int) -> Span:
 
 def quoted(text: str, start: int) -> Span | None:
     """What is between quotes, if one opens just before `start`. French leaves a space on both sides of it."""
-    opening = re.search(r"""(?<!\w)(["'`])$|(?<= )(") $""", text[max(0, start - 3) : start])
+    opening = re.search(r"""(?<![a-zA-Z0-9])(["'`])$|(?<= )(") $""", text[max(0, start - 3) : start])
     if not opening:
         return None
     inside, closing, _ = text[start : start + _LONGEST].partition("\n")[0].partition(opening[0][0])

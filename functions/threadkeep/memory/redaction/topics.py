@@ -2,6 +2,7 @@
 
 lock      Things that a secret opens, and ways that one arrives. Near these, "code" and "pass" are labels.
 other     Other things that have a number, a name or a code. They claim the value for themselves.
+vague     Those of `other` that may also stand before a card number or an identity number.
 phone     Claims a number that is long enough to dial.
 address   Near these, an Indian "PIN" of six digits is a postal code.
 unit      Follows an amount.
@@ -17,9 +18,11 @@ TOPICS: dict[str, dict[str, str]] = {
         "room, seat, zip, postal, post, postcode, area, country, dial*, error, exit, status, fault, return, response,"
         "promo*, discount, coupon, voucher, referral, product, item, part, model, serial, imei, isbn, sku, iban,"
         "swift, sort, routing, branch, billing, course, colour, color, tariff, version, build, commit, hash, digest,"
-        "checksum, fingerprint, sha256, port, line, id, uuid, username, user name, address, ends, ending, expir*,"
-        "last four, last 4, hotline, over, above, under, below, worth, limit, fee, price, cost*, balance, amount,"
-        "salary, length, count, size, timeout, year, how much, how many, transaction, txn, tx, contract, wallet",
+        "checksum, folder, directory, bucket, job, task, fingerprint, sha256, port, line, id, uuid, username,"
+        "user name, address, ends, ending, expir*, last four, last 4, hotline, over, above, under, below, worth,"
+        "limit, fee, price, cost*, balance, amount, salary, length, count, size, timeout, year, how much, how many,"
+        "transaction, txn, tx, contract, wallet",
+        "vague": "id, billing, wallet, balance, under, over, above, below, expir*, ends, ending",
         "phone": "phone, mobile, cell, call, tel, fax, whatsapp",
         "address": "address, road, rd, street, lane, nagar, marg, colony, sector, layout, flat, floor, village,"
         "district, dist, city, area, locality, near, live*, deliver*, ship*, courier, post*, india, *delhi, mumbai,"
@@ -34,6 +37,7 @@ TOPICS: dict[str, dict[str, str]] = {
         "lock": "银行, 支付, 取款, 登录, 邮箱, 微信, 门, 門, 锁, 鎖, 短信, 开机, 账号, 帳號",
         "other": "航班, 订单, 訂單, 单号, 單號, 快递, 房间, 客服, 尾号, 到期, 限额, 额度, 超过, 错误, 编号, 账号,"
         "帳號, 用户名, 长度, 邮编, 余额, 金额, 版本, 提交, 哈希, 地址",
+        "vague": "账号, 帳號, 编号",
         "phone": "电话, 電話, 手机, 手機",
         "unit": "年, 月, 元, 块, 美元, 欧元, 位, 个, 個, 次, 秒, 分钟, 天, 字",
     },
@@ -47,7 +51,7 @@ TOPICS: dict[str, dict[str, str]] = {
     },
     "es": {
         "lock": "banco, tarjeta, cajero, puerta, portal, alarma, candado, caja fuerte, correo, cuenta, usuario,"
-        "celular, móvil, llegó, enviaron, mandaron, recibí, recibid*, enviamos",
+        "celular, móvil, llegó, enviaron, mandaron, recibí*, enviamos",
         "other": "pedido, orden, seguimiento, envío, factura, reserva, vuelo, habitación, descuento, cupón, producto,"
         "artículo, barras, área, país, cliente, interbancaria, nombre de usuario, longitud, saldo, precio, línea",
         "phone": "teléfono, celular, móvil",
@@ -124,7 +128,7 @@ TOPICS: dict[str, dict[str, str]] = {
         "unit": "tl, lira, karakter*, hane*",
     },
     "pl": {
-        "lock": "kart*, drzwi, domofon*, bram*, sejf*, konta, dostałem, dostałam",
+        "lock": "kart*, drzwi, domofon*, klatk*, bram*, sejf*, konta, dostałem, dostałam",
         "other": "pocztowy, zamówieni*, przesyłk*, błędu, rabatowy, produktu, kreskowy, wyjścia",
         "unit": "zł, złotych, znaków, cyfr",
     },
