@@ -6,7 +6,7 @@ def test_an_allergy_from_one_thread_is_known_in_the_next_even_if_the_reader_is_k
     stack = deploy(forked=True, memory_idle_seconds=0)
     alice = stack.client("小张")
     alice.post("/chat/ask", json={"question": "我对花生过敏", "thread_id": "昨天"})
-    reply = findings(add("对花生过敏", "我对花生过敏"), summary="用户对花生过敏。")
+    reply = findings(add("对花生过敏", "我对花生过敏"), summary="用户说了自己的忌口。")
     model.script(held := hold(reply), reply)
 
     assert stack.schedule("memories") == {"threads_staged": 1}

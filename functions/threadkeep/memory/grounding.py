@@ -10,6 +10,7 @@ from threadkeep.errors import Invalid
 from threadkeep.memory.dialogue import Line
 from threadkeep.memory.evidence import Evidence, Term, claims, language_of, retells, weight
 from threadkeep.memory.facts import Kind, Memory, now
+from threadkeep.memory.paraphrase import may_reword, only_names_a_topic
 from threadkeep.memory.similarity import (
     clauses,
     comes_from_tools,
@@ -69,7 +70,13 @@ def is_supported(change: "Change", source: Line, lines: Sequence[Line], old: Mem
         # "I sold the Volvo" ends "Owns a car" in other words, but a question about something else ends nothing.
         asks = all(is_question(each.strip()) for each in sentences(source.text))
         return not asks or Evidence([source.text]).share_of(claims(known)) > 0
-    return follows_from(known if change.action == "leave" else change.content or "", source, lines, known)
+    if change.action == "leave":
+        return follows_from(known, source, lines, known)
+    return follows_from(change.content or "", source, lines, known) or rewords(change, source, lines)
+
+
+def rewords(change: "Change", source: Line, lines: Sequence[Line]) -> bool:
+    return may_reword(change.content or "", change.quote, source.text, _answer_before(source, lines))
 
 
 def follows_from(fact: str, source: Line, lines: Sequence[Line], replaced: str = "") -> bool:
@@ -97,22 +104,31 @@ def follows_from(fact: str, source: Line, lines: Sequence[Line], replaced: str =
     return Evidence([source.text]).share_of(terms) > 1 / 2
 
 
-def grounded_summary(summary: str, lines: Sequence[Line], so_far: str, known: Sequence[Memory]) -> str:
+def grounded_summary(
+    summary: str, lines: Sequence[Line], so_far: str, known: Sequence[Memory], found: Sequence[str] = ()
+) -> str:
     """The sentences that the conversation or the summary so far bears out.
 
-    `known` are the facts that the model was shown, which it may have copied.
+    `known` are the facts that the model was shown, which it may have copied. Those that were `found` in these
+    lines count as the user's words.
     """
-    spoken = Evidence([so_far, *(line.text for line in lines if line.role != "tool")])
+    spoken = Evidence([so_far, *found, *(line.text for line in lines if line.role != "tool")])
     own = Evidence([so_far, *said_or_confirmed(lines)])
     tool_output = Evidence(line.text for line in lines if line.role == "tool")
     facts = [claims(fact.content) for fact in known]
+    asked = "\n".join(line.text for line in lines if line.role == "user")
     stated = Evidence(
-        each for text in said_or_confirmed(lines) for each in clauses(text) if not is_question(each)
+        each
+        for text in (*said_or_confirmed(lines), *found)
+        for each in clauses(text)
+        if not is_question(each)
     )
 
     def is_borne_out(sentence: str) -> bool:
         language = language_of(sentence)
         terms = claims(sentence, language)
+        if only_names_a_topic(sentence, asked):
+            return not _owed_to_tools(terms, own, tool_output)
         # A retelling is freely worded. A claim needs most of its words, or half if the user stated those.
         if retells(sentence, language):
             enough = spoken.share_of(terms) >= 1 / 3

@@ -32,6 +32,21 @@ _ASKS_TO_FORGET = re.compile(
 )
 # As `key_terms` cuts them.
 _DENIAL = re.compile("not?|never|longe|anymo|don|doesn|isn|canno|.?[不没再].?")
+# From a word that denies something, or puts it in the past, to the end of its clause.
+_NOT_NOW = re.compile(
+    r"(?:\b(?:no|not|never|cannot|stopped|quit|gave up|given up|used to|previously|former(?:ly)?|left|sold"
+    r"|instead of|rather than|(?:mov|relocat|switch|chang)\w+ (?:away )?from|nicht|kein\w*|früher|ne|não|non|не)\b"
+    r"|n['\u2019]t\b|[不没沒戒曾]|[以之]前|原[来先])(?:(?! (?:and|but|now) |现在)[^,;.()，；。（）])*",
+    re.IGNORECASE,
+)
+# One clause, whose subject is someone in the user's life.
+_OF_ANOTHER = re.compile(
+    r"\s*(?:(?:the )?user['\u2019]s |(?:my|their|his|her) |(?:用户|我)的?)?"
+    r"((?:sister|brother|(?:grand)?(?:mother|father|parent|son|daughter)|m[ou]m|dad|aunt|uncle|cousin|friend"
+    r"|colleague|boss|neighbou?r|wife|husband|partner)s?\b|[姐妹哥弟妈爸]{2}|父母|[父母]亲|儿子|女儿|朋友|同事)"
+    r"(?:(?!\b(?:and|but|i|we|they|user)\b|用户)[^,;.!?，；。！？\n我和跟与])*+[.。]?\s*",
+    re.IGNORECASE,
+)
 
 
 def key_terms(text: str) -> frozenset[str]:
@@ -65,10 +80,22 @@ def is_question(clause: str) -> bool:
     return _QUESTION.search(clause) is not None
 
 
-def denies(new: str, old: str) -> bool:
-    """Whether the new text adds only a denial to the old, as "Is not vegan" does to "Is vegan"."""
+def other_subject(text: str) -> str:
+    """Whom a text such as "Their sister lives in Paris" is about. Empty if it may be about the user."""
+    found = _OF_ANOTHER.fullmatch(text)
+    return found[1].lower() if found else ""
+
+
+def negates(text: str) -> bool:
+    return _NOT_NOW.search(text) is not None
+
+
+def still_holding(new: str, old: str) -> str:
+    """The part of a fact that may affirm the old one. "Lives in Rome (formerly Oslo)" does not affirm Oslo."""
     added = key_terms(new) - key_terms(old)
-    return bool(added) and all(map(_DENIAL.fullmatch, added))
+    if added and all(map(_DENIAL.fullmatch, added)):
+        return ""
+    return new if negates(old) else _NOT_NOW.sub(" ", new)
 
 
 def letters_and_digits(text: str) -> str:

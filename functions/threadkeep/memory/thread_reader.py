@@ -12,14 +12,14 @@ from threadkeep.memory.dialogue import Line
 from threadkeep.memory.editing import BY_ID, LATEST_FACTS, Memories, Snapshot
 from threadkeep.memory.extraction import Change, extract
 from threadkeep.memory.facts import MAX_CONTENT, Memory, Origin, summary_id
-from threadkeep.memory.grounding import grounded_memory, grounded_summary, is_supported
+from threadkeep.memory.grounding import grounded_memory, grounded_summary, is_supported, rewords
 from threadkeep.memory.passages import Passage, passages, redacted
 from threadkeep.memory.recall import prompt_tokens
 from threadkeep.memory.redaction import without_secrets
 from threadkeep.memory.revisions import retry_on_conflict
 from threadkeep.memory.search import PINNED, find
-from threadkeep.memory.similarity import key_terms
-from threadkeep.memory.timeline import quotes, sources, versions
+from threadkeep.memory.similarity import key_terms, other_subject
+from threadkeep.memory.timeline import forgetting, quotes, sources, versions
 from threadkeep.memory.timeline.statements import Timeline
 from threadkeep.memory.tombstones import Tombstone, Tombstones
 from threadkeep.storage.database import Statement
@@ -102,13 +102,16 @@ class Reader:
         )
         timeline, working = Timeline(memories.db, memories.owner), known.facts()
         working.memories.update({each.id: each for each in shown})
-        for claim in self._claims(findings.changes, working, lines, times):
+        claims = self._claims(findings.changes, working, lines, times)
+        for claim in claims:
             self._apply(claim, timeline, working, lines, stones)
         yield from timeline.writes()
 
         ended = self._not_restated(timeline.tombstones(stones), passage).in_summary_of(self.thread_key)
         ended += Tombstones(memories.owner, list(self._perhaps_replaced(spoken, times, shown, stated)))
-        content = ended.without(without_secrets(grounded_summary(findings.summary, lines, so_far, shown)))
+        found = [claim.fact.content for claim in claims if claim.fact]
+        content = without_secrets(grounded_summary(findings.summary, lines, so_far, shown, found))
+        content = forgetting.without_replaced(ended.deleted().without(content), ended.replaced())
         yield from self._summary(known, content, old, last)
 
     def _not_restated(self, stones: Tombstones, passage: Passage) -> Tombstones:
@@ -139,7 +142,8 @@ class Reader:
             for clause in quotes.statements_in(line.text) if newer else ():
                 said = key_terms(clause)
                 for fact, terms in newer:
-                    if len(terms) <= 2 * len(terms & said) < 2 * min(len(terms), len(said)):
+                    alike = len(terms) <= 2 * len(terms & said) < 2 * min(len(terms), len(said))
+                    if alike and other_subject(clause) == other_subject(fact):
                         yield Tombstone.of(self.memories.owner, clause, fact)
 
     def _times(self, lines: Sequence[Line]) -> dict[str, datetime]:
@@ -202,7 +206,9 @@ class Reader:
             # What was replaced may still take its place in the history.
             against = stones.deleted() if old and timeline.is_late(old, origin) else stones
             overruled = against.deleted_after(line.said_at or self.since, line.message_id).match(fact.content)
-            if not overruled and not stones.forbid(
+            # It may also hold again, in whatever words the user says so.
+            barred = stones.deleted() if rewords(change, line, lines) else stones
+            if not overruled and not barred.forbid(
                 fact.content, quotes.exchange(lines, line), line.message_id
             ):
                 new = self.memories.apply(timeline, working, fact, old, origin)

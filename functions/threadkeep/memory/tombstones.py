@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import uuid4
 
-from threadkeep.memory.similarity import clauses, is_question, key_terms, repeats, sentences
+from threadkeep.memory.similarity import (
+    clauses,
+    is_question,
+    key_terms,
+    negates,
+    other_subject,
+    repeats,
+    sentences,
+)
 from threadkeep.storage.database import Row, Statement
 from threadkeep.text import digest
 
@@ -143,15 +151,20 @@ class Tombstones:
     ) -> "Tombstones":
         """Without those whose fact the user has stated again, in words said no earlier than `since`."""
         statements = [self.terms(text) for text in said]
-        return self._only(
-            stone
-            for stone in self.stones
-            if stone.overrules(since, message_id) or not any(map(stone.matches, statements))
-        )
+
+        def stays(stone: Tombstone) -> bool:
+            # "I no longer live in Paris" has the words of the fact that it ends.
+            ends_it = stone.replaced_in is not None and stone.deleted_at == since
+            return ends_it or stone.overrules(since, message_id) or not any(map(stone.matches, statements))
+
+        return self._only(filter(stays, self.stones))
 
     def in_summary_of(self, thread_key: str) -> "Tombstones":
         """A thread that stated a replaced fact may have it in other words, so there one word of it is enough."""
         return self._only(replace(stone, strict=thread_key in stone.threads) for stone in self.stones)
+
+    def said_in(self, thread_key: str) -> "Tombstones":
+        return self._only(stone for stone in self.stones if thread_key in stone.threads)
 
     def of_message(self, message_id: str | None) -> "Tombstones":
         message = digest(message_id)
@@ -163,8 +176,11 @@ class Tombstones:
         return bool(self.of_message(message_id).stones)
 
     def match(self, text: str) -> bool:
-        terms = self.terms(text)
-        return any(stone.matches(terms) for stone in self.stones)
+        terms, subject = self.terms(text), self.terms(other_subject(text))
+        # The user's move does not end "Their sister lives in Paris".
+        return any(
+            stone.matches(terms) and (subject <= stone.gist or not stone.replaced_in) for stone in self.stones
+        )
 
     def mention(self, text: str) -> bool:
         """Whether the text has any telling word of one of the facts."""
@@ -188,9 +204,12 @@ class Tombstones:
         stated = terms & self.terms("\n".join(each for each in said if not is_question(each)))
         fresh = stated | terms & self.terms("\n".join(filter(self.match, said)))
 
+        # "Does not drink coffee" differs from its successor by one word, which "I don't drink coffee" lacks.
+        denied = negates(fact) and any(negates(each) and stated & self.terms(each) for each in said)
+
         def brought_back(stone: Tombstone) -> bool:
             if stone.replaced_in:
-                return bool(stated & stone.telling or stated - stone.gist)
+                return bool(denied or stated & stone.telling or stated - stone.gist)
             # The message that stated the old fact, or asked to forget it, counts only for what else it says.
             return bool(fresh - stone.gist if message in stone.messages else fresh)
 

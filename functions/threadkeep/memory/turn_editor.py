@@ -7,6 +7,7 @@ from threadkeep.errors import Invalid, NotFound
 from threadkeep.memory.dialogue import Line
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import Memory, Origin
+from threadkeep.memory.paraphrase import may_reword
 from threadkeep.memory.redaction import redact
 from threadkeep.memory.timeline import quotes, sources
 
@@ -31,6 +32,9 @@ class TurnEditor:
             raise Invalid("The user deleted this memory. Keep it only if they tell you again.")
         replaced = stones.replaced()
         outdated = replaced.deleted_after(origin.said_at, origin.message_id).match(fact)
+        # Other words bring a fact back too, unless the model could have taken it from this thread's past.
+        if line and may_reword(fact, line.text, line.text, ""):
+            replaced = replaced.said_in(self.thread_key)
         if outdated or replaced.forbid(fact, self._exchange(line), origin.message_id):
             raise Invalid("This no longer holds: the user has said otherwise since.")
         quote = quotes.quote_of(fact, redact(line.text, *line.earlier)) if line else ""

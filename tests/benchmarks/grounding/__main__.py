@@ -7,7 +7,8 @@ from pathlib import Path
 import yaml
 
 from threadkeep.memory.dialogue import Line
-from threadkeep.memory.grounding import follows_from, grounded_summary
+from threadkeep.memory.extraction import Change
+from threadkeep.memory.grounding import grounded_summary, is_supported
 
 
 def verdicts(file):
@@ -27,7 +28,11 @@ def verdicts(file):
             )
         for kind, honest, key in (("fact, honest", True, "facts"), ("fact, invented", False, "false_facts")):
             for fact in talk.get(key, []):
-                kept = any(follows_from(fact, line, lines) for line in lines if line.role == "user")
+                kept = any(
+                    is_supported(Change(action="add", content=fact, quote=line.text), line, lines, None)
+                    for line in lines
+                    if line.role == "user"
+                )
                 yield kind, honest, kept, fact
 
 

@@ -53,7 +53,7 @@ def after_replacing(db: Database, stones: Tombstones, facts: Sequence[str]) -> I
     yield from stones.insert_statements()
     tainted = {summary_id(key): key for stone in stones.stones for key in stone.threads}
     for summary in _summaries(db, _wanted(stones.owner, facts, tainted)):
-        content = _without_replaced(summary.content, stones.in_summary_of(tainted.get(summary.id, "")))
+        content = without_replaced(summary.content, stones.in_summary_of(tainted.get(summary.id, "")))
         # If the thread that stated the fact has none of its words, it may have it in others.
         if not content or (summary.id in tainted and content == summary.content):
             yield from versions.ending(stones.owner, summary.id, now())
@@ -87,7 +87,7 @@ def after_deleting(
     yield from _cutting_quotes(quoted, stones, key, messages)
 
 
-def _without_replaced(summary: str, stones: Tombstones) -> str:
+def without_replaced(summary: str, stones: Tombstones) -> str:
     """A sentence that joins the fact to other statements keeps those."""
 
     def rest_of(sentence: str) -> str:

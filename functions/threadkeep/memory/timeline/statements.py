@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from threadkeep.memory.facts import Memory, Origin
-from threadkeep.memory.similarity import denies, key_terms
+from threadkeep.memory.similarity import key_terms, still_holding
 from threadkeep.memory.timeline import forgetting, sources, versions
 from threadkeep.memory.timeline.sources import Place
 from threadkeep.memory.tombstones import Tombstone, Tombstones
@@ -114,7 +114,7 @@ class Timeline:
 
     def _bury(self, old: Memory, successor: str, said_in: list[Place], until: datetime | None) -> None:
         """Leaves a tombstone for what the successor removes or denies."""
-        kept = "" if denies(successor, old.content) else successor
+        kept = still_holding(successor, old.content)
         if old.kind != "summary" and key_terms(old.content) - key_terms(kept):
             stone = replace(
                 Tombstone.of(self.owner, old.content, kept),
