@@ -58,6 +58,7 @@ def test_a_named_speaker_or_date_comes_first(db):
         ("in december 2022", ["2022-12-01"]),
         ("2023年5月7日说的", ["2023-05-07"]),
         ("May I march on?", []),
+        ("APR\u0130L or apr\u0131l", []),
         ("31 February 2023, 0001-01-01, 9999-12, 2023-13", []),
     ],
 )
@@ -71,6 +72,24 @@ def test_the_last_word_may_be_unfinished(db):
     assert found(db, "wind", as_typed=True) == ["window seats, please"]
     assert found(db, "runni", as_typed=True) == ["I went running"]
     assert found(db, "座位", as_typed=True) == ["靠窗的座位"]
+    assert found(db, "Ana's", as_typed=True) == []
+
+
+def test_a_shared_kana_is_no_match(db):
+    store_messages(db, "ana", ["東京でラーメンを食べました", *FILLER, "パスポートを更新したい"])
+    assert found(db, "ラーメン") == found(db, "ラ") == ["東京でラーメンを食べました"]
+
+
+def test_a_wordy_answer_does_not_outrank_the_message_that_it_echoes(db):
+    said = "My landlord raised the rent to 1450"
+    answer = (
+        "That is frustrating. Whether your landlord can raise the rent depends on your lease and on local law. "
+        "Many cities cap the yearly rise and require written notice. Compare similar flats nearby, and consider "
+        "negotiating, since a reliable tenant is worth a good deal. Shall I draft a letter for you?"
+    )
+    store_messages(db, "ana", [said, answer])
+    change(db, answer, "role = 'assistant'")
+    assert found(db, "landlord raised rent") == [said, answer]
 
 
 def test_pages_give_each_match_once_whatever_others_have_said(db):

@@ -8,7 +8,7 @@ from typing import Any
 
 from threadkeep.storage.database import Statement
 from threadkeep.storage.store_ranking import Query
-from threadkeep.storage.store_words import completions, unfinished_word
+from threadkeep.storage.store_words import completions, unfinished_word, without_lone_kana
 
 # Index entries that one search may read. They are shared out evenly between its terms.
 MOST_POSTINGS = 12_000
@@ -104,7 +104,7 @@ def parameters(scope: str, query: Query, typed: str = "") -> dict[str, Any]:
     dimensions = (query.vector or "").count(",") + 1
     return {
         "scope": scope,
-        "words": query.words,
+        "words": without_lone_kana(query.words),
         "vector": query.vector,
         "unfinished": unfinished,
         "completions": completions(unfinished),

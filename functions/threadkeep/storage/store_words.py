@@ -15,6 +15,8 @@ _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 PARTICLES = frozenset("的了是在我你他她它们吗呢吧啊和与也都就很这那个有么什")
 _LONGEST_WORD = 60
+_CLITIC = re.compile(r"\w['\u2019](?:s|t|d|m|ll|re|ve)$", re.IGNORECASE)
+_KANA = re.compile("[\u3041-\u30ff]")
 # What stemming cuts off an English word.
 _ENDINGS = "able al ance ation ative ed ence er es ful ible ic ing ion ism ity ive ize ly ment ness ous"
 
@@ -30,7 +32,7 @@ def words(text: str) -> list[str]:
 
 def unfinished_word(text: str) -> str:
     """The last word, if whoever is typing the text may not have finished it."""
-    last = words(text)[-1:] if words(text[-1:]) else []
+    last = words(text)[-1:] if words(text[-1:]) and not _CLITIC.search(text) else []
     return last[0] if last and not is_unspaced(last[0]) else ""
 
 
@@ -38,6 +40,11 @@ def completions(unfinished: str) -> list[str]:
     """Words that it may become whose stems are shorter than it is: "runni" is no prefix of "run"."""
     tails = {ending[start:] for ending in _ENDINGS.split() for start in range(len(ending) + 1)}
     return [unfinished + tail for tail in sorted(tails)] if unfinished else []
+
+
+def without_lone_kana(found: list[str]) -> list[str]:
+    """One kana is a sound and not a word, so nearly any Japanese text has it. A query of nothing else keeps it."""
+    return [word for word in found if not _KANA.fullmatch(word)] or found
 
 
 def is_unspaced(word: str) -> bool:

@@ -29,12 +29,11 @@ class Period:
 
 def periods(query: str, today: datetime) -> list[Period]:
     """A date with no year stands for that date in each recent year."""
-    named = []
-    for found in re.finditer(_IN_WORDS, query, re.IGNORECASE):
-        name, day = found["name"].casefold(), found["day_first"] or found["day"]
-        before = query[: found.start()].casefold()
+    named, query = [], query.casefold()
+    for found in re.finditer(_IN_WORDS, query):
+        name, day, before = found["name"], found["day_first"] or found["day"], query[: found.start()]
         if name not in ("may", "march") or day or found["year"] or re.search(_NAMES_A_MONTH, before):
-            named.append((found["year"], _MONTHS.index(name) + 1, day and day.rstrip("stndrhSTNDRH")))
+            named.append((found["year"], _MONTHS.index(name) + 1, day and day.rstrip("stndrh")))
     for pattern in _IN_FIGURES:
         named += [(each["year"], int(each["month"]), each["day"]) for each in re.finditer(pattern, query)]
     recent = range(today.year - _YEARS_BACK, today.year + 1)

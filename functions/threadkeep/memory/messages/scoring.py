@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import log
+from statistics import fmean
 
 from threadkeep.storage.store_words import words
 
@@ -27,6 +28,7 @@ class Candidate:
     position: int
     length: int
     counts: Mapping[str, int]
+    role: str
     speaker: str | None
     is_question: bool
     in_period: bool
@@ -54,6 +56,7 @@ class Scorer:
         lowest = min(similarities.values(), default=0)
         meaning = _scaled({key: each - lowest for key, each in similarities.items()})
         threads = _scaled(self._threads(candidates))
+        lengths = self._lengths(candidates)
         speakers = {each.speaker for each in related if each.speaker}
         named = {name for name in speakers if not self.query_words.isdisjoint(words(name))}
 
@@ -64,7 +67,7 @@ class Scorer:
                 total += _MEANING * meaning.get(message.id, total)
             total += _SPEAKER * (message.speaker in named) + _PERIOD * message.in_period
             if self.context:
-                total += _THREAD * threads[message.thread] + self._substance(message)
+                total += _THREAD * threads[message.thread] + self._substance(message, lengths[message.id])
             return total, message.id
 
         return sorted(related, key=score, reverse=True)
@@ -91,11 +94,20 @@ class Scorer:
         damping = _K1 * (1 - _B + _B * relative_length)
         return sum(self.weights[term] * times / (times + damping) for term, times in counts.items())
 
-    def _substance(self, message: Candidate) -> float:
+    def _lengths(self, candidates: Sequence[Candidate]) -> dict[int, float]:
+        """Each is compared with others of its role. Or a wordy answer would outrank the message that it echoes."""
+        logs = {each.id: log(min(each.length + 1, 2 * self.usual_length)) for each in candidates}
+        usual = {
+            role: fmean(logs[each.id] for each in candidates if each.role == role)
+            for role in {each.role for each in candidates}
+        }
+        return {each.id: logs[each.id] - usual[each.role] for each in candidates}
+
+    def _substance(self, message: Candidate, length: float) -> float:
         """Keeps a "Thanks!" that has borrowed its words behind the message that lent them."""
         return (
             _EVERY_TERM * (len(message.counts) == len(self.weights) > 0)
-            + _LENGTH * log(min(message.length + 1, 2 * self.usual_length))
+            + _LENGTH * length
             + _QUESTION * message.is_question
         )
 

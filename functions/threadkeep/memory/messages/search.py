@@ -15,8 +15,8 @@ from threadkeep.storage.database import Database, Statement
 from threadkeep.storage.store_ranking import Query
 
 SHORTLIST = 100
-# Whoever types a word or two wants the messages that have them, and not their neighbours. Single characters are
-# not counted, since each word of Chinese has several.
+# Whoever types a word or two wants the messages that have them, and not their neighbours. A word of Chinese or
+# Japanese has several terms, so its single characters are not counted, and its pairs count half.
 _FEW_TERMS = 2
 
 _INDEXED = shortlist.Indexed("threadkeep.messages", scope="owner", id="id")
@@ -35,7 +35,8 @@ _REACH = max(NEARBY)
 # The best matches, the messages that they lend their words to, and all whose words those borrow.
 _CANDIDATES = f"""{_MATCHES}
 , lending AS MATERIALIZED (
-    SELECT CASE WHEN count(*) > {_FEW_TERMS} THEN {_REACH} ELSE 0 END AS reach FROM asked WHERE length(term) > 1
+    SELECT CASE WHEN sum(CASE WHEN length(term) = 2 AND octet_length(term) > 4 THEN 0.5 ELSE 1 END) > {_FEW_TERMS}
+        THEN {_REACH} ELSE 0 END AS reach FROM asked WHERE length(term) > 1
 ), best AS (
     SELECT id, (TABLE lending) FROM matches ORDER BY rough DESC, id DESC LIMIT {SHORTLIST}
 ), nearest AS (
@@ -56,7 +57,7 @@ SELECT (TABLE lending), (SELECT usual_length FROM totals),
     json_agg(json_build_array(
         around.id, hashtextextended(thread_key, 0), position, length,
         (SELECT coalesce(json_object_agg(term, terms -> term), '{{{{}}}}') FROM weights WHERE terms ? term),
-        speaker, is_question, {_IN_PERIOD},
+        role, speaker, is_question, {_IN_PERIOD},
         CASE WHEN wanted AND %(vector)s::real[] IS NOT NULL THEN (
             SELECT threadkeep.cosine(embedding, (SELECT %(vector)s::real[])) FROM threadkeep.message_vectors
             WHERE id = around.id AND signs IS NOT NULL
@@ -64,7 +65,7 @@ SELECT (TABLE lending), (SELECT usual_length FROM totals),
         wanted AND {_WITHIN}
     )) AS candidates
 FROM around, LATERAL (
-    SELECT id, thread_key, position, length, speaker, said_at, terms #> '{{{{}}}}' AS terms,
+    SELECT id, thread_key, position, length, role, speaker, said_at, terms #> '{{{{}}}}' AS terms,
         right(rtrim(content), 1) IN ('?', '？', '؟') AS is_question, in_copy, text_digest, id_digest, checkpoint_id
     FROM threadkeep.messages WHERE id = around.id OFFSET 0
 ) r
