@@ -117,6 +117,17 @@ def test_a_deleted_fact_comes_from_no_message_until_the_user_states_it_again(app
     )
 
 
+def test_a_deleted_fact_is_not_given_away_by_a_part_of_it(app, model, look):
+    alice = app.client()
+    model.script("Given your diabetes, try nuts.", "On 85000 you can.")
+    for text in ("A snack?", "Can I afford it?", "My diabetes is acting up", "My type of tea is green"):
+        alice.ask(text, text[:5].replace(" ", "-"))
+    for fact in ("Has type 2 diabetes", "Earns a salary of 85000 euros a year"):
+        alice.delete(f"/memories/{remember(alice, fact)['id']}")
+    assert texts(look(alice, "diabetes 85000")) == []
+    assert texts(look(alice, "tea")) == ["My type of tea is green"]
+
+
 def test_a_fact_that_was_replaced_or_corrected_is_not_given(app, model, look):
     alice = app.client()
     alice.ask("Home is Paris. My kayak is red.", "a")

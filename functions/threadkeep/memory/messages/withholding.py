@@ -7,17 +7,20 @@ without stating it, as "I left the peanuts out" does.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from threadkeep.memory.messages.search import Hit
 from threadkeep.memory.similarity import clauses, is_question, sentences
 from threadkeep.memory.tombstones import Tombstone, Tombstones
 from threadkeep.storage.database import Database, Row
 
-# What facts say about their subject. An answer that shares only one of these with a fact says nothing of it.
+# What many facts have. An answer that shares only one of these with a fact says nothing of it.
 _PREDICATES = """like love hate prefer want need own use live work name call favourite favorite plan go going eat drink
-play take moved not no 喜欢 住在 名字 工作 计划 不吃"""
+play take moved not no type kind per day week month year old new 1 2 3 4 5 6 7 8 9 喜欢 住在 名字 工作 计划 不吃"""
 _YOU = re.compile(r"\byour?\b|[你您]", re.IGNORECASE)
+_I = re.compile(r"\b(?:i|me|my|we|our)\b|我", re.IGNORECASE)
+# Longer than a year.
+_FIGURE = re.compile(r"\d{5,}")
 _BRIEF = 2
 
 _ASKED = """
@@ -73,16 +76,26 @@ def _what_stays(ended: Tombstones, hit: Hit, asked: Row) -> str:
     if not all((stone.telling - common) & everything for stone in own):
         return ""
 
-    def tells(stone: Tombstone, sentence: str, said: frozenset[str]) -> bool:
-        # Paris is still worth talking about after a move. Only what is said of the user there is out of date.
-        may_allude = hit.role == "assistant" and (stone.replaced_in is None or _YOU.search(sentence))
-        has_half = 2 * len(stone.gist & said) >= len(stone.gist) and (stone.telling - common) & said
-        return stone.matches(said) or bool(
-            (may_allude and has_half) or (stone in own and stone.telling & said)
-        )
+    deleted_since = ended.deleted().deleted_after(hit.said_at).stones
 
-    kept = [n for n, said in enumerate(terms) if not any(tells(stone, parts[n], said) for stone in stones)]
+    def hints_at(stone: Tombstone, sentence: str, said: frozenset[str]) -> bool:
+        if stone in own and stone.telling & said:
+            return True
+        main = stone.gist - common
+        has_half = 2 * len(main & said) >= len(main) and main & stone.telling & said
+        figures = Tombstones.gist_of(ended.owner, " ".join(_FIGURE.findall(sentence)))
+        if not (has_half or stone.telling & figures):
+            return False
+        if hit.role == "user":
+            return stone in deleted_since and bool(_I.search(sentence))
+        # Paris is still worth talking about after a move. Only what is said of the user there is out of date.
+        return stone.replaced_in is None or bool(_YOU.search(sentence))
+
+    def repeats(said: frozenset[str]) -> bool:
+        return any(stone.matches(said) for stone in stones)
+
+    rest = [n for n, said in enumerate(terms) if not repeats(said)]
     # "I have an allergy. It is peanuts."
-    split = [(a, b) for a, b in pairwise(kept) if any(stone.matches(terms[a] | terms[b]) for stone in stones)]
-    gone = set(chain.from_iterable(split))
-    return "".join(parts[n] for n in kept if n not in gone).strip()
+    gone = {n for a, b in pairwise(rest) if repeats(terms[a] | terms[b]) for n in (a, b)}
+    gone |= {n for n in rest if any(hints_at(stone, parts[n], terms[n]) for stone in stones)}
+    return "".join(parts[n] for n in rest if n not in gone).strip()
