@@ -5,7 +5,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import PIIMiddleware, SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage
 from langgraph.func import entrypoint
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import interrupt
 from langgraph_sdk import get_client
 
@@ -23,7 +23,7 @@ from tests.support.indexed import (
 from tests.support.model import call, hold, http_error
 from tests.support.sdk import resume, run, says, sdk
 from threadkeep.engine import settling
-from threadkeep.memory.messages import index
+from threadkeep.memory.messages import index, recorder
 from threadkeep.models.chat import chat_model
 from threadkeep.settings import Settings
 
@@ -66,14 +66,28 @@ def test_every_way_of_keeping_messages_is_indexed_once_and_the_same_words_again_
         said = [*(previous or {"messages": []})["messages"], *given["messages"]]
         return {"messages": said + echo({"messages": said})["messages"]}
 
+    @entrypoint()
+    def saving(given, *, previous=None):
+        said = add_messages(previous or [], given["messages"])
+        answer = echo({"messages": said})
+        return entrypoint.final(value=answer, save=add_messages(said, answer["messages"]))
+
+    @entrypoint()
+    def returning(given):
+        said = add_messages([], given["messages"])
+        return entrypoint.final(
+            value={"messages": add_messages(said, echo(given)["messages"])}, save=["a note"]
+        )
+
     def whole(state):
         return {"messages": state["messages"] + echo(state)["messages"]}
 
     graphs = {name: chat(name) for name in CHANNELS}
     graphs["nested"] = chat("merged", chat("merged").compile())
     graphs["root"] = StateGraph(dict).add_node(whole).add_edge(START, "whole")
-    app = serve({**graphs, "functional": functional}, runs_per_minute=0)
-    for name in (*graphs, "functional"):
+    graphs |= {"functional": functional, "saving": saving, "returning": returning}
+    app = serve(graphs, runs_per_minute=0)
+    for name in graphs:
         for text in ("yes", "no", "yes"):
             run(sdk(app), name, says(text), name)
         assert texts(app, name) == ["yes", "re: yes", "no", "re: no", "yes", "re: yes"], name
@@ -139,6 +153,49 @@ def test_a_summary_is_not_the_users_and_what_a_guardrail_rewrites_is_kept_as_rew
     assert texts(app, "agent") == ["Mail [REDACTED_EMAIL]", "Noted.", "Thanks", "Fine."]
     assert texts(app, "folds") == ["Mail ana@example.com", "re: Mail ana@example.com", "Thanks", "re: Thanks"]
     assert_job_agrees(app)
+
+
+def test_a_message_that_a_node_puts_back_under_a_new_id_is_not_said_again(serve):
+    def folds(state):
+        again = HumanMessage(state["messages"][-1].content)
+        return {"messages": [AIMessage("So far"), again, *(RemoveMessage(m.id) for m in state["messages"])]}
+
+    def copies(state):
+        return {
+            "messages": [RemoveMessage("__remove_all__"), *((m.type, m.content) for m in state["messages"])]
+        }
+
+    app = serve({"folds": chat("merged", folds, echo), "copies": chat("merged", copies, echo)})
+    for name in ("folds", "copies"):
+        for text in ("yes", "no", "yes"):
+            run(sdk(app), name, says(text), name)
+    said = ["yes", "re: yes", "no", "re: no", "yes", "re: yes"]
+    # The first summary stands in for no message, so it passes for an answer.
+    assert texts(app, "folds") == ["yes", "So far", *said[1:]]
+    assert texts(app, "copies") == said
+    assert_job_agrees(app)
+
+
+def test_what_an_agent_reports_to_its_team_is_not_the_users(serve):
+    def reports(state):
+        return {"messages": [HumanMessage("Found it", name="step0"), HumanMessage("Thanks", name="Ana")]}
+
+    app = serve({name: chat(name, reports) for name in ("merged", "delta")})
+    for name in ("merged", "delta"):
+        run(sdk(app), name, says("Look", name="step0"), name)
+        assert [each["role"] for each in rows(app, name)] == ["user", "assistant", "user"]
+    assert_job_agrees(app)
+
+
+def test_a_turn_with_too_much_text_leaves_it_to_the_job(serve, monkeypatch):
+    monkeypatch.setattr(recorder, "MOST_MESSAGES", 2)
+    monkeypatch.setattr(recorder, "MOST_CHARACTERS", 20)
+    app = serve({"echo": chat("merged")})
+    run(sdk(app), "echo", {"messages": [("user", "a"), ("user", "b")]}, "many")
+    run(sdk(app), "echo", says("at some length"), "long")
+    assert (texts(app, "many"), texts(app, "long"), due(app)) == ([], [], 2)
+    run_job(app)
+    assert (texts(app, "many"), len(texts(app, "long"))) == (["a", "b", "re: b"], 2)
 
 
 def test_an_edit_replaces_a_message_and_a_fork_keeps_both_branches(serve):

@@ -4,7 +4,7 @@ A turn gives it the checkpoints that it makes, and the jobs those that are store
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import dropwhile, islice
@@ -16,6 +16,8 @@ from threadkeep.memory.dialogue import role_of
 from threadkeep.memory.messages.state import as_message, content_of, id_of, with_writes
 from threadkeep.models.replies import visible_text
 from threadkeep.text import scrub
+
+_USERS_NODES = {"user", "human"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Step:
     # When its run was asked for, and when it was made. The database knows both for a turn that is settling.
     sent_at: datetime | None = None
     made_at: datetime | None = None
+    # The names of the nodes that have run.
+    nodes: Collection[str] = ()
 
 
 class Branch(NamedTuple):
@@ -101,9 +105,9 @@ class Conversation:
         return branch
 
     def add_unfinished(self, step: Step, head: Branch) -> None:
-        """What the head's finished tasks wrote. Without its id, a message would count again once the step ends."""
+        """What the head's finished tasks wrote."""
         known = [
-            [item for item in (value if isinstance(value, list) else [value]) if id_of(item)]
+            [item for item in (value if isinstance(value, list) else [value]) if _is_settled(item)]
             for value in step.writes
         ]
         self.add(replace(step, writes=[each for each in known if each]), head)
@@ -128,9 +132,9 @@ class Conversation:
             self.said.append(said)
 
     def _said_in(self, step: Step, parent: Branch, branch: Branch) -> Iterator[tuple[int, Said]]:
-        changes, summary_ends = _changes(parent.messages, branch.messages)
         # A graph's first step only enters its input.
         by_client = step.source == "update" or "input" in (step.source, parent.source)
+        changes, summary_ends = _changes(parent.messages, branch.messages, by_client)
         # Some clients send the whole conversation again, with no ids or with new ones, before their new message.
         history_ends = max((each.place for each in changes if by_client and each.role == "user"), default=0)
         if changes and changes[0].place < history_ends:
@@ -142,6 +146,9 @@ class Conversation:
                 continue
             if message.additional_kwargs.get("lc_source") == "summarization":
                 continue
+            # In a team of agents, each reports to the others as a user would, under its node's name.
+            if role == "user" and not by_client and message.name in {*step.nodes} - _USERS_NODES:
+                role = "assistant"
             may_be_repeat = is_new and (place < history_ends or (branch.replays and role == "user"))
             if may_be_repeat and role != "tool" and (role, text) in self._texts:
                 continue
@@ -168,41 +175,49 @@ def spoken_before(messages: list[Any], place: int) -> tuple[str, ...]:
     return tuple(islice((text for role, text in spoken if role != "tool" and text), 2))
 
 
-def _changes(before: list[Any], after: list[Any]) -> tuple[list[_Change], int]:
+def _changes(before: list[Any], after: list[Any], by_client: bool) -> tuple[list[_Change], int]:
     """What is new or edited; and the place before which a new message stands in for some that were dropped."""
     same = next(
         (place for place, (old, new) in enumerate(zip(before, after, strict=False)) if old is not new),
         min(len(before), len(after)),
     )
-    by_id: dict[str, Any] = {}
-    # Messages without an id are matched in order, so that the same words said again are new.
+    by_id: dict[str, int] = {}
+    ids_after = set(map(id_of, after[same:]))
+    # Messages without an id are matched in order, so that the same words said again are new. So are those that a
+    # node drops and puts back under new ids.
     by_text: dict[tuple[str, str] | None, list[int]] = {}
     for place in range(same, len(before)):
-        if message_id := id_of(before[place]):
-            by_id[message_id] = before[place]
+        if (message_id := id_of(before[place])) and (by_client or message_id in ids_after):
+            by_id[message_id] = place
         else:
             by_text.setdefault(_spoken(before[place]), []).append(place)
     changes, kept, last_kept, matched_to = [], same, 0, 0
     for place in range(same, len(after)):
         item = after[place]
-        old = by_id.get(id_of(item) or "")
-        if old is None:
+        old_place = by_id.get(id_of(item) or "")
+        if old_place is None:
             message = as_message(item)
             spoken = _spoken(message)
-            places = [] if id_of(item) else by_text.get(spoken, [])
+            places = [] if by_client and id_of(item) else by_text.get(spoken, [])
             if (next_place := bisect_left(places, matched_to)) < len(places):
                 matched_to, last_kept = places[next_place] + 1, place
                 kept += 1
             elif message is not None and spoken:
                 changes.append(_Change(place, message, *spoken, None))
             continue
-        last_kept = place
+        old, matched_to, last_kept = before[old_place], max(matched_to, old_place + 1), place
         kept += 1
         if content_of(old) != content_of(item) and (message := as_message(item)) is not None:
             spoken, was = _spoken(message), _spoken(old)
             if spoken and spoken != was:
                 changes.append(_Change(place, message, *spoken, was[1] if was else None))
     return changes, last_kept if kept < len(before) else 0
+
+
+def _is_settled(item: Any) -> bool:
+    """Whether it will be the same message once its step ends. One may gain an id then, or prove to be a node's."""
+    message = as_message(item)
+    return bool(id_of(item)) and not (message and message.type == "human" and message.name)
 
 
 def _without_history(changes: list[_Change], ends: int, before: list[Any]) -> list[_Change]:

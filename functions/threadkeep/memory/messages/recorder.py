@@ -19,6 +19,9 @@ from threadkeep.runs.leases import Claim
 from threadkeep.storage.database import Database, Statement
 from threadkeep.storage.write_buffer import CUT_OFF
 
+# What one turn indexes itself. Its caller waits for that.
+MOST_MESSAGES, MOST_CHARACTERS = 1000, 400_000
+
 
 @dataclass
 class Loaded:
@@ -81,7 +84,8 @@ class Recorder:
     ) -> None:
         is_changed = not changed.keys().isdisjoint(CHANNELS)
         messages = messages_in(checkpoint["channel_values"]) if is_changed else None
-        step = Step(checkpoint["id"], source, messages, forks=parent_id != self._head)
+        nodes = list(checkpoint["versions_seen"])
+        step = Step(checkpoint["id"], source, messages, forks=parent_id != self._head, nodes=nodes)
         self._steps.append((step, parent_id, is_changed))
         self._head = checkpoint["id"]
 
@@ -132,9 +136,14 @@ class Recorder:
 
 
 def _statements(thread_key: str, owner: str, find: Callable[[Conversation], None]) -> list[Statement]:
-    """None after a fault. The thread's change then leaves the work for the job."""
+    """None after a fault, or for too much text. The thread's change then leaves the work for the job."""
     try:
         find(conversation := Conversation())
+        sizes = [
+            min(len(each.text), index.MAX_CHARACTERS) for each in conversation.said if each.role != "tool"
+        ]
+        if len(sizes) > MOST_MESSAGES or sum(sizes) > MOST_CHARACTERS:
+            return []
         return [index.adding(thread_key, owner, conversation.said)]
     except Exception as error:
         log_failure("Could not index messages; the job will", error, thread_key=thread_key)

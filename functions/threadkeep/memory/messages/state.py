@@ -9,9 +9,9 @@ from langgraph.types import Overwrite
 
 from threadkeep.compat.checkpoints import DeltaSnapshot
 
-MESSAGES = "messages"
-# The others hold the whole state of a `StateGraph(dict)`, and what an entrypoint returned.
-CHANNELS = (MESSAGES, "__root__", "__end__")
+MESSAGES, SAVED = "messages", "__previous__"
+# The others hold the whole state of a `StateGraph(dict)`, what an entrypoint saved, and what it returned.
+CHANNELS = (MESSAGES, "__root__", SAVED, "__end__")
 
 
 def messages_in(values: Mapping[str, Any]) -> list[Any] | None:
@@ -20,7 +20,7 @@ def messages_in(values: Mapping[str, Any]) -> list[Any] | None:
         value = values.get(channel)
         if isinstance(value, DeltaSnapshot):
             value = value.value
-        if channel != MESSAGES:
+        if channel != MESSAGES and not (channel == SAVED and _ends_in_a_message(value)):
             value = value.get(MESSAGES) if isinstance(value, dict) else None
         if isinstance(value, list):
             return list(value)
@@ -62,6 +62,11 @@ def as_message(item: Any) -> BaseMessage | None:
         return item if isinstance(item, BaseMessage) else convert_to_messages([item])[0]
     except Exception:
         return None
+
+
+def _ends_in_a_message(value: Any) -> bool:
+    last = value[-1] if value and isinstance(value, list) else None
+    return isinstance(last, BaseMessage) or (isinstance(last, dict) and last.keys() >= {"role", "content"})
 
 
 def _is_removal(item: Any) -> bool:

@@ -11,7 +11,7 @@ from threadkeep.compat.checkpoints import NULL_TASK_ID
 from threadkeep.memory.messages.changes import Branch, Conversation, Step
 from threadkeep.memory.messages.dates import date_by_runs, times_of
 from threadkeep.memory.messages.recorder import Loaded, cut_off_as_write
-from threadkeep.memory.messages.state import CHANNELS, MESSAGES, messages_in
+from threadkeep.memory.messages.state import CHANNELS, MESSAGES, SAVED, messages_in
 from threadkeep.storage.database import Database, Row
 from threadkeep.storage.saver import ThreadSaver
 from threadkeep.storage.serialization.serializer import Serializer
@@ -26,6 +26,7 @@ _PAGE = f"""
 WITH page AS MATERIALIZED (
     SELECT c.checkpoint_id, parent.checkpoint_id AS parent_id, c.metadata ->> 'source' AS source,
         c.checkpoint ->> 'ts' AS ts, changed.*,
+        ARRAY(SELECT jsonb_object_keys(c.checkpoint -> 'versions_seen')) AS nodes,
         CASE WHEN c.metadata ->> 'run_id' ~ {_UUID} THEN (c.metadata ->> 'run_id')::uuid END AS run_id
     FROM (
         SELECT * FROM checkpoints WHERE {_THREAD} AND checkpoint_id > %(after)s ORDER BY checkpoint_id LIMIT %(limit)s
@@ -53,7 +54,7 @@ WITH page AS MATERIALIZED (
             AND {_THREAD} AND checkpoint_id = page.parent_id AND channel = '{MESSAGES}'
     ) w
 )
-SELECT checkpoint_id, parent_id, source, ts, channel, type, blob, writes, run.*
+SELECT checkpoint_id, parent_id, source, ts, nodes, channel, type, blob, writes, run.*
 FROM (SELECT *, sum(bytes) OVER (ORDER BY checkpoint_id) - bytes AS bytes_before FROM sized) s
 LEFT JOIN LATERAL (
     SELECT run_id::text, created_at AS asked_at, CASE WHEN status <> 'running' THEN updated_at END AS ended_at,
@@ -137,13 +138,17 @@ class Walk:
             by_graph=bool(row["by_graph"]),
             sent_at=sent_at,
             made_at=made_at,
+            nodes=row["nodes"],
         )
 
     def _whole(self, row: Row) -> list[Any] | None:
         """Most lists begin with the one before. Decoding each whole would take time by the square of their number."""
         count, body = _as_array(row["blob"]) if row["type"] == "msgpack" else (0, b"")
         if not (count and row["channel"] == MESSAGES):
-            return messages_in({row["channel"]: _SERIALIZER.loads_typed((row["type"], row["blob"]))})
+            found = messages_in({row["channel"]: _SERIALIZER.loads_typed((row["type"], row["blob"]))})
+            # An entrypoint may save one thing, and return its messages.
+            is_elsewhere = found is None and row["channel"] == SAVED
+            return self._branch_at(row["checkpoint_id"]).messages if is_elsewhere else found
         known, items = self._blob if body.startswith(self._blob[0]) else (b"", [])
         rest = b"\xdd" + (count - len(items)).to_bytes(4) + body[len(known) :]
         self._blob = body, items + _SERIALIZER.loads_typed(("msgpack", rest))
