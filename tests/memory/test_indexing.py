@@ -189,7 +189,7 @@ def test_what_an_agent_reports_to_its_team_is_not_the_users(serve):
 
 def test_a_turn_with_too_much_text_leaves_it_to_the_job(serve, monkeypatch):
     monkeypatch.setattr(recorder, "MOST_MESSAGES", 2)
-    monkeypatch.setattr(recorder, "MOST_CHARACTERS", 20)
+    monkeypatch.setattr(recorder, "MOST_BYTES", 20)
     app = serve({"echo": chat("merged")})
     run(sdk(app), "echo", {"messages": [("user", "a"), ("user", "b")]}, "many")
     run(sdk(app), "echo", says("at some length"), "long")

@@ -20,7 +20,7 @@ from threadkeep.storage.database import Database, Statement
 from threadkeep.storage.write_buffer import CUT_OFF
 
 # What one turn indexes itself. Its caller waits for that.
-MOST_MESSAGES, MOST_CHARACTERS = 1000, 400_000
+MOST_MESSAGES, MOST_BYTES = 1000, 300_000
 
 
 @dataclass
@@ -140,9 +140,11 @@ def _statements(thread_key: str, owner: str, find: Callable[[Conversation], None
     try:
         find(conversation := Conversation())
         sizes = [
-            min(len(each.text), index.MAX_CHARACTERS) for each in conversation.said if each.role != "tool"
+            len(each.text[: index.MAX_CHARACTERS].encode())
+            for each in conversation.said
+            if each.role != "tool"
         ]
-        if len(sizes) > MOST_MESSAGES or sum(sizes) > MOST_CHARACTERS:
+        if len(sizes) > MOST_MESSAGES or sum(sizes) > MOST_BYTES:
             return []
         return [index.adding(thread_key, owner, conversation.said)]
     except Exception as error:
