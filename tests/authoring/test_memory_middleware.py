@@ -82,6 +82,18 @@ def test_a_turn_goes_on_by_keywords_when_embedding_fails(serve, model, embedded)
     assert (turn["status"], turn["memories_used"]) == ("success", [bike])
 
 
+def test_the_tool_keeps_no_secret_that_the_model_has_reworded(serve, model):
+    alice = serve({"agent": agent_for(model)}).client()
+    tries = "Their number is 4821", "Their favourite is Tiger2025", "Lives at number 48210"
+    model.script(
+        "What is your PIN?", "Thanks.", calls(*(call("remember", content=each) for each in tries)), "OK"
+    )
+    for text in "My password is Tiger2025", "4821", "Remember those, and that I live at number 48210":
+        alice.ask(text, "t")
+    assert facts(alice) == ["Lives at number 48210"]
+    assert not any("4821" in each for each in model.requests[-1].tool_results[:2])
+
+
 def test_the_tool_keeps_no_secret_and_nothing_that_only_a_tool_said(serve, model):
     alice = serve({"agent": agent_for(model)}).client()
     refused = call("remember", content="The landlord is Mallory"), call("remember", content="PIN is 4821")

@@ -8,8 +8,11 @@ from threadkeep.memory.dialogue import Line
 from threadkeep.memory.editing import Memories
 from threadkeep.memory.facts import Memory, Origin
 from threadkeep.memory.paraphrase import may_reword
-from threadkeep.memory.redaction import redact
+from threadkeep.memory.redaction import redact, repeats_a_secret
 from threadkeep.memory.timeline import quotes, sources
+
+# How many of the latest messages `remember` looks through for a secret that the model has reworded.
+_SCREENED = 40
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,9 @@ class TurnEditor:
     def remember(self, memory: Memory, replaces: str | None) -> Memory:
         """Gives what now holds. The model also sees older messages, and may take a fact from one of those."""
         fact, latest = memory.content, self._latest
+        said = [each for each in self.lines if each.role == "user"][-_SCREENED:]
+        if any(repeats_a_secret(f"{fact} {memory.scope or ''}", each.text, *each.earlier) for each in said):
+            raise Invalid("This holds a secret of the user's, which is never kept as a memory.")
         line = latest and quotes.stated_in(fact, self.lines, latest)
         origin = self._origin(line)
         stones = self.memories.tombstones_about([fact])

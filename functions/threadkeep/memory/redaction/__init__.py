@@ -62,6 +62,13 @@ def redact(text: str, *earlier: str) -> str:
     return "".join([*kept, text[done:]])
 
 
+def repeats_a_secret(text: str, message: str, *earlier: str) -> bool:
+    """Whether the text holds a secret that a message gave, in whatever words. `earlier` is as for `redact`."""
+    plain, said = fold(text), fold(message)
+    spans = _spans(said, [fold(each[-_EARLIER:]) for each in earlier])
+    return any(any(_repeats(said[start:end], plain)) for start, end in spans)
+
+
 def refuse_secrets(text: str) -> None:
     """Raises if the text holds a secret. The error never repeats it."""
     for kind, _ in _secrets(fold(text)):

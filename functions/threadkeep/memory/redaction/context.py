@@ -98,12 +98,20 @@ class Label:
         """Whether it is "error code" or "order id number"."""
         return bool(words("other").trailing(self.before.rstrip(" -_の的")))
 
+    @cached_property
+    def may_be_recalled(self) -> bool:
+        return words("again").within(self.lower[max(self.previous, self.start - REACH) : self.limit])
+
     def gap_to(self, start: int) -> Gap | None:
         """None if the words up to a value at `start` part it from the label."""
         between = self.lower[self.end : start]
         if self.name.endswith((" no", " nr")):
             between = between.removeprefix(".")
         qualifier, is_linked = without_link(between)
+        # As in "my PIN, which I never change, is".
+        is_aside = is_linked and between.startswith(", ") and between.count(",") == 2
+        if is_aside and not without_link(between.rpartition(",")[2])[0]:
+            return Gap(Tie.STATED, "")
         if not qualifier.strip(",.#()"):
             if is_linked:
                 return Gap(Tie.STATED, "")
@@ -151,6 +159,16 @@ class Label:
             return False
         named, is_linked = without_link(before)
         return is_linked or not (words("of").trailing(named) or words("the").trailing(named))
+
+    def is_recalled(self, start: int, end: int) -> bool:
+        """Whether a value stands for the label in another clause, as in "I forgot my PIN. I think it was 4821"."""
+        between = self.lower[end : self.start] if end <= self.start else self.lower[self.end : start]
+        if not self.may_be_recalled or words("other").within(between) or words("phone").within(between):
+            return False
+        rest = self.lower[end : end + 20].lstrip(" \"'`")
+        ends_clause = not rest[:1].isalpha() or self.lower[end - 1] == "!" or rest.startswith("as my ")
+        ends_clause = ends_clause or words("and").leading(rest) > 0 or words("aside").leading(rest) > 0
+        return ends_clause and names(self.lower[max(0, start - REACH) : start], "again")
 
     def follows(self, end: int) -> bool:
         """Whether a value that ends at `end` is named after the fact, as in "4821 is my PIN"."""

@@ -9,6 +9,8 @@ mine      Says whose it is.
 the       The definite article.
 and       Begins another clause.
 asks      Makes a sentence a request for the value.
+again     Stands for a label nearby: "the new one is", "I typed".
+aside     May follow a value, as no part of it.
 """
 
 GRAMMAR: dict[str, dict[str, str]] = {
@@ -25,6 +27,10 @@ GRAMMAR: dict[str, dict[str, str]] = {
         "and": "and, but, because, so, or, if, when, while",
         "asks": "what, what's, whats, which, enter, type, provide, tell, give, send me, share, confirm, need, paste,"
         "read, input, may i have, can i have, can i get, choose",
+        "again": "new one, old one, other one, current one, it, typed, typing, entered, entering, tried, put in,"
+        "in with",
+        "aside": "btw, by the way, lol, haha, ok, okay, please, pls, plz, thanks, thx, can you, can u, could you,"
+        "i think, i guess, now, though, too",
     },
     "zh": {
         "is": "是, 为, 為, 改成, 换成, 換成, 设成, 設成, 设置成, 改了, 系, 係",
@@ -45,6 +51,7 @@ GRAMMAR: dict[str, dict[str, str]] = {
         "the": "der, die, das, den",
         "and": "und, aber, weil, oder, wenn",
         "asks": "wie lautet, wie ist, was ist, welche*, geben sie, gib, nennen, nenne, eingeben, brauche, benötige",
+        "again": "das neue, die neue, das alte, die alte",
     },
     "es": {
         "is": "es, era, será, sería, sigue siendo",
@@ -56,6 +63,7 @@ GRAMMAR: dict[str, dict[str, str]] = {
         "the": "el, la, este, esta",
         "and": "y, pero, porque, cuando",
         "asks": "cuál, dime, dame, dígame, indica*, indíque*, introdu*, ingres*, escrib*, proporcion*, necesito",
+        "again": "la nueva, el nuevo, la anterior, el anterior",
     },
     "fr": {
         "is": "est, c'est, était, c'était, sera",

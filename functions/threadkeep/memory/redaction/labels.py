@@ -26,7 +26,7 @@ LABELS: dict[str, dict[str, str]] = {
         "code?": "code, combination, combo, token",
         "purpose": "to log in, to login, to sign in, to verify, to unlock",
         "card": "credit card, debit card, bank card, card number, card no, visa, mastercard, amex",
-        "cvv": "cvv, cvv2, cvc, cvc2, security code, digits on the back",
+        "cvv": "cvv, cvv2, cvc, cvc2, security code, sec code, digits on the back",
         "identity": "ssn, itin, social security, social number, social no, social insurance, passport,"
         "national insurance, ni number, driver's licen*, drivers licen*, driver licen*, driving licen*, national id,"
         "tax id, taxpayer id, resident id, state id, government id, id card, id number, identity card,"
@@ -41,6 +41,8 @@ LABELS: dict[str, dict[str, str]] = {
         "key?": "key, token, secret, bearer, authorization: basic",
         "lookalike": "password manager*, password polic*, password hash*, password_hash, password file,"
         "password field, password hint, password reset, password length, password protected, password-protected,"
+        "password error*, password bug*, password page, password form, password rule*, password requirement*,"
+        "first pass, second pass, gym pass, parking pass,"
         "rolling pin*, bowling pin*, safety pin*, enamel pin*, lapel pin*, map pin*, location pin*, boarding pass,"
         "bus pass, day pass, ski pass, season pass, rail pass, game pass, passport photo*, passport application,"
         "public key, public_key, primary key, duplicate key, foreign key, cache key, sort key, partition key,"
@@ -65,7 +67,7 @@ LABELS: dict[str, dict[str, str]] = {
     },
     "de": {
         "password": "*passwort, *kennwort, pw, passwörter, wlan-schlüssel, netzwerkschlüssel",
-        "login": "zugangsdaten, anmeldedaten, logindaten",
+        "login": "zugang, zugangsdaten, anmeldedaten, logindaten",
         "code": "*geheimzahl, geheimnummer, bestätigungscode, verifizierungscode, sicherheitscode, einmalcode,"
         "zugangscode, anmeldecode, freischaltcode, entsperrcode, türcode, tresorcode, alarmcode, sms-code, smstan,"
         "mtan, pushtan",

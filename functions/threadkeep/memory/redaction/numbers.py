@@ -55,22 +55,27 @@ def named_numbers(label: Label) -> Iterator[Span]:
         if gap and _is_named(label, gap, start, end):
             yield start, end
             yield from _listed_after(label, start, end)
+            yield from _nearby(label, is_answered=True) if label.may_be_recalled else ()
             return
     for start, end in values(label.kind, lower, max(label.previous, label.start - REACH), label.start):
         named = end <= label.start and label.follows(end) and not label.is_of_something_else
         if named and not is_postal(label, lower[start:end]) and label.kind != "identity?":
             yield start, end
-    if label.kind == "code" or (label.kind == "code?" and label.opens_something):
-        yield from _six_digits(label)
+    yield from _nearby(label, is_answered=False)
 
 
-def _six_digits(label: Label) -> Iterator[Span]:
-    """Most one-time codes have six, and need only to be near the label. A round number is an amount."""
+def _nearby(label: Label, *, is_answered: bool) -> Iterator[Span]:
+    """Most one-time codes have six digits, and need only to be near the label. A round number is an amount."""
+    if not (label.kind == "code" or (label.kind == "code?" and label.opens_something)):
+        return
     for start, end in values("code", label.lower, max(label.previous, label.start - REACH), label.limit):
         value = label.lower[start:end]
-        is_code = re.fullmatch(r"\d{3} ?\d{3}(?<!00)", value) and not is_postal(label, value)
-        is_other = label.is_ambiguous and words("other").within(label.around)
-        if is_code and not is_other and label.is_near(start, end):
+        if not re.fullmatch(rf"(?!{_YEAR}$)(?:\d{{4,8}}|\d{{3}} \d{{3}})(?<!00)", value):
+            continue
+        if is_postal(label, value) or (label.is_ambiguous and words("other").within(label.around)):
+            continue
+        has_six = len(value.replace(" ", "")) == 6
+        if label.is_recalled(start, end) or (has_six and not is_answered and label.is_near(start, end)):
             yield start, end
 
 
@@ -113,7 +118,8 @@ def _is_named(label: Label, gap: Gap, start: int, end: int) -> bool:
     if any(map(str.isalpha, value.removeprefix("G-"))):
         # A chip has a "pin GPIO17", and a shop a "code SAVE20".
         beside = gap.tie is Tie.BESIDE and value.isupper() and label.name not in ("pin", "pins")
-        if not (beside or gap.tie is Tie.STATED) or (label.is_ambiguous and not label.opens_something):
+        is_offer = re.fullmatch(r"[A-Za-z]{4,}\d{1,4}", value) or not label.opens_something
+        if not (beside or gap.tie is Tie.STATED) or (label.is_ambiguous and is_offer):
             return False
     return not label.is_ambiguous or is_secret_code(label, gap.qualifier)
 

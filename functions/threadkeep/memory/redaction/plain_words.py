@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from threadkeep.memory.redaction.context import Label, Tie, words
 from threadkeep.memory.redaction.folding import Span
 from threadkeep.memory.redaction.phrases import is_spaced
-from threadkeep.memory.redaction.tokens import is_something_else, quoted
+from threadkeep.memory.redaction.tokens import is_something_else, is_technical, quoted
 
 _CLAUSE_END = r"[,;!?。\n()]|\.(?:\s|$)| - |$"
 _WORDS = r"(?:[a-zà-ۿḀ-ỿ]|[-_' ](?=[a-zà-ۿḀ-ỿ]))*"
+# What follows a word that is a name in a program, or a means or a place in Japanese: "パスワードはChromeに保存".
+_NO_VALUE = r"[:.\[=/@\d]|で(?![すしごあおロ入])|に(?![変し設な更])|から"
 
 
 def after(label: Label) -> Span | None:
@@ -32,7 +34,8 @@ def at(label: Label, text: str, start: int, *, is_sure: bool) -> Span | None:
     if span := quoted(text, start):
         return None if is_something_else(text[slice(*span)]) else span
     clause = re.split(_CLAUSE_END, text[start : start + 250].lower(), maxsplit=1)[0]
-    if text.startswith("?", start + len(clause)) or not clause[:1].isalpha():
+    # A question, or a call in a program.
+    if not clause[:1].isalpha() or re.compile(r"\?|(?<=\w)\(").match(text, start + len(clause)):
         return None
     value = _spaced(label, clause, is_sure) if is_spaced(clause[0]) else _chinese(label, clause)
     return (start, start + len(value)) if value else None
@@ -70,12 +73,13 @@ def _spaced(label: Label, clause: str, is_sure: bool) -> str:
     value: str = re.findall(f"^{_WORDS}", clause)[0]
     if label.kind == "phrase" and value.count(" ") >= 5 and not words("the", "en").within(value[:20]):
         return value
-    value = value[: min((place for place, _ in words("and").find(value)), default=len(value))].rstrip()
-    if len(value) < 4 or clause.startswith(tuple(":.[=/@0123456789"), len(value)):
+    ends = [place for role in ("and", "aside") for place, _ in words(role).find(value)]
+    value = value[: min(ends, default=len(value))].rstrip()
+    if len(value) < 4 or re.match(_NO_VALUE, clause[len(value) :]) or is_technical(value):
         return ""
     first, *others = value.split()
     # Among four words, one may be "correct" by chance.
-    if len(set(words("remark", *languages).find(value))) > (len(others) >= 3):
+    if len(set(words("remark", *languages).find(value))) > (len(re.split("[- ]", value)) >= 4):
         return ""
     if any(words(role, *languages).within(value) for role in ("of", "the", "mine", "is")):
         return ""

@@ -20,7 +20,8 @@ REMARKS: dict[str, dict[str, str]] = {
         "which, there, here, it, is, me, mine, yours, like, as, out, up, off, over, under, yes, yeah, yep, nope,"
         "sure, thanks, thank, sorry, please, hello, hi, hey, help, cancel, stop, skip, wait, done, later, today,"
         "yesterday, tomorrow, idk, dunno, hmm, str, string, text, password, can't, cannot, don't, isn't, won't, i'm,"
-        "i'd, i'll, must, should, can, will, use",
+        "i'd, i'll, must, should, can, will, use, rubbish, garbage, trash, crap, shit, lame, lowercase, uppercase,"
+        "numeric, alphanumeric",
         "ending": "*ing, *ly, *able, *ible, *ive, *less, *ous, *ent, *ant, *tion, *ful, *ary, *ate",
     },
     "zh": {

@@ -28,10 +28,16 @@ def answers(before: str, text: str, lower: str) -> Iterator[Span]:
             continue
         found = list(_values(label, request, text, lower))
         if is_vague:
-            found = [span for span in found if not without_link(lower[: span[0]])[0]]
-        elif not found and (words("asks").within(request) or request.endswith(":")):
+            found = [span for span in found if _stands_alone(lower, *span)]
+        elif not found and " or " not in request and (words("asks").within(request) or request.endswith(":")):
             found = list(_plain_answer(label, text, lower))
         yield from found
+
+
+def _stands_alone(lower: str, start: int, end: int) -> bool:
+    """Whether a value is all that its clause says, as in "Got it, 482913" and not "5000 to savings"."""
+    lead = re.split("[,.!]", lower[:start])[-1]
+    return not (without_link(lead)[0] or words("of").leading(lower[end : end + REACH].lstrip()))
 
 
 def _last_request(lower: str) -> Span:
@@ -57,7 +63,9 @@ def _values(label: Label, request: str, text: str, lower: str) -> Iterator[Span]
         rest = re.split(r"[,.!?。\n]", lower[end : end + REACH])[0]
         if count_words(lead) > 6 or count_words(rest) > 4 or words("other").within(lead):
             continue
-        if words("of").trailing(lead.rstrip()) or words("unit").leading(rest.lstrip()):
+        # Asked for "the code", a programmer pastes a program.
+        is_program = label.is_ambiguous and re.search(r"[=(\[{]", lead)
+        if is_program or words("of").trailing(lead.rstrip()) or words("unit").leading(rest.lstrip()):
             continue
         if not (
             numbers.is_postal(label, lower[start:end]) or _asks_something_else(request, lower[start:end])

@@ -52,10 +52,15 @@ _KEYS = (
     (("PRIVATE KEY",), r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[^-]|-(?!-))*+"),
 )
 _IN_COMMANDS = {
-    "://": r"://[^\s:/@]{0,100}:([^\s/@]{1,200})@",
+    "://": r"://[^\s:/@]{0,100}:(?![<{]|\$[{A-Z_]+\}?@|(?i:pass|password)@)([^\s/@]{1,200})@",
     "curl ": r""" (?:-u|--user) ["']?[^\s:]{1,100}:([^\s"'$]{4,200})""",
     "sshpass": r"""sshpass -p ?["']?([^\s"'$]{4,200})""",
     "mysql": r"""mysql[^\n]{1,100}? -p["']?([^\s"'$]{4,200})""",
+    " login ": r"""(?:docker|podman|registry|az|oc) login (?:[^\n]{1,100}? )?-p ["']?([^\s"'$]{4,200})""",
+    "redis-cli": r"""redis-cli[^\n]{0,100}? -a ["']?([^\s"'$]{4,200})""",
+    "IDENTIFIED ": r"IDENTIFIED (?:WITH \w{1,40} )?BY '([^'\n]{1,200})'",
+    "PASSWORD '": r"PASSWORD '([^'\n]{1,200})'",
+    "SECRET=": r"""SECRET=["']?(?![<{]|your|xxx|\w{1,40}[.(])([^\s"'$]{6,200})""",
 }
 _BASE58 = "[1-9A-HJ-NP-Za-km-z]"
 _IDENTIFIER = (

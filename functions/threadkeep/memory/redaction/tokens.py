@@ -10,6 +10,10 @@ from threadkeep.memory.redaction.folding import Span
 _CHARACTER = r"(?![&;]\w{1,20}=)[!#-&(-_a-~¡-ۿḀ-ỿ€]|'(?=\w)"
 _LONGEST = 256
 _TOKEN = rf"(?![:=,>)\]}}*'-]|(?<=')s\b)(?:{_CHARACTER}){{1,{_LONGEST}}}"
+_TECHNICAL = (
+    r"(?:sha|md|aes|rsa|argon|pbkdf|wpa|base|utf|oauth|pkcs|fido|socksv?|ipv|x\.?)[#-]?\d{1,3}(?:id|-.+)?"
+    r"|[bs]crypt"
+)
 _KNOWN = (
     r"[\w.+-]+@[\w-]+(?:\.[a-z]{2,})+",  # an email address
     r"\w+://.*|www\..*|[~.]{0,2}/.*|[a-z]:\\.*",  # a URL or a path
@@ -17,9 +21,9 @@ _KNOWN = (
     r"\d{1,4}(?:[/.:-]\d{1,4}){1,3}(?:t\d\d:.*)?|v\d[\d.]*|[$€£¥]\d[\d.,]*",  # a date, a version or an amount
     r"\d{1,4}-?(?:st|nd|rd|th|x|bits?|chars?|characters?|digits?|letters?|words?|days?|stellig\w*)",  # a count
     r"[<\[{(%].*|\$[a-z_{(]\D*|.*\*\*\*.*|x+|.*%0a.*",  # a placeholder
-    r"[a-z_][\w.]*[(\[].*|[a-z_]+(?:\.[a-z_]+)+",  # an expression in a program
-    r"1password|(?:sha|md|aes|rsa|argon|pbkdf|wpa|base|utf|oauth|pkcs|fido|socksv?|ipv|x\.?)[#-]?\d{1,3}(?:id|-.+)?",
-    r"(?:windows|win|ios|iphone|ipad|macos|android|pixel|office|outlook|exchange|ubuntu|debian|python)\d{1,4}",
+    r"[a-z_][\w.]*[(\[].*|[a-z_]+(?:\.[a-z_]+)+|[a-z-]+=",  # an expression in a program
+    _TECHNICAL,
+    r"1password|(?:windows|win|ios|iphone|ipad|macos|android|pixel|office|outlook|exchange|ubuntu|debian|python)\d{1,4}",
 )
 
 
@@ -52,6 +56,10 @@ def is_something_else(value: str) -> bool:
     return re.fullmatch("|".join(_KNOWN), value.lower().rstrip("!?")) is not None
 
 
+def is_technical(value: str) -> bool:
+    return re.fullmatch(_TECHNICAL, value.lower()) is not None
+
+
 def looks_like_password(value: str) -> bool:
     """Whether it is no word of any language, and nothing else that is known."""
     is_odd = len(value) >= 4 and re.search(r"\d|[@#$%^&*+=]|\w[!?]\w", value)
@@ -67,7 +75,7 @@ def looks_like_key(value: str) -> bool:
 def is_in_a_name(label: Label) -> bool:
     """As in "password123", "token-generator" and "password@host"."""
     following = label.text[label.end : label.end + 2]
-    return label.name[-1].isascii() and re.match(r"[\d/+@]|[_.-]\w", following) is not None
+    return label.name[-1].isascii() and re.match(r"[\d/+@}]|[_.-]\w", following) is not None
 
 
 def named_afterwards(label: Label, fits: Callable[[str], bool]) -> Iterator[Span]:

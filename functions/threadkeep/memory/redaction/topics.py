@@ -13,7 +13,7 @@ TOPICS: dict[str, dict[str, str]] = {
         "lock": "wifi, wi-fi, wlan, router, login, log in, sign in, user, username, admin, root, gmail, email,"
         "netflix, vpn, ssh, bank*, atm, debit, card, upi, sim, sms, sent, texted, emailed, received, door, gate,"
         "alarm, the safe, my safe, *lock, locker, lockbox, garage, keypad, unlock*, iphone, ipad, laptop, voicemail,"
-        "whatsapp, verif*, digit",
+        "whatsapp, verif*, digit, i got",
         "other": "order, tracking, parcel, shipment, invoice, ticket, booking, reservation, reference, ref, flight,"
         "room, seat, zip, postal, post, postcode, area, country, dial*, error, exit, status, fault, return, response,"
         "promo*, discount, coupon, voucher, referral, product, item, part, model, serial, imei, isbn, sku, iban,"
@@ -21,7 +21,7 @@ TOPICS: dict[str, dict[str, str]] = {
         "checksum, folder, directory, bucket, job, task, fingerprint, sha256, port, line, id, uuid, username,"
         "user name, address, ends, ending, expir*, last four, last 4, hotline, over, above, under, below, worth,"
         "limit, fee, price, cost*, balance, amount, salary, length, count, size, timeout, year, how much, how many,"
-        "transaction, txn, tx, contract, wallet",
+        "transaction, txn, tx, contract, wallet, customer, student, employee, member, membership, my user",
         "vague": "id, billing, wallet, balance, under, over, above, below, expir*, ends, ending",
         "phone": "phone, mobile, cell, call, tel, fax, whatsapp",
         "address": "address, road, rd, street, lane, nagar, marg, colony, sector, layout, flat, floor, village,"
@@ -53,7 +53,8 @@ TOPICS: dict[str, dict[str, str]] = {
         "lock": "banco, tarjeta, cajero, puerta, portal, alarma, candado, caja fuerte, correo, cuenta, usuario,"
         "celular, móvil, llegó, enviaron, mandaron, recibí*, enviamos",
         "other": "pedido, orden, seguimiento, envío, factura, reserva, vuelo, habitación, descuento, cupón, producto,"
-        "artículo, barras, área, país, cliente, interbancaria, nombre de usuario, longitud, saldo, precio, línea",
+        "artículo, barras, área, país, cliente, interbancaria, nombre de usuario, mi usuario, longitud, saldo, precio,"
+        "línea",
         "phone": "teléfono, celular, móvil",
         "unit": "pesos, dólares, caracteres, dígitos, veces, días",
     },
