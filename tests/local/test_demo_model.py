@@ -258,10 +258,10 @@ def test_a_refused_memory_is_not_reported_as_kept(demo_agent):
         (
             "I live in Paris and I like tea.",
             "I moved to Berlin",
-            ["I like tea", "I moved to Berlin"],
-            "Do I like tea?",
+            ["I like tea", "I live in Berlin"],
+            "Where do I live?",
         ),
-        ("我住在北京，我喜欢喝茶。", "我搬到上海了", ["我喜欢喝茶", "我搬到上海了"], "我喜欢喝什么？"),
+        ("我住在北京，我喜欢喝茶。", "我搬到上海了", ["我喜欢喝茶", "我住在上海"], "我住在哪里？"),
     ],
 )
 def test_the_memory_job_adds_and_replaces_facts(serve, demo_url, first, then, kept, question):
@@ -274,9 +274,9 @@ def test_the_memory_job_adds_and_replaces_facts(serve, demo_url, first, then, ke
 
     memories = alice.get("/memories").json()["memories"]
 
-    assert sorted(each["content"] for each in memories if each["kind"] != "summary") == kept
+    assert sorted(each["content"] for each in memories if each["kind"] != "summary") == sorted(kept)
     assert sum(each["kind"] == "summary" for each in memories) == 2
-    assert alice.ask(question, "new")["answer"].endswith(f"- {kept[0]}")
+    assert alice.ask(question, "new")["answer"].endswith(f"- {kept[1]}")
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,9 @@ def findings(material: dict[str, Any]) -> dict[str, Any]:
         for fact in _statements("\n".join(stated), _ALLERGY, _TASTE)
     ]
     for home in _statements("\n".join(stated), _HOME)[-1:]:
-        changes.append(_change(home, "update" if old_home else "add", old_home))
+        # Said so that "Where do I live?" has a word in common with it.
+        now = re.sub(r"搬[到去](.+?)了?$", r"住在\1", re.sub(r"(?i)^I.*? moved to", "I live in", home))
+        changes.append(_change(home, "update" if old_home else "add", old_home) | {"content": now})
     return {"summary": summary(material["summary_so_far"], said), "changes": changes}
 
 
