@@ -595,6 +595,15 @@ def test_a_memory_shows_its_source_and_versions_and_a_click_opens_the_message(de
     expect(versions.last).to_contain_text("The thread was deleted")
 
 
+def test_an_answer_shows_its_memories_beyond_the_first_page_of_checkpoints(dev, console):
+    screen = console()
+    dev.http.post("/memories", json={"content": "Allergic to peanuts", "pinned": True})
+    for _ in range(15):
+        dev.http.post("/chat/ask", json={"thread_id": "long", "question": "Hello", "graph": "agent"})
+    screen.open("long")
+    expect(screen.log.get_by_label("Memories used")).to_have_count(15)
+
+
 def test_a_search_on_a_phone_opens_a_message_that_is_pages_back_or_on_an_old_branch(dev, console):
     def send(*texts, **more):
         given = {"messages": [{"role": "user", "content": each} for each in texts]}

@@ -14,6 +14,8 @@ import { same } from "../values.js";
 const PAGE = 50;
 const LARGEST_PAGE = 200;
 const DECISIONS_PER_MESSAGE = 4;
+/** Each holds a whole state, so no more are read unasked. */
+const MOST_CHECKPOINTS = 200;
 
 export class Conversation {
   /** Null until the thread exists. */
@@ -209,6 +211,13 @@ export class Conversation {
     await loadSources([...recalled.values()].flatMap((memories) => memories ?? []));
     this.recalled = recalled;
     this.changed();
+    // A page of messages reaches further back than a page of checkpoints.
+    const isShort = answers[0]?.id && !origins.has(answers[0].id) && !this.#closed;
+    const usesMemory = [...recalled.values()].some((memories) => memories?.length);
+    const { hasEarlier, list } = this.checkpoints;
+    if (isShort && usesMemory && hasEarlier && list.length < MOST_CHECKPOINTS) {
+      if (await this.checkpoints.loadEarlier()) await this.#loadRecalled();
+    }
   }
 
   /** A copied thread's checkpoints name runs that may have been deleted since. */
