@@ -10,6 +10,8 @@ from threadkeep.memory.redaction.tokens import is_something_else, is_technical, 
 
 _CLAUSE_END = r"[,;!?。\n()]|\.(?:\s|$)| - |$"
 _WORDS = r"(?:[a-zà-ۿḀ-ỿ]|[-_' ](?=[a-zà-ۿḀ-ỿ]))*"
+# A capital in the middle of a sentence.
+_NAME = r"(?<=[a-z] )[A-Z][a-z]"
 # What follows a word that is a name in a program, or a means or a place in Japanese: "パスワードはChromeに保存".
 _NO_VALUE = r"[:.\[=/@\d]|で(?![すしごあおロ入])|に(?![変し設な更])|から"
 
@@ -37,7 +39,12 @@ def at(label: Label, text: str, start: int, *, is_sure: bool) -> Span | None:
     # A question, or a call in a program.
     if not clause[:1].isalpha() or re.compile(r"\?|(?<=\w)\(").match(text, start + len(clause)):
         return None
-    value = _spaced(label, clause, is_sure) if is_spaced(clause[0]) else _chinese(label, clause)
+    is_name = re.compile(_NAME).match(text, start) is not None
+    value = (
+        _spaced(label, clause, is_sure=is_sure, is_name=is_name)
+        if is_spaced(clause[0])
+        else _chinese(label, clause)
+    )
     return (start, start + len(value)) if value else None
 
 
@@ -68,7 +75,7 @@ def _needs_no_link(label: Label, start: int) -> bool:
     )
 
 
-def _spaced(label: Label, clause: str, is_sure: bool) -> str:
+def _spaced(label: Label, clause: str, *, is_sure: bool, is_name: bool) -> str:
     languages = label.languages
     value: str = re.findall(f"^{_WORDS}", clause)[0]
     if label.kind == "phrase" and value.count(" ") >= 5 and not words("the", "en").within(value[:20]):
@@ -78,6 +85,9 @@ def _spaced(label: Label, clause: str, is_sure: bool) -> str:
     if len(value) < 4 or re.match(_NO_VALUE, clause[len(value) :]) or is_technical(value):
         return ""
     first, *others = value.split()
+    # "Mildred" and "Emily" only end as a participle and an adjective do.
+    if is_name and not others and (first.endswith("ed") or words("ending", *languages).within(first)):
+        return value
     # Among four words, one may be "correct" by chance.
     if len(set(words("remark", *languages).find(value))) > (len(re.split("[- ]", value)) >= 4):
         return ""
