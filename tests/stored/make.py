@@ -17,9 +17,11 @@ import threadkeep  # Turns on strict deserialization, which LangGraph reads when
 from tests.http.protocol.graphs import Review, chain, counter
 from tests.stored import other_graphs
 from tests.support.app import ServedApp
+from tests.support.conversations import run_task
 from tests.support.environment import confine_to_loopback
 from tests.support.files import PNG
 from tests.support.graphs import agent
+from tests.support.homes import tracks_homes
 from tests.support.loopback import Hold
 from tests.support.model import ScriptedModel, say
 from tests.support.payments import Payments
@@ -95,6 +97,18 @@ def cast_one_vote(app):
     app.client("mia", groups=["finance"]).decide(turn, "edit", args={"amount": 400})
 
 
+def move_house(app):
+    """A fact with two versions, a turn that was given the first, and indexed messages."""
+    finn = app.client("finn")
+    finn.ask("I live in Paris", "old")
+    # Only this user's threads are to be read.
+    app.db.rows("UPDATE threadkeep.threads SET unread_at = NULL WHERE thread_id <> 'old'")
+    run_task(app)
+    finn.ask("Where do I live?", "between")
+    finn.ask("I moved to Berlin", "new")
+    run_task(app)
+
+
 def ask_inbox(state):
     action = {"action": "send", "args": {"to": "A"}}
     return {"answer": interrupt([{"action_request": action, "config": {"allow_accept": True}}])}
@@ -129,6 +143,9 @@ def main(name):
             use_clients(app, model)
         with ServedApp(SIGNERS, **outside, approval_ttl_seconds=CENTURY) as app:
             cast_one_vote(app)
+        model.rule = tracks_homes
+        with ServedApp(**outside, memory_idle_seconds=0) as app:
+            move_house(app)
         command = [installed_postgres() / "pg_dump", "--inserts", "--no-owner", postgres.url]
         dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # Without psql's own commands, the file is plain SQL.

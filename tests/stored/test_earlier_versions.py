@@ -11,7 +11,9 @@ from tests.http.protocol.graphs import counter
 from tests.stored import other_graphs
 from tests.stored.make import CENTURY, DESK, DESK_KEY, QUESTIONS, SIGNERS, client_graphs
 from tests.support.clock import skip
+from tests.support.conversations import listed
 from tests.support.files import PNG, holds
+from tests.support.homes import history
 from tests.support.sdk import resume, sdk
 from threadkeep.approvals import decisions
 from threadkeep.channels import links
@@ -28,6 +30,7 @@ NAMES = [
     "0.2.0-projects",
     "0.2.0-clients",
     "0.2.0-signers",
+    "0.2.0-memories",
 ]
 
 
@@ -155,3 +158,19 @@ def test_a_stored_vote_still_counts_and_its_approval_escalates(dump, empty_datab
     types = ["asked", "voted", "escalated", "voted", "decided", "called", "outcome"]
     assert [each["type"] for each in events] == types
     assert sum(each["runs"] for each in staff.get("/admin/usage?user=erin").json()["usage"]) == 2
+
+
+@dumps_from("0.2.0-memories")
+def test_a_stored_fact_keeps_its_versions_and_its_messages_are_found(dump, empty_database_url, serve):
+    restore(dump, empty_database_url)
+    app = serve(database_url=empty_database_url)
+    finn = app.client("finn")
+    assert [
+        (each["content"], each["source"]["quote"]) for each in history(finn, *listed(finn, kind="fact"))
+    ] == [
+        ("Lives in Berlin", "I moved to Berlin"),
+        ("Lives in Paris", "I live in Paris"),
+    ]
+    [asked] = sdk(app, "finn").runs.list("between")
+    assert "Lives in Paris" in [each["content"] for each in finn.turn(asked)["memories_used"]]
+    assert {each["thread_id"] for each in finn.get("/chat/search?query=berl").json()["results"]} == {"new"}
