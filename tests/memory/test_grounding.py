@@ -124,6 +124,16 @@ def test_an_update_may_take_a_name_from_the_fact_that_it_replaces():
     assert not is_supported(change, line, [line], None)
 
 
+def test_the_assistants_answer_is_no_rewording_of_what_the_user_said():
+    lines = talk("My car is old. How often should I check the tyres?", "Once a month. Use a gauge.")
+    change = Change(action="add", quote=lines[0].text, content="Once a month.")
+    assert not is_supported(change, lines[0], lines, None)
+
+
+def test_the_word_null_is_no_scope():
+    assert Change.model_validate({"action": "add", "scope": "null"}).scope is None
+
+
 def test_an_unrelated_message_does_not_repeat_a_fact():
     [line] = talk("Tell me a joke")
     assert not is_supported(Change(action="leave"), line, [line], Memory(content="Lives in Paris"))

@@ -59,8 +59,10 @@ class Change(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _null_is_unset(cls, given: Any) -> Any:
-        """A model that is not held to the schema writes null for whatever does not apply."""
-        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+        """A model that is not held to the schema writes null for whatever does not apply. A small one quotes it."""
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if v not in (None, "null")}
 
 
 class Findings(BaseModel):

@@ -76,7 +76,14 @@ def is_supported(change: "Change", source: Line, lines: Sequence[Line], old: Mem
 
 
 def rewords(change: "Change", source: Line, lines: Sequence[Line]) -> bool:
-    return may_reword(change.content or "", change.quote, source.text, _answer_before(source, lines))
+    fact = change.content or ""
+    # A small model may give the assistant's answer as the fact.
+    answers = (line.text for line in lines if line.role == "assistant")
+    if letters_and_digits(fact) in {
+        letters_and_digits(each) for text in answers for each in (text, *sentences(text))
+    }:
+        return False
+    return may_reword(fact, change.quote, source.text, _answer_before(source, lines))
 
 
 def follows_from(fact: str, source: Line, lines: Sequence[Line], replaced: str = "") -> bool:
