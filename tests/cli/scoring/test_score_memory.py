@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from tests.support.conversations import add, findings
 from tests.support.dev import command
 from tests.support.environment import NOWHERE
+from tests.support.manual import blocks
 from tests.support.model import http_error
 from threadkeep.cli.main import app as cli
 from threadkeep.cli.scoring import trial
@@ -135,6 +136,14 @@ def test_it_stops_before_scoring_and_says_why(score, model, arguments, environme
     ran = score(*arguments, **environment)
     assert said in ran.exception.detail
     assert (ran.scores, model.requests, Path("own.yaml").read_text()) == (None, [], OWN)
+
+
+def test_the_manuals_own_case_tells_a_replaced_fact_from_a_second_one(score, model):
+    [example] = [text for _, _, text in blocks("docs/memory-quality.md") if text.startswith("- name")]
+    Path("cases.yaml").write_text(example)
+    model.script("OK", findings(add("Wears size 42", "size 42")), findings(add("Has feet of 43", "43")))
+    missed = "new-shoe-size, conversation 2: should not have kept ['Wears size 42']"
+    assert missed in score("--cases", "cases.yaml").stdout
 
 
 def test_a_dry_run_counts_each_passage_of_a_long_conversation_and_calls_nothing(score, model):
