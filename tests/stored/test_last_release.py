@@ -24,6 +24,7 @@ from tests.support.links import words_of
 from tests.support.model import ScriptedModel
 from tests.support.payments import Payments
 from tests.support.sdk import resume, run, says, sdk
+from threadkeep.jobs.kinds import INDEXING
 from threadkeep.storage.database import Database
 
 # The first test also installs the release, perhaps with an empty cache.
@@ -292,11 +293,19 @@ def test_what_the_release_corrects_or_deletes_leaves_a_true_history(stacks, vers
         assert tables_with(db, "keep bees") == tables_with(db, "Keeps bees") == []
 
 
-def test_what_the_release_writes_between_two_upgrades_is_indexed_in_its_place(versions):
+def test_what_the_release_writes_between_two_upgrades_is_indexed_in_its_place(stacks, versions):
     current, released = versions["current"], versions["released"]
     for version, text in ((current, "otter one"), (released, "otter two"), (current, "otter three")):
         version.user.ask(text)
     current.stack.schedule("memories")
+    # The release's worker claims the job, and leaves it. The sweep offers it again once that claim has run out.
+    released.work()
+    with closing(Database(stacks.database_url)) as db:
+        db.rows(
+            "UPDATE threadkeep.jobs SET not_before = now() - interval '1 hour' WHERE kind = %(kind)s",
+            kind=INDEXING,
+        )
+    current.stack.schedule("sweep")
     current.work()
     indexed = current.user.get("/me/export").json()["indexed_messages"]
     assert [each["content"] for each in sorted(indexed, key=lambda each: each["said_at"])] == current.said()

@@ -39,6 +39,6 @@ export const loadJobStatus = oneAtATime(async () => {
     at: when(failed_at),
     words: `${detail} ${nextTry(retry_at)}`,
   }));
-  draw(byId("memory-job"), [status.failed > 0 && ["failed", { failed: status.failed, shown }, notice]]);
+  draw(byId("job-status"), [status.failed > 0 && ["failed", { failed: status.failed, shown }, notice]]);
   return status;
 });
