@@ -47,7 +47,7 @@ def database(rigs, postgres, model):
     first = interleaved(rigs, 5, database_cost.first_turn_ms)
     report("Postgres CPU in a sandbox's first turn", *map(median, first), "ms")
     report("Write-ahead log in a turn", *wal, "kB")
-    report("Commits in a turn", *commits)
+    report("Transaction ids in a turn", *commits)
 
 
 def cold(rigs, postgres, model):

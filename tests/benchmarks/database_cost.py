@@ -20,7 +20,7 @@ def _counters(db):
 
 
 def per_turn(rig):
-    """CPU in ms, write-ahead log in kB, and transactions that wrote."""
+    """CPU in ms, write-ahead log in kB, and transactions and subtransactions that wrote."""
     for number in range(20):
         rig.turn(f"cost-warm-up-{number // 10}")
     cpu, written = _counters(rig.db)
