@@ -230,7 +230,13 @@ def test_a_finished_task_is_indexed_while_its_neighbour_waits(serve):
     def asks(state):
         return {"messages": [HumanMessage(interrupt("Where?"))]}
 
-    app = serve({name: chat(name).add_node(asks).add_edge(START, "asks") for name in ("merged", "delta")})
+    def answers(state):
+        # LangGraph 1.2 would give it no id until its step ends.
+        return {"messages": [AIMessage("re: Book", id="answer")]}
+
+    app = serve(
+        {name: chat(name, answers).add_node(asks).add_edge(START, "asks") for name in ("merged", "delta")}
+    )
     for name in ("merged", "delta"):
         run(sdk(app), name, says("Book"), name)
         assert texts(app, name) == ["Book", "re: Book"]
