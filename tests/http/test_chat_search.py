@@ -5,7 +5,7 @@ from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from tests.support.model import call
-from threadkeep.http import chat_search
+from threadkeep.http.search import routes
 
 GRAPH = """
 from langchain.agents import create_agent
@@ -120,7 +120,7 @@ def test_bad_input_is_named(app, serve):
 
 
 def test_a_page_of_long_messages_is_cut_and_loses_none(app, monkeypatch):
-    monkeypatch.setattr(chat_search, "_PAGE_BYTES", 3000)
+    monkeypatch.setattr(routes, "_PAGE_BYTES", 3000)
     alice = app.client()
     for name in "abc":
         alice.ask("kayak " + "and so on " * 100, name)
@@ -153,8 +153,8 @@ def test_a_projects_handlers_hide_threads_from_the_route_and_from_the_tool(
     assert "may not search" in barred.ask("Which boat?")["answer"]
 
     # A request that has scanned its share says where to go on.
-    monkeypatch.setattr(chat_search, "MOST_SCANNED", 1)
-    monkeypatch.setattr(chat_search, "_BATCH", 1)
+    monkeypatch.setattr(routes, "MOST_SCANNED", 1)
+    monkeypatch.setattr(routes, "_BATCH", 1)
     for name in ("refused 2", "refused 3"):
         alice.post("/threads", json={"thread_id": name, "metadata": labels})
         alice.ask("kayak kayak", name)

@@ -106,7 +106,7 @@ class App(FastAPI):
         if protocol := agent_protocol(path):
             self._include_module(f"agents.{protocol}")
         elif path == "/chat/search":
-            self._include_module("chat_search")
+            self._include_module("search.routes")
         elif module := _ON_DEMAND.get(path.removeprefix("/").partition("/")[0]):
             self._include_module(module)
         elif not path.startswith(_READY_AT_START):
@@ -120,7 +120,7 @@ class App(FastAPI):
 
     def openapi(self) -> dict[str, Any]:
         self._complete()
-        for module in (*_EVENT_STREAMING, *_ON_DEMAND.values(), "chat_search", "agents.mcp", "agents.a2a"):
+        for module in (*_EVENT_STREAMING, *_ON_DEMAND.values(), "search.routes", "agents.mcp", "agents.a2a"):
             self._include_module(module)
         document = super().openapi()
         problem = problems.Problem.model_json_schema(

@@ -20,9 +20,9 @@ def connect(engine: Engine, app: Callable[[], "App"]) -> None:
         return await loopback.from_node(engine, app(), request)
 
     def readable_threads() -> "Readable":
-        from threadkeep.http import search_access
+        from threadkeep.http.search.access import of_run
 
-        return search_access.of_run(engine, app().state.handlers)
+        return of_run(engine, app().state.handlers)
 
     engine.graphs.loopback = answer
     if engine.graphs.config and engine.graphs.config.section("auth").get("path") is not None:

@@ -13,7 +13,7 @@ from threadkeep.errors import Invalid, NotFound
 from threadkeep.http.paging import Cursor, Limit, invalid_cursor, make_cursor, read_cursor
 from threadkeep.http.parameters import FreeText, TheAccess, ThreadInQuery
 from threadkeep.http.problems import documented
-from threadkeep.http.search_access import readable
+from threadkeep.http.search.access import readable
 from threadkeep.memory.messages.readable import Readable
 from threadkeep.memory.messages.search import search
 from threadkeep.memory.messages.span import span

@@ -1,0 +1,1 @@
+"""Searching conversations: the route, and the threads that a search may read."""
