@@ -5,12 +5,10 @@ The tables and their format are the stock ones, under the thread's key, so `Post
 
 import contextlib
 import copy
-import math
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, cast
 
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
@@ -30,15 +28,12 @@ from threadkeep.errors import Conflict, TooLarge, Unavailable
 from threadkeep.storage import head
 from threadkeep.storage.database import PATIENCE_SECONDS, Connection, Database, Row, Statement, to_json
 from threadkeep.storage.fence import Fence
+from threadkeep.storage.serialization.channel_values import fits_inline, mended
 from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.state_limit import StateLimit
 from threadkeep.storage.unused_values import UnusedValues
 from threadkeep.storage.write_buffer import CUT_OFF, Write, WriteBuffer, insert_rows
-from threadkeep.text import scrub
 from threadkeep.thread_pool import to_storage_thread
-
-# A longer string is stored once as a blob, not copied into every checkpoint. Part of the stored format.
-_INLINE_CHARACTERS = 64
 
 # What a writer loads may reach a node, or be stored again.
 _FOR_WRITERS, _FOR_READERS = Serializer(exact=True), Serializer()
@@ -222,7 +217,7 @@ class ThreadSaver(PostgresSaver):
         inline = {name: value for name, value in values.items() if name not in apart}
         snapshots = {name for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
         inline |= dict.fromkeys(snapshots, True)
-        changed = {name: _storable(apart[name]) for name in new_versions if name in apart}
+        changed = {name: mended(apart[name]) for name in new_versions if name in apart}
         stored = {name: self.serde.dumps_typed(value) for name, value in changed.items()}
         # A snapshot holds only what is stored already, and a thread could never get past one that was refused.
         with self._refusing():
@@ -267,7 +262,7 @@ class ThreadSaver(PostgresSaver):
         task = (self.thread_key, place["checkpoint_ns"], place["checkpoint_id"], task_id, task_path)
         rows = [
             Write(*task, WRITES_IDX_MAP.get(channel, index), channel, *self.serde.dumps_typed(value))
-            for index, (channel, value) in enumerate(_storable([*writes]))
+            for index, (channel, value) in enumerate(mended([*writes]))
         ]
         with self._refusing():
             self._limit.check_writes(rows)
@@ -398,25 +393,3 @@ class ThreadSaver(PostgresSaver):
         if self._observer and not place.get("checkpoint_ns"):
             self._observer.rebuilt(place.get("checkpoint_id", ""), histories)
         return histories
-
-
-def _storable(value: Any) -> Any:
-    """Messages are mended in place, so that the next model call sees what a later turn will."""
-    if isinstance(value, BaseMessage):
-        if (content := scrub(value.content)) != value.content:
-            value.content = content
-        return value
-    if type(value) in (list, tuple):
-        return type(value)(_storable(item) for item in value)
-    if type(value) is dict:
-        return {scrub(key): _storable(item) for key, item in value.items()}
-    return scrub(value)
-
-
-def fits_inline(value: Any) -> bool:
-    if type(value) is str:
-        return len(value) <= _INLINE_CHARACTERS
-    if type(value) is float:
-        # jsonb has no NaN, and gives 1e20 back as an integer.
-        return math.isfinite(value) and abs(value) < 1e15
-    return value is None or type(value) in (int, bool)

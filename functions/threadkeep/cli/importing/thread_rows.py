@@ -15,7 +15,7 @@ from threadkeep.cli.importing.source import Source
 from threadkeep.cli.importing.source_threads import Summary
 from threadkeep.compat.checkpoints import NULL_TASK_ID
 from threadkeep.storage.database import Connection, Row, to_json
-from threadkeep.storage.saver import fits_inline
+from threadkeep.storage.serialization.channel_values import fits_inline
 from threadkeep.storage.serialization.serializer import Serializer
 
 # What is held before it is sent.
