@@ -1,7 +1,11 @@
 """A person at the deployed console."""
 
+import re
+
 from playwright.sync_api import expect
 
+# A JWT's header and the dot after it. A cursor or a random value may have the same three letters, but has no dot.
+TOKEN = re.compile(r"eyJ[\w-]+\.")
 PATIENCE = 90_000
 expect.set_options(timeout=PATIENCE)
 
@@ -15,10 +19,7 @@ class Visitor:
         context.on("weberror", lambda failed: self.faults.append(failed.error.stack))
         context.on("console", lambda line: "Content Security" in line.text and self.faults.append(line.text))
         context.on("request", self.requests.append)
-        context.on(
-            "request",
-            lambda sent: "eyJ" in sent.url and "cursor=" not in sent.url and self.faults.append(sent.url),
-        )
+        context.on("request", lambda sent: TOKEN.search(sent.url) and self.faults.append(sent.url))
         self.main, self.dialog = self.page.get_by_role("main"), self.page.get_by_role("dialog")
 
     def sign_in(self, name, page=None):
