@@ -50,7 +50,7 @@ def redact(text: str, *earlier: str) -> str:
     `earlier` are the messages before it, unscreened and nearest first. One may ask for a secret, or give one that the
     next repeats. Two are enough for a question, its answer, and an echo of that.
     """
-    spans = _spans(fold(text), [fold(each[-_EARLIER:]) for each in earlier])
+    spans = _spans(fold(text), earlier)
     if not spans:
         return text
     kept: list[str] = []
@@ -65,8 +65,7 @@ def redact(text: str, *earlier: str) -> str:
 def repeats_a_secret(text: str, message: str, *earlier: str) -> bool:
     """Whether the text holds a secret that a message gave, in whatever words. `earlier` is as for `redact`."""
     plain, said = fold(text), fold(message)
-    spans = _spans(said, [fold(each[-_EARLIER:]) for each in earlier])
-    return any(any(_repeats(said[start:end], plain)) for start, end in spans)
+    return any(any(_repeats(said[start:end], plain)) for start, end in _spans(said, earlier))
 
 
 def refuse_secrets(text: str) -> None:
@@ -86,11 +85,12 @@ def without_secrets(summary: str) -> str:
     return "".join(sentence for sentence in sentences(redact(summary)) if WITHHELD not in sentence).strip()
 
 
-def _spans(plain: str, earlier: list[str]) -> list[Span]:
+def _spans(plain: str, earlier: tuple[str, ...]) -> list[Span]:
+    """`plain` is folded, and `earlier` is as it was written."""
     spans = [span for _, span in _secrets(plain)]
     known = []
     if earlier:
-        before = earlier[0]
+        before = fold(earlier[0][-_EARLIER:])
         spans += replies.answers(before, plain, plain.lower())
         known = [before[start:end] for start, end in _spans(before, earlier[1:])]
     known += [plain[start:end] for start, end in spans]

@@ -151,7 +151,7 @@ class Label:
 
     def is_near(self, start: int, end: int) -> bool:
         """Whether a value is in the label's sentence, on either side, and nothing beside it says what else it is."""
-        between = self.lower[end : self.start] if end <= self.start else self.lower[self.end : start]
+        between = self._between(start, end)
         if (start < self.end and end > self.start) or re.search(SENTENCE_END, between):
             return False
         before = self.lower[max(0, start - REACH) : start]
@@ -162,13 +162,17 @@ class Label:
 
     def is_recalled(self, start: int, end: int) -> bool:
         """Whether a value stands for the label in another clause, as in "I forgot my PIN. I think it was 4821"."""
-        between = self.lower[end : self.start] if end <= self.start else self.lower[self.end : start]
+        between = self._between(start, end)
         if not self.may_be_recalled or words("other").within(between) or words("phone").within(between):
             return False
         rest = self.lower[end : end + 20].lstrip(" \"'`")
         ends_clause = not rest[:1].isalpha() or self.lower[end - 1] == "!" or rest.startswith("as my ")
         ends_clause = ends_clause or words("and").leading(rest) > 0 or words("aside").leading(rest) > 0
         return ends_clause and names(self.lower[max(0, start - REACH) : start], "again")
+
+    def _between(self, start: int, end: int) -> str:
+        """The words between the label and a value on either side of it."""
+        return self.lower[end : self.start] if end <= self.start else self.lower[self.end : start]
 
     def follows(self, end: int) -> bool:
         """Whether a value that ends at `end` is named after the fact, as in "4821 is my PIN"."""

@@ -25,7 +25,7 @@ _VALUES = {
 _DATE = (
     r"\d{4}([-./])\d\d?\1\d\d?|\d\d?([-./])\d\d?\2\d{4}|20\d\d(?:0\d|1[0-2])(?:[0-2]\d|3[01])|\d{4}-20\d\d"
 )
-_YEAR = r"(?:19|20)\d\d"
+YEAR = r"(?:19|20)\d\d"
 _COUNTED = r"\d+-?(?:st|nd|rd|th|[a-z]{4,}|bit|pin|day|way)"
 
 
@@ -70,7 +70,7 @@ def _nearby(label: Label, *, is_answered: bool) -> Iterator[Span]:
         return
     for start, end in values("code", label.lower, max(label.previous, label.start - REACH), label.limit):
         value = label.lower[start:end]
-        if not re.fullmatch(rf"(?!{_YEAR}$)(?:\d{{4,8}}|\d{{3}} \d{{3}})(?<!00)", value):
+        if not re.fullmatch(rf"(?!{YEAR}$)(?:\d{{4,8}}|\d{{3}} \d{{3}})(?<!00)", value):
             continue
         if is_postal(label, value) or (label.is_ambiguous and words("other").within(label.around)):
             continue
@@ -109,7 +109,7 @@ def _is_named(label: Label, gap: Gap, start: int, end: int) -> bool:
         return False
     if label.kind.startswith("identity"):
         return _is_identity(label, gap, value)
-    if re.fullmatch(_YEAR, value) and (gap.tie is Tie.LOOSE or label.lower[start - 1] == "("):
+    if re.fullmatch(YEAR, value) and (gap.tie is Tie.LOOSE or label.lower[start - 1] == "("):
         return False
     # A short number before a word counts something, as in "the code I sent has 1200 tests".
     is_unsure = gap.tie is Tie.LOOSE or (gap.tie is Tie.BESIDE and label.is_ambiguous)

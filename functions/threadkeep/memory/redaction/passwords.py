@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from threadkeep.memory.redaction import plain_words
 from threadkeep.memory.redaction.context import REACH, Gap, Label, Tie, words
 from threadkeep.memory.redaction.folding import Span
+from threadkeep.memory.redaction.numbers import YEAR
 from threadkeep.memory.redaction.tokens import (
     is_in_a_name,
     is_technical,
@@ -94,7 +95,7 @@ def _is_named(label: Label, gap: Gap, value: str) -> bool:
     if gap.tie is Tie.STATED:
         return True
     if is_number:
-        is_year = re.fullmatch(r"(?:19|20)\d\d\W*", value)
+        is_year = re.fullmatch(rf"{YEAR}\W*", value)
         return not is_year and (gap.tie is Tie.BESIDE or label.opens_something)
     is_remark = words("remark", *label.languages).within(gap.qualifier)
     return gap.tie is Tie.BESIDE or (len(value) >= 6 and not is_remark)

@@ -75,9 +75,7 @@ def _values(label: Label, request: str, text: str, lower: str) -> Iterator[Span]
 
 def _asks_something_else(request: str, value: str) -> bool:
     """When did you last change your PIN?"""
-    return bool(re.fullmatch(r"(?:19|20)\d\d", value)) and not words("asks").within(
-        request.replace("year", "")
-    )
+    return bool(re.fullmatch(numbers.YEAR, value)) and not words("asks").within(request.replace("year", ""))
 
 
 def _plain_answer(label: Label, text: str, lower: str) -> Iterator[Span]:
