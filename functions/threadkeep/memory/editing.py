@@ -9,6 +9,7 @@ from langchain_core.embeddings import Embeddings
 from threadkeep.errors import Invalid, NotFound
 from threadkeep.memory import revisions
 from threadkeep.memory.facts import FROM_API, Memory, Origin
+from threadkeep.memory.ranking import A_MEMORY
 from threadkeep.memory.recall import pinned_allowance, prompt_tokens
 from threadkeep.memory.revisions import retry_on_conflict
 from threadkeep.memory.search import PINNED
@@ -28,9 +29,7 @@ SAME_WORDING = """value ->> 'kind' <> 'summary'
     AND threadkeep.wording(value ->> 'content') = threadkeep.wording(%(content)s)"""
 LATEST_FACTS = "value ->> 'kind' <> 'summary' ORDER BY updated_at DESC LIMIT %(limit)s"
 
-_SELECT = (
-    f"SELECT value FROM store s WHERE prefix = %(prefix)s AND starts_with(prefix, 'memories.') AND {LIVE}"
-)
+_SELECT = f"SELECT value FROM store s WHERE prefix = %(prefix)s AND {A_MEMORY} AND {LIVE}"
 
 
 def missing() -> NotFound:

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from threadkeep.memory.facts import Memory, Origin, now, summary_id
+from threadkeep.memory.ranking import A_MEMORY
 from threadkeep.memory.similarity import key_terms, same_words, sentences
 from threadkeep.memory.timeline import quotes, sources, versions
 from threadkeep.memory.tombstones import Tombstones
@@ -29,7 +30,7 @@ _REPEATS = r"""(
 _IN_CONTENT = _REPEATS.format(text="value ->> 'content'")
 _SUMMARIES = f"""
 SELECT value FROM store s
-WHERE prefix = %(prefix)s AND starts_with(prefix, 'memories.') AND value ->> 'kind' = 'summary'
+WHERE prefix = %(prefix)s AND {A_MEMORY} AND value ->> 'kind' = 'summary'
     AND (key = ANY(%(tainted)s) OR {_IN_CONTENT})
 """
 _VERSIONS = f"""
