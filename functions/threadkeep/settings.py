@@ -83,6 +83,7 @@ class Settings(BaseSettings):
     approval_ttl_seconds: float = Field(259200, gt=0)
     memory_idle_seconds: float = Field(900, ge=0)
     index_messages: bool = True
+    compact_state: bool = False
     runs_per_minute: int = Field(60, ge=0)
     tokens_per_day: int = Field(0, ge=0)
     active_runs_per_user: int = Field(0, ge=0)

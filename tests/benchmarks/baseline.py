@@ -4,31 +4,16 @@ import os
 
 import psycopg
 from fastapi import FastAPI
-from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.tools import tool
-from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.postgres import PostgresSaver
 from mangum import Mangum
+from plain_graph import agent
 from psycopg.rows import dict_row
 from pydantic import BaseModel
-
-
-@tool
-def transfer(to: str, amount: float) -> str:
-    """Send money."""
-    return f"Transferred {amount} to {to}."
-
 
 connection = psycopg.connect(
     os.environ["DATABASE_URL"], autocommit=True, prepare_threshold=0, row_factory=dict_row
 )
-agent = create_agent(
-    ChatOpenAI(model="gpt-4.1-mini"),
-    [transfer],
-    middleware=[HumanInTheLoopMiddleware({"transfer": True})],
-    checkpointer=PostgresSaver(connection),
-)
+agent.checkpointer = PostgresSaver(connection)
 app = FastAPI()
 
 

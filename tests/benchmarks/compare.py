@@ -160,7 +160,9 @@ PARTS = {part.__name__: part for part in (warm, database, cold, long, throughput
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Some of: {', '.join(PARTS)}. By default, all.")
-    chosen = parser.parse_args().parts or list(PARTS)
+    parser.add_argument("--plain", action="store_true", help="Threadkeep serves the baseline's graph.")
+    arguments = parser.parse_args()
+    chosen = arguments.parts or list(PARTS)
     if unknown := set(chosen) - set(PARTS):
         parser.error(f"unknown part: {', '.join(unknown)}")
     confine_to_loopback()
@@ -176,7 +178,10 @@ def main():
     ):
         model.rule = lambda request: prose(200)
         for name in sorted(chosen, key=list(PARTS).index):
-            with Rig(postgres, model, ours=False) as baseline, Rig(postgres, model, ours=True) as ours:
+            with (
+                Rig(postgres, model, ours=False) as baseline,
+                Rig(postgres, model, ours=True, plain=arguments.plain) as ours,
+            ):
                 PARTS[name]([baseline, ours], postgres, model)
 
 

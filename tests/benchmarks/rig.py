@@ -25,6 +25,7 @@ from threadkeep.storage.database import Database
 from threadkeep.storage.schema import migrate
 
 MEMORIES = 20
+PLAIN = Path(__file__).with_name("plain.json")
 
 # Random words, which Postgres cannot compress away as it would a repeated sentence.
 _random = random.Random(0)
@@ -42,9 +43,12 @@ def stored_bytes(db):
 
 
 class Rig(ExitStack):
-    def __init__(self, postgres, model, *, ours, **settings):
+    """The baseline or, with `ours`, Threadkeep as a new project has it: with the shipped agent or the `plain` graph."""
+
+    def __init__(self, postgres, model, *, ours, plain=False, **settings):
         super().__init__()
-        self.ours = ours
+        self.ours, self.plain = ours, plain or not ours
+        settings = {"compact_state": True, **({"config": PLAIN} if plain else {}), **settings}
         self.url = self.enter_context(temporary_database(postgres))
         if ours:
             migrate(Settings(database_url=self.url, **settings))
@@ -60,7 +64,7 @@ class Rig(ExitStack):
             database_url=self.wire.url, jwt_secret=JWT_SECRET, runs_per_minute=10**6, **settings
         )
         self.api = self.sandbox()
-        if ours:
+        if not self.plain:
             self.remember("alice")
 
     def sandbox(self, name="api"):
