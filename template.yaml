@@ -83,6 +83,7 @@ Parameters:
   ApprovalTtlSeconds: {Type: Number, Default: 259200, MinValue: 1}
   MemoryIdleSeconds: {Type: Number, Default: 900, MinValue: 0}
   IndexMessages: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  CompactState: {Type: String, Default: "false", AllowedValues: ["true", "false"]}
   StreamIdleSeconds: {Type: Number, Default: 900, MinValue: 1}
   RunsPerMinute: {Type: Number, Default: 60, MinValue: 0}
   TokensPerDay: {Type: Number, Default: 0, MinValue: 0, Description: "Model tokens for each user. 0 is no cap."}
@@ -284,6 +285,7 @@ Globals:
         THREADKEEP_APPROVAL_TTL_SECONDS: !Ref ApprovalTtlSeconds
         THREADKEEP_MEMORY_IDLE_SECONDS: !Ref MemoryIdleSeconds
         THREADKEEP_INDEX_MESSAGES: !Ref IndexMessages
+        THREADKEEP_COMPACT_STATE: !Ref CompactState
         THREADKEEP_STREAM_IDLE_SECONDS: !Ref StreamIdleSeconds
         THREADKEEP_RUNS_PER_MINUTE: !Ref RunsPerMinute
         THREADKEEP_TOKENS_PER_DAY: !Ref TokensPerDay

@@ -11,6 +11,9 @@ from dotenv.parser import parse_stream
 
 from threadkeep.errors import Misconfigured
 
+# The settings that a project commits. Every command and the test fixture read them, after all others.
+SHARED_SETTINGS = Path("threadkeep.env")
+
 _NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
 
 

@@ -28,6 +28,7 @@ import os
 from pathlib import Path
 import pytest
 import agent
+from threadkeep.settings import get_settings
 from threadkeep.testing import call
 
 @pytest.mark.parametrize("time", [1, 2])
@@ -39,6 +40,7 @@ def test_the_project(threadkeep, time):
     assert threadkeep.user().ask("Where?").answer == "Found."
     assert threadkeep.model.requests[-1].texts[-1] == "north"
     assert threadkeep.calls == ["region()"]
+    assert get_settings().compact_state
     Path(f"database-{time}").write_text(os.environ["DATABASE_URL"])
 
 def test_without_the_fixture():
@@ -61,6 +63,7 @@ def test_a_projects_tests_pass_under_xdist_apart_from_its_real_settings_and_leav
     config = {"graphs": {"shop": "./agent.py:graph"}, "env": ".env"}
     real = f"REGION=north\nDATABASE_URL=postgresql://127.0.0.1:0/real\nTHREADKEEP_QUEUE_URL={NOWHERE}\n"
     files = {"langgraph.json": json.dumps(config), ".env": real, "agent.py": AGENT, "tests/test_it.py": TESTS}
+    files["threadkeep.env"] = "THREADKEEP_COMPACT_STATE=true\nDATABASE_URL=postgresql://127.0.0.1:0/shared\n"
 
     printed = run_pytest(
         tmp_path, files, "-pxdist", "-n2", OPENAI_BASE_URL=NOWHERE, THREADKEEP_JWKS_URL=NOWHERE

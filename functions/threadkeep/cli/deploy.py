@@ -51,8 +51,9 @@ def deploy(
 ) -> None:
     """Build, and deploy template.yaml to AWS with SAM.
 
-    Settings come from the environment, then from .env.deploy; .env is not read. One that is not given keeps
-    its deployed value. Secrets are put in Secrets Manager, and the stack gets only their ARNs.
+    Settings come from the environment, then from .env.deploy, then from threadkeep.env; .env is not read. One
+    that is not given keeps its deployed value. Secrets are put in Secrets Manager, and the stack gets only
+    their ARNs.
     """
     from threadkeep.aws import account
     from threadkeep.cli.checking.before_deploy import check_before_deploy

@@ -26,7 +26,7 @@ from threadkeep.cli import (
     token,
 )
 from threadkeep.cli.diagnostics.failures import explain
-from threadkeep.env_file import load_env_file
+from threadkeep.env_file import SHARED_SETTINGS, load_env_file
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -65,9 +65,10 @@ def _before_every_command(
 ) -> None:
     """Durable LangGraph agents on AWS Lambda.
 
-    Settings come from the environment, then from .env in the current folder.
+    Settings come from the environment, then from .env in the current folder, then from threadkeep.env.
     """
     load_env_file(deploy.ENV_FILE if context.invoked_subcommand == "deploy" else Path(".env"))
+    load_env_file(SHARED_SETTINGS)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import watchfiles
 
-from threadkeep.env_file import read_env_file
+from threadkeep.env_file import SHARED_SETTINGS, read_env_file
 from threadkeep.errors import Misconfigured
 from threadkeep.graphs.config_file import CONFIG, ConfigFile, named_path
 
@@ -104,8 +104,10 @@ class ProjectFiles:
     def _read_config(self) -> None:
         """While a file is broken, what it named before is still watched."""
         self._add_named(Path(".env"))
+        self._add_named(SHARED_SETTINGS)
         with suppress(Misconfigured, OSError):
             variables = {
+                **read_env_file(SHARED_SETTINGS),
                 **(read_env_file(Path(".env")) if Path(".env").is_file() else {}),
                 **self._environment,
             }

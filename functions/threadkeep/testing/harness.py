@@ -19,6 +19,7 @@ from starlette.datastructures import Headers
 
 from threadkeep.compat import http_clients
 from threadkeep.engine.profile import Profile
+from threadkeep.env_file import SHARED_SETTINGS, load_env_file
 from threadkeep.errors import Misconfigured
 from threadkeep.graphs.config_file import CONFIG
 from threadkeep.graphs.registry import SHIPPED
@@ -55,6 +56,8 @@ class Threadkeep:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="threadkeep-test-")))
             self._listener = stack.enter_context(listen(0))
             stack.enter_context(_test_environment(self._cluster.url, url_of(self._listener), self._folder))
+            if shared := self._nearest(SHARED_SETTINGS):
+                load_env_file(shared)
             stack.enter_context(http_clients.watching(self._calls.request, self._script.answer))
             self._patches = stack.enter_context(pytest.MonkeyPatch.context())
             self._stack = stack.pop_all()
@@ -200,10 +203,13 @@ class Threadkeep:
             self.serve()
         return self._served[0]
 
+    def _nearest(self, name: str | Path) -> Path | None:
+        paths = (folder / name for folder in (self._test_folder, *self._test_folder.parents))
+        return next(filter(Path.is_file, paths), None)
+
     def _nearest_config(self) -> Path:
-        for folder in (self._test_folder, *self._test_folder.parents):
-            if (folder / CONFIG).is_file():
-                return folder / CONFIG
+        if config := self._nearest(CONFIG):
+            return config
         raise Misconfigured(
             f"There is no {CONFIG} in {self._test_folder} or above it. "
             "Begin the test with threadkeep.serve(graph), or with the file's path."

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cloudformation import ROOT, transformed
 from tests.support.deployable import URL
-from tests.support.programs import sam_environment
+from tests.support.programs import require_program, sam_environment
 from threadkeep.cli.deployment import sam, stack_parameters
 from threadkeep.cli.deployment.template import Template
 from threadkeep.errors import Misconfigured
@@ -44,6 +44,20 @@ def test_concurrency_is_reserved_only_where_the_quota_allows(project, quota, res
     project.quota = quota
     [parameters] = project.deploy(f"DATABASE_URL={URL}").values()
     assert parameters.get("ApiConcurrency") == reserved
+
+
+def test_a_clone_of_a_new_project_deploys_compact_state_and_an_older_project_does_not(project, tmp_path):
+    def deployed(settings=""):
+        [parameters] = project.deploy(f"DATABASE_URL={URL}\n{settings}").values()
+        return parameters.get("CompactState")
+
+    assert deployed() is None
+    project.run("init", "new")
+    git = [require_program("git"), "-C", "new"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "add", "."], check=True)
+    subprocess.run([*git, "checkout-index", f"--prefix={tmp_path}/", "threadkeep.env"], check=True)
+    assert (deployed(), deployed("THREADKEEP_COMPACT_STATE=off")) == ("true", "false")
 
 
 def test_aurora_is_deployed_first_and_named_to_the_stack(project):

@@ -29,12 +29,14 @@ RUNS_PER_MINUTE RETENTION_DAYS KEEP_AUDIT DATABASE_STACK SUBNET_IDS SECURITY_GRO
 ARCHITECTURE API_CONCURRENCY WORKER_CONCURRENCY REQUESTS_PER_SECOND SCHEDULE LOG_RETENTION_DAYS ALARM_EMAIL
 NOTICE_CONCURRENCY BACKGROUND_CONCURRENCY ACTIVE_RUNS_PER_USER STREAM_IDLE_SECONDS AUDIT_RETENTION_DAYS
 FILES MAX_FILE_BYTES FILES_PER_USER GATEWAY_AUTHORIZER ADMIN_GROUP SERVICE_CLIENTS TOKENS_PER_DAY INDEX_MESSAGES
+COMPACT_STATE
 """
 PLAIN = {
     "OPENAI_BASE_URL": "OpenaiBaseUrl",
     **{PREFIX + name: name.title().replace("_", "") for name in _PLAIN.split()},
 }
 _OPTIONS = {"ModelOptions": "MODEL_OPTIONS", "MemoryModelOptions": "MEMORY_MODEL_OPTIONS"}
+_SWITCHES = "CompactState Console Files GatewayAuthorizer IndexMessages KeepAudit Streaming"
 _BOOLEANS = {"1": "true", "yes": "true", "on": "true", "0": "false", "no": "false", "off": "false"}
 # Not every key or token: `prompt_cache_key` and `eos_token` are ordinary options.
 _CREDENTIAL = re.compile(
@@ -53,9 +55,7 @@ _MUST_STAY_UNRESERVED = 100
 def given_parameters(env: Mapping[str, str]) -> dict[str, str]:
     """A secret's parameter still holds the value itself: pass the result through `with_secrets_stored`."""
     given = {ours: env[name].strip() for name, ours in (PLAIN | SECRETS).items() if name in env}
-    for switch in {"Console", "GatewayAuthorizer", "Files", "IndexMessages", "KeepAudit", "Streaming"} & set(
-        given
-    ):
+    for switch in given.keys() & _SWITCHES.split():
         word = given[switch].lower()
         given[switch] = _BOOLEANS.get(word, word)
     for options in _OPTIONS.keys() & given.keys():
