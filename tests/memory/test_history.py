@@ -15,6 +15,7 @@ from tests.support.sdk import run, says, sdk
 from threadkeep import MemoryMiddleware
 from threadkeep.identity import Caller
 from threadkeep.models.chat import chat_model
+from threadkeep.runs import lifecycle
 from threadkeep.settings import Settings
 from threadkeep.storage.scoping import thread_key
 from threadkeep.worker.sweep import sweep
@@ -207,7 +208,7 @@ def test_a_turn_shows_what_its_model_was_given_until_that_is_deleted(app):
     ]
 
     # As a turn of the last release has it.
-    app.db.rows("UPDATE threadkeep.runs SET memories_given = NULL")
+    app.db.rows("UPDATE threadkeep.runs SET memories_as_of = NULL")
     assert alice.turn(turn)["memories_used"] == turn["memories_used"]
     alice.delete(f"/memories/{allergy['id']}")
     assert (used(alice, turn), tables_with(app.db, "peanut")) == (["Ordered dinner."], [])
@@ -243,6 +244,18 @@ def test_a_resumed_turn_shows_what_each_of_its_runs_was_given(serve, payments):
         "Vegan",
         "Pays 50 at most",
     ]
+
+
+def test_a_run_notes_each_state_of_a_memory_once_over_all_its_attempts(app):
+    alice = app.client()
+    limit = remember(alice, "Pays 100 at most", pinned=True)
+    turn = alice.ask("Hello")
+    lowered = alice.patch(f"/memories/{limit['id']}", json={"content": "Pays 50 at most"}).json()
+    given = [f"{each['updated_at']} {each['id']}" for each in (limit, lowered)]
+    app.db.batch(*[lifecycle.hand_over(turn["run_id"], given)] * 2)
+    assert used(alice, turn) == ["Pays 100 at most", "Pays 50 at most"]
+    [exported] = alice.get("/me/export", params={"limit": 200}).json()["runs"]
+    assert (exported["memories_used"], len(exported["memories_given"])) == ([limit["id"]], 2)
 
 
 def test_a_quote_stays_out_of_the_prompt_and_goes_with_its_thread(app, model):

@@ -82,12 +82,15 @@ WHERE thread_key = %(thread_key)s AND status IN ('queued', 'running')
   AND (%(turn_id)s::uuid IS NULL AND delayed = %(delayed)s OR turn_id = %(turn_id)s)
 """
 
-# A memory is named by the time of its state, a space and its id. The last release reads only the ids.
-_REMEMBER = """memories_given = memories_given || ARRAY(
-    SELECT given FROM unnest(%(memories)s::text[]) given WHERE given <> ALL(coalesce(memories_given, '{}'))
-), memories_used = memories_used || ARRAY(
-    SELECT id FROM unnest(%(memories)s::text[]) WITH ORDINALITY used (given, place), split_part(given, ' ', 2) id
-    WHERE id <> ALL(memories_used) GROUP BY id ORDER BY min(place)
+# Each of `memories` is the time of a memory's state, a space and its id. The run notes each state once.
+_REMEMBER = """(memories_used, memories_as_of) = (
+    SELECT coalesce(array_agg(id), '{}'), array_agg(as_of) FROM (
+        SELECT * FROM unnest(memories_used, memories_as_of)
+        UNION ALL SELECT id, as_of
+        FROM unnest(%(memories)s::text[]) given, split_part(given, ' ', 2) id,
+            CAST(split_part(given, ' ', 1) AS timestamptz) as_of
+        WHERE ((id, as_of) IN (SELECT * FROM unnest(memories_used, memories_as_of))) IS NOT TRUE
+    ) used (id, as_of)
 )"""
 
 _FINISH = f"""

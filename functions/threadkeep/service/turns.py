@@ -33,15 +33,12 @@ _STATES = """
 _MEMORIES_USED = f"""
 SELECT threadkeep.cited(asked.owner, value) FROM (
     SELECT DISTINCT ON (used.id, value -> 'content', value -> 'scope') value, r.seq, place, state.updated_at
-    FROM threadkeep.runs r CROSS JOIN LATERAL unnest(r.memories_used) WITH ORDINALITY used (id, place)
-    LEFT JOIN LATERAL (
-        SELECT split_part(given, ' ', 1)::timestamptz AS at FROM unnest(r.memories_given) given
-        WHERE split_part(given, ' ', 2) = used.id
-    ) given ON true
+    FROM threadkeep.runs r
+    CROSS JOIN LATERAL unnest(r.memories_used, r.memories_as_of) WITH ORDINALITY used (id, as_of, place)
     CROSS JOIN LATERAL (
-        (SELECT * FROM ({_STATES}) states WHERE updated_at = given.at LIMIT 1)
+        (SELECT * FROM ({_STATES}) states WHERE updated_at = used.as_of LIMIT 1)
         UNION ALL (
-            SELECT * FROM ({_STATES}) states WHERE given.at IS NULL
+            SELECT * FROM ({_STATES}) states WHERE used.as_of IS NULL
             ORDER BY updated_at > r.updated_at, abs(extract(epoch FROM updated_at - r.updated_at)) LIMIT 1
         )
     ) state

@@ -141,9 +141,12 @@ UNION ALL SELECT key, (value ->> 'updated_at')::timestamptz, threadkeep.said_at(
 WHERE prefix = %(memories)s AND NOT {LIVE}
 """
 _MEMORIES_GIVEN = """ARRAY(
-    SELECT jsonb_build_object(
-        'id', split_part(given, ' ', 2), 'updated_at', replace(split_part(given, ' ', 1), '+00:00', 'Z')
-    ) FROM unnest(memories_given) given
+    SELECT id FROM unnest(memories_used) WITH ORDINALITY used (id, place) GROUP BY id ORDER BY min(place)
+) AS memories_used, ARRAY(
+    SELECT jsonb_build_object('id', id, 'updated_at', replace(stamp, '.000000', ''))
+    FROM unnest(memories_used, memories_as_of) used (id, as_of),
+        to_char(as_of AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') stamp
+    WHERE as_of IS NOT NULL
 ) AS memories_given"""
 _IN_ORDER = "lpad(seq::text, 19, '0')"
 SECTIONS: dict[str, Section] = {
@@ -181,8 +184,7 @@ SECTIONS: dict[str, Section] = {
     "runs": _table(
         _IN_ORDER,
         "threadkeep.runs t WHERE owner = %(owner)s",
-        f"run_id, {_THREAD_ID}, graph_id, status, request, answer, error, memories_used, {_MEMORIES_GIVEN}, "
-        "created_at",
+        f"run_id, {_THREAD_ID}, graph_id, status, request, answer, error, {_MEMORIES_GIVEN}, created_at",
     ),
     "approvals": _table(
         _IN_ORDER,
