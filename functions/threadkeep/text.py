@@ -22,14 +22,23 @@ _BLANK = re.compile(
 def scrub(value: T) -> T:
     """A string, or JSON-like data, with NUL and lone surrogates replaced by U+FFFD."""
     if isinstance(value, str):
-        # A string knows whether it is ASCII, and looking for one character is far quicker than the pattern.
-        found = "\x00" in value if value.isascii() else _UNSTORABLE.search(value)
-        return cast(T, _UNSTORABLE.sub("\ufffd", value)) if found else value
+        # Each of these tests is far quicker than the pattern.
+        if "\x00" not in value and (value.isascii() or _encodes(value)):
+            return value
+        return cast(T, _UNSTORABLE.sub("\ufffd", value))
     if isinstance(value, dict) and type(value) is dict:
         return cast(T, {scrub(key): scrub(item) for key, item in value.items()})
     if type(value) in (list, tuple):
         return cast(T, cast(Any, type(value))(scrub(item) for item in cast(Any, value)))
     return value
+
+
+def _encodes(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def is_unseen(character: str) -> bool:

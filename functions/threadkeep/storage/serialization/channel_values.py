@@ -4,7 +4,10 @@ import math
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from pydantic_core import to_json
 
+from threadkeep.compat.json_values import is_json
+from threadkeep.storage.serialization.encoding import FEW
 from threadkeep.text import scrub
 
 # A longer string is stored once as a blob, not copied into every checkpoint. Part of the stored format.
@@ -14,14 +17,21 @@ _INLINE_CHARACTERS = 64
 def mended(value: Any) -> Any:
     """Messages are mended in place, so that the next model call sees what a later turn will."""
     if isinstance(value, BaseMessage):
-        if (content := scrub(value.content)) != value.content:
-            value.content = content
+        content = value.content
+        if (scrubbed := scrub(content)) != content:
+            value.content = scrubbed
+        return value
+    if type(value) in (list, dict) and len(value) > FEW and _needs_no_mending(value):
         return value
     if type(value) in (list, tuple):
-        return type(value)(mended(item) for item in value)
+        return type(value)(map(mended, value))
     if type(value) is dict:
         return {scrub(key): mended(item) for key, item in value.items()}
     return scrub(value)
+
+
+def _needs_no_mending(value: Any) -> bool:
+    return is_json(value) and b"\\u0000" not in to_json(value)
 
 
 def fits_inline(value: Any) -> bool:

@@ -8,7 +8,7 @@ from langgraph.checkpoint.serde import jsonplus
 
 from threadkeep.compat.checkpoints import DeltaSnapshot
 from threadkeep.errors import CodeMissing, Conflict
-from threadkeep.storage.serialization import classes, flat_decisions
+from threadkeep.storage.serialization import classes, flat_decisions, messages
 from threadkeep.storage.serialization.classes import Declared, Name
 from threadkeep.storage.serialization.encoding import AS_ARRAY, pack
 from threadkeep.storage.serialization.rebuilding import Details, rebuild, rebuild_array
@@ -38,6 +38,9 @@ class Decoder:
             return DeltaSnapshot(self.decode(data))
         earlier = len(self.faults)
         parts = self._unpack(data)
+        is_usual = code == jsonplus.EXT_PYDANTIC_V2 and len(self.faults) == earlier
+        if is_usual and not self._with_flat_decisions and (message := messages.rebuilt(parts)):
+            return message
         if code == jsonplus.EXT_NUMPY_ARRAY:
             parts = [*AS_ARRAY, parts[3], {"layout": parts[:3]}]
         module, qualified, stored, *rest = parts

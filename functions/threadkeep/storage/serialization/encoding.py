@@ -28,7 +28,10 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 from threadkeep.compat.checkpoints import DeltaSnapshot, encode_as_stock
+from threadkeep.compat.json_values import is_json
+from threadkeep.storage.serialization import messages
 from threadkeep.storage.serialization.classes import Name, name_of
+from threadkeep.storage.serialization.messages import VALIDATE
 
 # A subclass of one of these is stored as that value, with its attributes.
 BUILT_IN = (dict, list, tuple, set, frozenset, deque, str, bytes, bytearray, int, float)
@@ -37,6 +40,8 @@ FACTORIES = {
     each.__name__: each for each in (dict, list, set, int, float, str, bool, tuple, deque, Counter, Decimal)
 }
 AS_ARRAY = ("numpy", "asarray")
+# Up to this many items, looking at each is as quick as asking whether all are JSON.
+FEW = 4
 
 _NATIVE = frozenset({type(None), bool, str, float, bytes})
 _NATIVE_INTEGERS = range(-(2**63), 2**64)
@@ -46,7 +51,6 @@ _AS_NATIVE: dict[type, Any] = {
     **dict.fromkeys((tuple, set, frozenset, deque), list),
 }
 _NUMBERS = frozenset({type(None), bool, int, float, Decimal, Fraction})
-_VALIDATE = "model_validate_json"
 _OPTIONS = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_REPLACE_SURROGATES
 
 
@@ -66,6 +70,10 @@ def encode(value: Any) -> Any:
     """The value in msgpack's own types."""
     kind = type(value)
     if kind in _NATIVE or (kind is int and value in _NATIVE_INTEGERS):
+        return value
+    if kind in messages.CLASSES:
+        return messages.encoded(value) or _object(value)
+    if kind in (list, dict) and len(value) > FEW and is_json(value):
         return value
     if kind is list:
         return [each if type(each) in _NATIVE else encode(each) for each in value]
@@ -162,18 +170,18 @@ def _model(model: BaseModel, name: Name) -> ormsgpack.Ext:
             # The model's own serializers and validators may know what to do with it.
             dump = model.model_dump(include={key}, by_alias=False, round_trip=True)
             if not (isinstance(dump, dict) and key in dump):
-                return envelope(jsonplus.EXT_PYDANTIC_V2, name, encode(model.model_dump()), _VALIDATE)
+                return envelope(jsonplus.EXT_PYDANTIC_V2, name, encode(model.model_dump()), VALIDATE)
             data[key] = encode(dump[key])
             dumped.append(key)
     if isinstance(model, BaseMessage) and name[0].startswith("langchain_core."):
-        return envelope(jsonplus.EXT_PYDANTIC_V2, name, data, _VALIDATE)
+        return envelope(jsonplus.EXT_PYDANTIC_V2, name, data, VALIDATE)
     details = {
         "unset": [key for key in fields if key not in model.model_fields_set],
         "dumped": dumped,
         "attributes": _numbers_in(model.__pydantic_private__ or {}),
     }
     details = {key: each for key, each in details.items() if each}
-    return envelope(jsonplus.EXT_PYDANTIC_V2, name, data, _VALIDATE, details)
+    return envelope(jsonplus.EXT_PYDANTIC_V2, name, data, VALIDATE, details)
 
 
 def _numbers_in(attributes: dict[str, Any]) -> dict[str, Any]:
