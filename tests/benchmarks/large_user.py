@@ -30,11 +30,13 @@ _THREADS = """
 INSERT INTO threadkeep.threads (thread_key, owner, thread_id)
 SELECT md5(%(owner)s || n), %(owner)s, n FROM generate_series(0, %(count)s / 20) n
 """
-_MESSAGES = f"""
+_MESSAGES = """
 INSERT INTO threadkeep.messages (said_at, position, length, owner, thread_key, message_id, role, terms, content)
 SELECT now() - n * interval '10 minutes', n %% 20, length, %(owner)s, md5(%(owner)s || n / 20), n, 'user',
     terms, content
-FROM jsonb_to_recordset(%(rows)s) AS each (n int, content text, words text[]), {_TERMS}
+FROM jsonb_to_recordset(%(rows)s) AS each (n int, content text, words text[]), LATERAL (
+    SELECT coalesce(string_agg(term, ' '), '') AS terms, count(*) AS length FROM threadkeep.terms(words) AS term
+) indexed
 """
 # The condition makes a new one for each row.
 _VECTOR = f"ARRAY(SELECT random()::real - 0.5::real FROM generate_series(1, {DIMS}) WHERE {{}} IS NOT NULL)"

@@ -56,7 +56,7 @@ def test_a_turn_is_indexed_as_it_ends_however_it_ends(serve, model):
     assert [each["message_id"] for each in said] == [each["id"] for each in shown]
     sent = app.db.row("SELECT created_at FROM threadkeep.runs ORDER BY seq")["created_at"]
     assert sent == said[0]["said_at"] < said[1]["said_at"] < said[2]["said_at"]
-    assert (said[0]["terms"], said[0]["length"]) == ({"pay": 1, "ada": 1}, 2)
+    assert (said[0]["terms"], said[0]["length"]) == ("pay ada", 2)
     assert_job_agrees(app)
 
 
@@ -128,8 +128,8 @@ def test_only_what_was_said_is_kept_without_its_secrets_and_within_limits(serve)
     run(sdk(app), "works", says([{"type": "text", "text": "My card is 4111 1111 1111 1111"}, picture]))
     assert texts(app) == ["My card is [withheld]", "Looking.", "Found\ufffd it."]
     assert [(each["speaker"], each["terms"]) for each in rows(app)[::2]] == [
-        (None, {"card": 1}),
-        ("Sam", {"found": 1}),
+        (None, "card"),
+        ("Sam", "found"),
     ]
     run(sdk(app), "long", says("Go on"), "long")
     assert (rows(app, "long")[1]["length"], texts(app, "long")[1]) == (5000, long[:40_000])

@@ -19,6 +19,7 @@ from threadkeep.approvals import decisions
 from threadkeep.channels import links
 from threadkeep.settings import Settings
 from threadkeep.storage.schema import migrate
+from threadkeep.storage.store_words import words
 from threadkeep.worker.sweep import sweep
 
 # Oldest first. Each holds all that the ones before it do.
@@ -174,3 +175,15 @@ def test_a_stored_fact_keeps_its_versions_and_its_messages_are_found(dump, empty
     [asked] = sdk(app, "finn").runs.list("between")
     assert "Lives in Paris" in [each["content"] for each in finn.turn(asked)["memories_used"]]
     assert {each["thread_id"] for each in finn.get("/chat/search?query=berl").json()["results"]} == {"new"}
+
+
+@dumps_from("0.2.0-memories")
+def test_stored_messages_have_the_terms_that_they_would_get_now(dump, empty_database_url, serve):
+    restore(dump, empty_database_url)
+    stored = serve(database_url=empty_database_url).db
+    messages = stored.rows("SELECT content, terms, length FROM threadkeep.messages")
+    assert messages
+    for each in messages:
+        fresh = stored.rows("SELECT * FROM threadkeep.terms(%(words)s) term", words=words(each["content"]))
+        assert sorted(each["terms"].split()) == sorted(row["term"] for row in fresh)
+        assert each["length"] == len(fresh)

@@ -24,10 +24,10 @@ class Candidate:
     """`counts` has the query's terms only. One that is not `wanted` is here as a neighbour of one that is."""
 
     id: int
+    counts: Mapping[str, int]
     thread: int
     position: int
     length: int
-    counts: Mapping[str, int]
     role: str
     speaker: str | None
     is_question: bool

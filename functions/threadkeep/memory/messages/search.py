@@ -1,5 +1,6 @@
 """Searches what one user and their agents have said."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -55,20 +56,19 @@ SELECT (TABLE lending), (SELECT usual_length FROM totals),
     (SELECT json_object_agg(term, weight) FROM weights) AS weights,
     (SELECT json_agg(id) FROM matches WHERE begun > 0 AND id IN (SELECT id FROM around)) AS begun,
     json_agg(json_build_array(
-        around.id, hashtextextended(thread_key, 0), position, length,
-        (SELECT coalesce(json_object_agg(term, terms -> term), '{{{{}}}}') FROM weights WHERE terms ? term),
-        role, speaker, is_question, {_IN_PERIOD},
+        around.id,
+        ARRAY(
+            SELECT term FROM (SELECT unnest(string_to_array(terms, ' ')) AS term) each
+            WHERE (term IN (SELECT term FROM weights)) IS TRUE
+        ),
+        hashtextextended(thread_key, 0), position, length, role, speaker, is_question, {_IN_PERIOD},
         CASE WHEN wanted AND %(vector)s::real[] IS NOT NULL THEN (
             SELECT threadkeep.cosine(embedding, (SELECT %(vector)s::real[])) FROM threadkeep.message_vectors
             WHERE id = around.id AND signs IS NOT NULL
         ) END,
         wanted AND {_WITHIN}
     )) AS candidates
-FROM around, LATERAL (
-    SELECT id, thread_key, position, length, role, speaker, said_at, terms #> '{{{{}}}}' AS terms,
-        right(rtrim(content), 1) IN ('?', '？', '؟') AS is_question, in_copy, text_digest, id_digest, checkpoint_id
-    FROM threadkeep.messages WHERE id = around.id OFFSET 0
-) r
+FROM around, LATERAL (SELECT * FROM threadkeep.messages WHERE id = around.id OFFSET 0) r
 """
 _OTHERS = f"""{_MATCHES}
 SELECT id FROM (SELECT id, -rough FROM matches UNION ALL ({{by_signs}})) each (id, place)
@@ -133,9 +133,9 @@ def _ranked(db: Database, candidates: Statement, query: Query) -> list[int]:
     [found] = db.batch(shortlist.ONE_PLAN, candidates)[1]
     begun = set(found["begun"] or ())
     rows: list[list[Any]] = found["candidates"] or []
-    messages = [Candidate(*row) for row in rows]
+    # Sorted, so that two messages with the same words add up their scores alike, and tie.
     messages = [
-        replace(each, counts={**each.counts, "": 1}) if each.id in begun else each for each in messages
+        Candidate(key, Counter([*sorted(terms), *[""] * (key in begun)]), *rest) for key, terms, *rest in rows
     ]
     scorer = Scorer(frozenset(query.words), found["weights"] or {}, found["usual_length"], found["reach"] > 0)
     return [each.id for each in scorer.best_first(messages)]
