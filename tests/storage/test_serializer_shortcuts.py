@@ -135,8 +135,8 @@ def test_any_nesting_of_messages_and_data(value):
 
 
 def test_data_may_be_as_deep_as_before():
-    value = []
-    for _ in range(250):
+    value = 0
+    for _ in range(255):
         value = [value, 1, 2, 3, 4]
     assert mended(value) == value
 

@@ -9,21 +9,24 @@ from typing import Any
 import ormsgpack
 
 _JSON_TYPES = frozenset({type(None), bool, int, float, str, list, dict})
+# Well within what any JSON library takes.
+_MAX_DEPTH = 64
 
 
 def packed_if_json(value: Any) -> bytes | None:
-    """Its msgpack. None if it holds any other type, a subclass, a lone surrogate, a huge integer or itself."""
+    """Its msgpack. None if it is very deep, or holds any other type, a subclass, a lone surrogate or a huge integer."""
     try:
         packed = ormsgpack.packb(value)
     except TypeError:
         return None
     # ormsgpack also takes tuples, dates, enums and more, and turns them into something else.
     level = [value]
-    while level:
+    for _ in range(_MAX_DEPTH):
         if not _JSON_TYPES.issuperset(map(type, level)):
             return None
-        level = get_referents(*level)
-    return packed
+        if not (level := get_referents(*level)):
+            return packed
+    return None
 
 
 def is_json(value: Any) -> bool:

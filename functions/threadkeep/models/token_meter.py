@@ -13,7 +13,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from threadkeep.aws.telemetry import logger
-from threadkeep.compat import stream_usage
+from threadkeep.compat import openai_shortcuts, stream_usage
 
 # LangChain adds this handler to every call, also to one that is given callbacks of its own in place of the run's.
 METER: ContextVar[BaseCallbackHandler | None] = ContextVar("threadkeep_token_meter", default=None)
@@ -34,6 +34,7 @@ class TokenMeter(BaseCallbackHandler):
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
         # Only now, since a node may import its model's package itself.
         stream_usage.ask_for_it()
+        openai_shortcuts.take()
         with self._lock:
             self._open[run_id] = len(self._replies)
 
