@@ -5,8 +5,9 @@ Description: Threadkeep, durable LangGraph agents on AWS Lambda
 Metadata:
   cfn-lint:
     config:
-      # These try each empty default in the branch that its condition rules out.
-      ignore_checks: [W1030, W1033]
+      # The first two try each empty default in the branch that its condition rules out.
+      # The others do not see ApiVersion, nor that ApiFunction refers to Migration only with SnapStart.
+      ignore_checks: [W1030, W1033, W2530, W3005]
 
 # `threadkeep deploy` fills these in. Most are a setting's name in CamelCase. One that ends in Secret takes the
 # full ARN of a Secrets Manager secret, never the value.
@@ -119,6 +120,11 @@ Parameters:
     Default: "false"
     AllowedValues: ["true", "false"]
     Description: Adds a function URL that serves the same API token by token.
+  SnapStart:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Restores the api function's sandboxes from a snapshot, which is billed by the hour even while idle.
   Architecture: {Type: String, Default: x86_64, AllowedValues: [x86_64, arm64]}
   ApiConcurrency:
     Type: Number
@@ -225,6 +231,7 @@ Conditions:
   SendsMail: !Not [!Equals [!Ref MailFrom, ""]]
   MakesConfigurationSet: !And [!Condition SendsMail, !Equals [!Ref MailConfigurationSet, ""]]
   Streams: !Equals [!Ref Streaming, "true"]
+  UsesSnapStart: !Equals [!Ref SnapStart, "true"]
   TakesFiles: !Equals [!Ref Files, "true"]
   OnArm: !Equals [!Ref Architecture, arm64]
   Reserves: !Not [!Equals [!Ref ApiConcurrency, "0"]]
@@ -329,6 +336,20 @@ Resources:
       DeployId: !Ref DeployId
       CodeVersion: !Ref MigrateFunction.Version
       Inputs: [!Ref DatabaseUrlSecret, !Ref DatabaseStack, !Ref EmbeddingModel, !Ref EmbeddingDims]
+      # The other parameters that the api function is made from. The answer has a Digest of all these properties.
+      ApiInputs: !If
+        - UsesSnapStart
+        - !Sub >-
+          ${SubnetIds} ${SecurityGroupIds} ${OpenaiApiKeySecret} ${OpenaiBaseUrl} ${Model} ${ModelOptions}
+          ${MemoryModel} ${MemoryModelOptions} ${ModelTimeoutSeconds} ${ContextTokens} ${EnvironmentSecret} ${JwtIssuer}
+          ${JwtAudience} ${TenantClaim} ${GroupsClaim} ${ServiceClients} ${OperatorRole} ${AdminGroup} ${MailFrom}
+          ${MailLanguage} ${MailConfigurationSet} ${PublicUrl} ${WebhookUrl} ${WebhookSecret} ${TransferUrl}
+          ${TransferTokenSecret} ${ApprovalTtlSeconds} ${MemoryIdleSeconds} ${IndexMessages} ${CompactState}
+          ${StreamIdleSeconds} ${RunsPerMinute} ${TokensPerDay} ${ActiveRunsPerUser} ${RetentionDays}
+          ${AuditRetentionDays} ${KeepAudit} ${Console} ${ConsoleClientId} ${ConsoleScopes} ${ConsoleToken}
+          ${ConsoleAudience} ${Files} ${MaxFileBytes} ${FilesPerUser} ${Architecture} ${PythonVersion} ${OwnAuth}
+          ${KeepUserPool}
+        - !Ref AWS::NoValue
 
   ApiFunction:
     Type: AWS::Serverless::Function
@@ -341,6 +362,23 @@ Resources:
       # The caller has had 202 long before this. The rest is for the step that was then in flight.
       Timeout: 300
       ReservedConcurrentExecutions: !If [Reserves, !Ref ApiConcurrency, !Ref "AWS::NoValue"]
+      SnapStart: !If [UsesSnapStart, {ApplyOn: PublishedVersions}, !Ref "AWS::NoValue"]
+      # Lambda publishes no version of a function that has not changed.
+      Description: !If [UsesSnapStart, !GetAtt Migration.Digest, !Ref "AWS::NoValue"]
+
+  # Only a published version has a snapshot. AutoPublishAlias takes no condition, and misses a change of parameters.
+  ApiVersion:
+    Type: AWS::Lambda::Version
+    Condition: UsesSnapStart
+    Properties:
+      FunctionName: !Ref ApiFunction
+      # A new description replaces the version. The old one is then deleted, and its snapshot is no longer billed.
+      Description: !GetAtt Migration.Digest
+
+  ApiAlias:
+    Type: AWS::Lambda::Alias
+    Condition: UsesSnapStart
+    Properties: {Name: live, FunctionName: !Ref ApiFunction, FunctionVersion: !GetAtt ApiVersion.Version}
 
   LinksFunction:
     Type: AWS::Serverless::Function
@@ -810,7 +848,8 @@ Resources:
     Properties:
       ApiId: !Ref HttpApi
       IntegrationType: AWS_PROXY
-      IntegrationUri: !GetAtt ApiFunction.Arn
+      # Naming the permission makes the gateway wait for it. DependsOn cannot name a resource that may not exist.
+      IntegrationUri: !If [UsesSnapStart, !Select [0, [!Ref ApiAlias, !Ref ApiAliasPermission]], !GetAtt ApiFunction.Arn]
       PayloadFormatVersion: "2.0"
       TimeoutInMillis: 30000
 
@@ -818,6 +857,15 @@ Resources:
     Type: AWS::Lambda::Permission
     Properties:
       FunctionName: !Ref ApiFunction
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub "arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/*"
+
+  ApiAliasPermission:
+    Type: AWS::Lambda::Permission
+    Condition: UsesSnapStart
+    Properties:
+      FunctionName: !Ref ApiAlias
       Action: lambda:InvokeFunction
       Principal: apigateway.amazonaws.com
       SourceArn: !Sub "arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/*"

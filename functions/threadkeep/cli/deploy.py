@@ -57,7 +57,7 @@ def deploy(
     """
     from threadkeep.aws import account
     from threadkeep.cli.checking.before_deploy import check_before_deploy
-    from threadkeep.cli.deployment import docker, sam, stack_parameters
+    from threadkeep.cli.deployment import docker, sam, snapstart, stack_parameters
     from threadkeep.cli.deployment.project import Project
     from threadkeep.cli.deployment.template import IMAGE_OUTPUT, Template
 
@@ -76,6 +76,7 @@ def deploy(
     if aurora:
         given["DatabaseStack"] = f"{stack}-database"
     stack_parameters.check(deployed | given)
+    snapstart.check(template, deployed | given)
     _check_settings()
     given |= _for_gateway(config, template.defaults, deployed, given)
     given |= _for_models(stack, config, template.defaults, deployed, given)

@@ -4,6 +4,7 @@ Invoke it with `{}`, or let CloudFormation call it as a custom resource. A stack
 so nothing that could fail is imported before there is a way to report it.
 """
 
+import hashlib
 import json
 import threading
 import time
@@ -28,9 +29,15 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
         # Always the same, or CloudFormation would take an update for a replacement.
         "PhysicalResourceId": event.get("PhysicalResourceId", "schema"),
         **{name: event[name] for name in ("StackId", "RequestId", "LogicalResourceId")},
+        # CloudFormation has no hash function. With SnapStart, a new digest publishes a new version of the API.
+        "Data": {"Digest": _digest(event.get("ResourceProperties"))},
     }
     _send(event["ResponseURL"], answer)
     return answer
+
+
+def _digest(properties: object) -> str:
+    return hashlib.sha256(json.dumps(properties, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _migrate() -> list[str]:

@@ -136,3 +136,12 @@ def _rename(resources: dict[str, Any], old: str, new: str) -> None:
         if needs := each.get("DependsOn"):
             names = needs if isinstance(needs, list) else [needs]
             each["DependsOn"] = [new if name == old else name for name in names]
+        _rename_attributes(each, old, new)
+
+
+def _rename_attributes(node: object, old: str, new: str) -> None:
+    if isinstance(node, dict) and node.get("Fn::GetAtt", [None])[0] == old:
+        node["Fn::GetAtt"][0] = new
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            _rename_attributes(child, old, new)
