@@ -20,7 +20,8 @@ ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 # Imported only to rebuild a value that a graph made with it, and only by a plugin that pytest has loaded.
-OPTIONAL = ["numpy", "pytest"]
+# Lambda's runtime brings the last.
+OPTIONAL = ["numpy", "pytest", "snapshot-restore-py"]
 
 installed = cache(packages_distributions)
 

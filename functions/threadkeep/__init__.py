@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from threadkeep.authoring.once import aonce, idempotency_key, once
     from threadkeep.files.references import file_ids
     from threadkeep.identity import Approver
+    from threadkeep.snapstart.hooks import after_restore, before_snapshot
     from threadkeep.storage.serialization.classes import storable
 
 __all__ = [
@@ -27,9 +28,11 @@ __all__ = [
     "Decision",
     "File",
     "MemoryMiddleware",
+    "after_restore",
     "agate",
     "aonce",
     "aread_file",
+    "before_snapshot",
     "caller",
     "file_ids",
     "gate",
@@ -46,9 +49,11 @@ _HOMES = {
     "Decision": "authoring.gate",
     "File": "authoring.files",
     "MemoryMiddleware": "authoring.memory_middleware",
+    "after_restore": "snapstart.hooks",
     "agate": "authoring.gate",
     "aonce": "authoring.once",
     "aread_file": "authoring.files",
+    "before_snapshot": "snapstart.hooks",
     "caller": "authoring.context",
     "file_ids": "files.references",
     "gate": "authoring.gate",

@@ -1,6 +1,7 @@
 """boto3 clients, made on first use: the import alone would add a third of a second to a cold start."""
 
 import threading
+from functools import cache
 from typing import Any
 
 _lock = threading.Lock()
@@ -24,3 +25,23 @@ def client(service: str) -> Any:
                 config = config.merge(Config(signature_version="s3v4", s3={"addressing_style": "virtual"}))
             _clients[service] = boto3.client(service, config=config)
         return _clients[service]
+
+
+def forget_clients() -> None:
+    """With their connections and credentials. The descriptions of the services are slow to load, and are kept."""
+    import boto3
+    import botocore.session
+
+    with _lock:
+        while _clients:
+            _clients.popitem()[1].close()
+        session = botocore.session.get_session()
+        session.register_component("data_loader", _loader())
+        boto3.setup_default_session(botocore_session=session)
+
+
+@cache
+def _loader() -> Any:
+    from botocore.loaders import create_loader
+
+    return create_loader()

@@ -11,6 +11,9 @@ from threadkeep.settings import PREFIX, Settings, is_secret_arn
 
 MAX_AGE_SECONDS = 300
 
+# The variables that `export_for_graphs` has set.
+_exported: dict[str, str] = {}
+
 
 @cache
 def _provider() -> Any:
@@ -36,9 +39,24 @@ def reveal(setting: str, *, fresh: bool = False) -> str:
 def export_for_graphs(settings: Settings) -> None:
     """Other libraries read their keys from the environment, and would take an ARN for the key."""
     if (key := reveal(settings.openai_api_key)) != settings.openai_api_key:
-        os.environ["OPENAI_API_KEY"] = key
+        os.environ["OPENAI_API_KEY"] = _exported["OPENAI_API_KEY"] = key
     for name, value in graph_variables(reveal(settings.environment_secret)).items():
-        os.environ.setdefault(name, value)
+        if name not in os.environ:
+            os.environ[name] = _exported[name] = value
+
+
+def exported() -> dict[str, str]:
+    return dict(_exported)
+
+
+def forget_secrets() -> None:
+    """Each is read again when it is next needed. The variables are unset until `export_for_graphs`."""
+    _provider.cache_clear()
+    while _exported:
+        name, value = _exported.popitem()
+        # A graph's module may have set a value of its own since.
+        if os.environ.get(name) == value:
+            del os.environ[name]
 
 
 def graph_variables(text: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The API function: FastAPI behind API Gateway. It executes a run itself while the caller waits."""
 
+import os
 from typing import Any
 
 from threadkeep.handlers.cold_start import initialising
@@ -13,15 +14,19 @@ with initialising():
     from threadkeep.aws.telemetry import logger
     from threadkeep.engine.engine import Engine
     from threadkeep.http import problems
-    from threadkeep.http.app import create_app
+    from threadkeep.http.app import App, create_app
     from threadkeep.jobs.wakeups import finish_sending
     from threadkeep.settings import get_settings
 
-    engine = Engine(get_settings())
+    if os.environ.get("AWS_LAMBDA_INITIALIZATION_TYPE") == "snap-start":
+        from threadkeep.snapstart import lifecycle
+
+        # Before the graphs are loaded, so that our hooks go around theirs.
+        lifecycle.register(lambda: (engine, _app))
+    engine: Engine = Engine(get_settings())
+    _app: App = create_app(engine)
     # Mangum would run the lifespan on every invocation.
-    _adapter = Mangum(
-        create_app(engine), lifespan="off", text_mime_types=[*DEFAULT_TEXT_MIME_TYPES, problems.MEDIA_TYPE]
-    )
+    _adapter = Mangum(_app, lifespan="off", text_mime_types=[*DEFAULT_TEXT_MIME_TYPES, problems.MEDIA_TYPE])
     _after_response = AfterResponse()
 
 
