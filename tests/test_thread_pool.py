@@ -1,11 +1,21 @@
 import threading
 from concurrent.futures import wait
 from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
 
 import pytest
 
 from threadkeep.errors import Stopped
-from threadkeep.thread_pool import MAX_THREADS, QUEUE, QUEUE_THREADS, CallQueue, SharedPool, inner_queue
+from threadkeep.thread_pool import (
+    MAX_THREADS,
+    QUEUE,
+    QUEUE_THREADS,
+    CallQueue,
+    SharedPool,
+    in_background,
+    inner_queue,
+)
 
 
 @pytest.fixture
@@ -73,3 +83,19 @@ def test_calls_that_wait_for_inner_calls_cannot_take_every_thread(pool, release)
 def test_calls_in_turn_reuse_threads(pool):
     names = {fan_out(pool, CallQueue(), threading.get_ident, 1)[0].result(60) for _ in range(200)}
     assert len(names) < 20
+
+
+def test_background_calls_never_wait_for_each_other_and_share_no_context():
+    seen = SimpleQueue()
+
+    def call(together):
+        inherited = QUEUE.get(None)
+        QUEUE.set(CallQueue())
+        together.wait(30)
+        seen.put(inherited)
+
+    for _ in range(3):
+        together = threading.Barrier(20)
+        for _ in range(20):
+            in_background(partial(call, together))
+        assert [seen.get(timeout=30) for _ in range(20)] == [None] * 20

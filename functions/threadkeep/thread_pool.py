@@ -6,12 +6,14 @@ therefore has a queue of its own, and no queue can take all the threads that are
 
 import asyncio
 import contextlib
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 from threadkeep.errors import Stopped
@@ -25,6 +27,7 @@ QUEUE_THREADS = 128
 # The last of the pool, which go only to queues that have none.
 SPARE_THREADS = 64
 _STORAGE_THREADS = 16
+_IDLE_THREADS = 8
 
 
 class CallQueue:
@@ -125,3 +128,26 @@ async def to_storage_thread(function: Callable[P, T], /, *args: P.args, **named:
     """`asyncio.to_thread` on threads that no node can take. Only for calls that wait for nothing but Postgres."""
     call = partial(function, *args, **named)
     return await asyncio.get_running_loop().run_in_executor(_storage, copy_context().run, call)
+
+
+# The inbox of each thread of `in_background` that has nothing to do.
+_idle: list[SimpleQueue[Callable[[], object]]] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def in_background(call: Callable[[], object]) -> None:
+    """Gives `call` a daemon thread at once, however many are busy. An idle one is quicker than a new one."""
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), name="background", daemon=True).start()
+    inbox.put(call)
+
+
+def _serve(inbox: SimpleQueue[Callable[[], object]]) -> None:
+    while True:
+        Context().run(inbox.get())
+        if len(_idle) >= _IDLE_THREADS:
+            return
+        _idle.append(inbox)

@@ -1,10 +1,10 @@
 """What a process needs in order to execute runs, and the runs that it has under way."""
 
 import math
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from threadkeep.authoring.files import show_files_to_models
@@ -24,6 +24,7 @@ from threadkeep.settings import Settings
 from threadkeep.storage.database import Statement
 from threadkeep.storage.fence import Fence
 from threadkeep.storage.store import ScopedStore
+from threadkeep.thread_pool import in_background
 
 
 class Engine:
@@ -71,8 +72,7 @@ class Engine:
         store = self.store(claim.caller, fence=claim.fence, shared=True)
         supervisor = Supervisor(self.backend, self.graphs, store, claim, self._last_step_at)
         self._supervisors.add(supervisor)
-        arguments = unattended, read, self._supervisors.discard
-        threading.Thread(target=supervisor.supervise, args=arguments, name="supervisor", daemon=True).start()
+        in_background(partial(supervisor.supervise, unattended, read, self._supervisors.discard))
         return supervisor
 
     def start_next(

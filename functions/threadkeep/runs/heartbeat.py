@@ -8,6 +8,7 @@ from threadkeep.errors import LeaseLost, Unavailable
 from threadkeep.runs import leases
 from threadkeep.storage.database import Database
 from threadkeep.storage.fence import Fence
+from threadkeep.thread_pool import in_background
 
 
 class Heartbeat:
@@ -24,7 +25,7 @@ class Heartbeat:
         self._over, self._beating = threading.Event(), threading.Lock()
 
     def __enter__(self) -> None:
-        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+        in_background(self._beat)
 
     def __exit__(self, *_: object) -> None:
         self._over.set()
