@@ -15,6 +15,7 @@ with initialising():
     from threadkeep.engine.engine import Engine
     from threadkeep.http import problems
     from threadkeep.http.app import App, create_app
+    from threadkeep.http.blocking import sole_request
     from threadkeep.jobs.wakeups import finish_sending
     from threadkeep.settings import get_settings
 
@@ -42,7 +43,8 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
         stage = request.get("stage", "$default")
         prefix = f"/{stage}" if request.get("http", {}).get("path", "").startswith(f"/{stage}/") else ""
         _adapter.config["api_gateway_base_path"] = prefix or "/"
-        reply = _adapter(event, context)  # type: ignore[arg-type]
+        with sole_request():
+            reply = _adapter(event, context)  # type: ignore[arg-type]
         headers = reply.get("headers", {})
         if prefix and headers.get("location", "").startswith("/chat/"):
             headers["location"] = prefix + headers["location"]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from pydantic import (
     AliasChoices,
@@ -21,6 +21,8 @@ from threadkeep import reply_size
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid
 from threadkeep.files.references import MAX_PER_INPUT, id_in, references_in
+from threadkeep.http.access import Access
+from threadkeep.http.blocking import run_blocking
 from threadkeep.http.paging import Cursor, Limit, make_cursor, read_cursor
 from threadkeep.http.parameters import (
     Began,
@@ -128,15 +130,15 @@ class History(BaseModel):
 
 
 @router.post("/ask", response_model=TurnView, responses=_ASK_RESPONSES)
-def ask(
-    body: Ask,
-    engine: TheEngine,
-    caller: TheCaller,
-    access: TheAccess,
-    began: Began,
-    idempotency_key: IdempotencyKey = None,
+async def ask(
+    body: Ask, request: Request, access: TheAccess, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Sends a message, and waits for the answer or a pause."""
+    return await run_blocking(_ask, body, access, request.state.began, idempotency_key)
+
+
+def _ask(body: Ask, access: Access, began: float, idempotency_key: str | None) -> Response:
+    engine, caller = access.engine, access.caller
     if_pending, files = body.if_pending or "reject", body.files or []
     asked = "ask", body.question, body.thread_id, body.graph, if_pending, *files
     idempotency, until = Idempotency.of(caller, idempotency_key, *asked), follow.wait_until(engine, began)
@@ -162,8 +164,6 @@ def ask(
 def ask_in_query(
     question: Question,
     thread_id: ThreadInQuery,
-    engine: TheEngine,
-    caller: TheCaller,
     access: TheAccess,
     began: Began,
     graph: str | None = None,
@@ -172,7 +172,7 @@ def ask_in_query(
 ) -> Response:
     """The same as the POST. Prefer that: proxies log a query string."""
     body = Ask(question=question, thread_id=thread_id, graph=graph, if_pending=if_pending)
-    return ask(body, engine, caller, access, began, idempotency_key)
+    return _ask(body, access, began, idempotency_key)
 
 
 @router.get("/runs/{run_id}", responses=documented(404))

@@ -15,8 +15,16 @@ from threadkeep.http.sign_in import SIGNED_IN
 from threadkeep.identity import Caller, needs_operator
 from threadkeep.text import normal_thread_id, scrub
 
-# Only describes the scheme in OpenAPI. `http.request_guard` has already checked the token.
-_BEARER = HTTPBearer(auto_error=False, bearerFormat="JWT")
+
+class _SignedIn(HTTPBearer):
+    """Its base class only describes the scheme in OpenAPI. `http.request_guard` has already checked the token."""
+
+    async def __call__(self, request: Request) -> Access:  # type: ignore[override]
+        state, profile = request.app.state, request.scope[SIGNED_IN]
+        return Access(state.engine, profile.caller, state.handlers and partial(state.handlers, profile))
+
+
+TheAccess = Annotated[Access, Depends(_SignedIn(scheme_name="HTTPBearer", bearerFormat="JWT"))]
 
 
 async def _engine(request: Request) -> Engine:
@@ -24,14 +32,8 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
-async def _caller(request: Request, _: Annotated[Any, Depends(_BEARER)]) -> Caller:
-    caller: Caller = request.scope[SIGNED_IN].caller
-    return caller
-
-
-async def _access(request: Request, caller: Annotated[Caller, Depends(_caller)]) -> Access:
-    state = request.app.state
-    return Access(state.engine, caller, state.handlers and partial(state.handlers, request.scope[SIGNED_IN]))
+async def _caller(access: TheAccess) -> Caller:
+    return access.caller
 
 
 async def _began(request: Request) -> float:
@@ -44,7 +46,6 @@ def _thread_id(given: Any) -> Any:
 
 TheEngine = Annotated[Engine, Depends(_engine)]
 TheCaller = Annotated[Caller, Depends(_caller)]
-TheAccess = Annotated[Access, Depends(_access)]
 Began = Annotated[float, Depends(_began)]
 FreeText = Annotated[str, BeforeValidator(scrub)]
 ThreadId = Annotated[str, BeforeValidator(_thread_id)]

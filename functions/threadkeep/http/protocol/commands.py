@@ -142,7 +142,7 @@ class _Commands:
 
     def _submit(self, body: RunBody, retry_seconds: float | None) -> Run:
         engine, caller = self.access.engine, self.access.caller
-        asked = Starter(body, self.request, engine, caller, self.access).submission(self.thread_id, "create")
+        asked = Starter(body, self.request, self.access).submission(self.thread_id, "create")
         command = self.command.model_dump()
         idempotency = Idempotency.of(caller, self.idempotency_key, self.thread_id, command)
         if idempotency is None:

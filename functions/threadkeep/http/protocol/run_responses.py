@@ -9,7 +9,6 @@ from typing import TypeVar
 from urllib.parse import quote
 
 import anyio
-from anyio import to_thread
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
@@ -19,6 +18,7 @@ from threadkeep.authoring.context import RunContext
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound, Unavailable
 from threadkeep.graphs.client_json import as_text
+from threadkeep.http.blocking import may_block, run_blocking
 from threadkeep.http.protocol import still_running
 from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.identity import Caller, Service
@@ -102,7 +102,7 @@ class Responder:
                 if self._follower.complete:
                     if not wanted:
                         return Response(status_code=204)
-                    values = await to_thread.run_sync(
+                    values = await run_blocking(
                         run_output.result, self.engine, self.caller, self._follower.latest
                     )
                     response = JSONResponse(values, headers=self._headers(f"{self.path}/join"))
@@ -141,12 +141,10 @@ class Responder:
         if self._parent:
             if not (after or self.run.claim):
                 # A child that paused may have been decided since. Its first result would say that it never paid.
-                latest = await to_thread.run_sync(run_read.latest_of_turn, self.engine.db, self.run.run_id)
+                latest = await run_blocking(run_read.latest_of_turn, self.engine.db, self.run.run_id)
                 self.run = replace(self.run, run_id=latest)
             awaited = self.run.run_id, self.run.thread_key
-            self._wait_id = await to_thread.run_sync(
-                waits.begin, self.engine.db, self._parent.fence, *awaited
-            )
+            self._wait_id = await run_blocking(waits.begin, self.engine.db, self._parent.fence, *awaited)
         self._follower = RunFollower(self.engine, self.caller, self.run, self._until, after)
         self._follower.has_slot = self._parent is not None
 
@@ -194,7 +192,7 @@ class Responder:
             self._follower.leave()
 
         with anyio.CancelScope(shield=True):
-            await to_thread.run_sync(leave)
+            await run_blocking(leave)
 
     def _headers(self, location: str) -> dict[str, str]:
         return {"Location": location, "Content-Location": self.path}
@@ -220,11 +218,18 @@ async def looks_of(follower: Follower[list[T]]) -> AsyncIterator[list[T]]:
     """The new events, often none, until the run is complete or the time is up."""
     looks = follower.looks()
     while not follower.over:
-        yield await to_thread.run_sync(lambda: next(looks) or [])
-        wake_at = time.monotonic() + follower.pause
-        # The end of an attempt in this process cuts the pause short.
-        while time.monotonic() < wake_at and (follower.executing or not follower.supervisor):
-            await anyio.sleep(_TICK_SECONDS)
+        yield await run_blocking(lambda: next(looks) or [])
+        await _pause(follower)
+
+
+async def _pause(follower: Follower[list[T]]) -> None:
+    """The end of an attempt in this process cuts it short."""
+    if follower.supervisor and may_block():
+        follower.supervisor.wait(follower.pause)
+        return
+    wake_at = time.monotonic() + follower.pause
+    while time.monotonic() < wake_at and (follower.executing or not follower.supervisor):
+        await anyio.sleep(_TICK_SECONDS)
 
 
 def _is_wanted(event: Event, modes: Collection[str]) -> bool:

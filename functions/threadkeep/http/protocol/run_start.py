@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
-from anyio import to_thread
 from fastapi import APIRouter, Body, Depends, Request, Response
 from pydantic import Field, model_validator
 from pydantic.alias_generators import to_snake
 
-from threadkeep.http.parameters import IdempotencyKey, TheAccess, TheCaller, TheEngine, ThreadId
+from threadkeep.http.access import Access
+from threadkeep.http.blocking import run_blocking
+from threadkeep.http.parameters import IdempotencyKey, TheAccess, ThreadId
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import ThreadInPath
 from threadkeep.http.protocol.run_request import RunBody
@@ -33,10 +34,11 @@ class Starter:
 
     body: RunBody
     request: Request
-    engine: TheEngine
-    caller: TheCaller
-    access: TheAccess
-    idempotency_key: IdempotencyKey = None
+    access: Access
+    idempotency_key: str | None = None
+
+    def __post_init__(self) -> None:
+        self.engine, self.caller = self.access.engine, self.access.caller
 
     def create(self, thread_id: str | None, response: Response) -> RunView:
         responder = self._start(thread_id, "create")
@@ -44,10 +46,10 @@ class Starter:
         return view_of(run_read.read(self.engine.db, self.caller, responder.run.run_id))
 
     async def wait(self, thread_id: str | None) -> Response:
-        return await (await to_thread.run_sync(self._start, thread_id, "wait")).result()
+        return await (await run_blocking(self._start, thread_id, "wait")).result()
 
     async def stream(self, thread_id: str | None) -> Response:
-        return await (await to_thread.run_sync(self._start, thread_id, "stream")).stream(None)
+        return await (await run_blocking(self._start, thread_id, "stream")).stream(None)
 
     def submission(self, thread_id: str | None, how: How) -> Submission:
         """What the request asks for, as the project's handlers have left it."""
@@ -89,7 +91,14 @@ class Starter:
         )
 
 
-Starting = Annotated[Starter, Depends()]
+async def _starter(
+    body: RunBody, request: Request, access: TheAccess, idempotency_key: IdempotencyKey = None
+) -> Starter:
+    """FastAPI would call the class itself in a thread."""
+    return Starter(body, request, access, idempotency_key)
+
+
+Starting = Annotated[Starter, Depends(_starter)]
 
 
 @router.post(RUNS, responses=_STARTS)
@@ -147,7 +156,7 @@ def create_stateless_runs(
     run_batch.require_size(engine, len(items))
     for index, body in enumerate(items):
         with run_batch.item(index):
-            batch.append(Starter(body, request, engine, caller, access).submission(body.thread_id, "create"))
+            batch.append(Starter(body, request, access).submission(body.thread_id, "create"))
     idempotency = Idempotency.of(caller, idempotency_key, "batch", [each.fingerprint() for each in items])
     run_ids = run_batch.submit_all(engine, batch, idempotency)
     return [view_of(each) for each in run_read.read_all(engine.db, caller, run_ids)]
