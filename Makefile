@@ -4,7 +4,7 @@
 #   make test ARGS="-k approval"     every check; ARGS go to pytest
 #   make test-lowest                 the tests, on the lowest versions that pyproject.toml allows
 #   make deploy ARGS=--aurora        to AWS, with the settings in .env.deploy
-#   make bench                       compare with the stock stack
+#   make bench                       compare with the stock stack, and with Aegra
 #   make real-model                  the main job on a small open model, or on OPENAI_BASE_URL
 #   make constraints ARGS=--upgrade  pin versions again; without ARGS, only what changed
 
@@ -13,12 +13,16 @@ BIN := .venv/bin
 PINS := infra/constraints.txt
 LOWEST := .venv/lowest
 SAM_PINS := infra/sam-constraints.txt
+AEGRA_PINS := tests/benchmarks/aegra-constraints.txt
+AEGRA_PYTHON ?= >=3.12
+# Aegra runs on our versions of these.
+SHARED := fastapi|langchain(-core|-openai)?|langgraph(-checkpoint(-postgres)?)?|langsmith|openai
 INSTALL := $(BIN)/uv pip install --compile-bytecode
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: deploy dev test test-lowest lint bench real-model sam constraints
+.PHONY: deploy dev test test-lowest lint bench real-model sam aegra constraints
 .NOTPARALLEL:
 
 dev: .venv/.has-threadkeep
@@ -43,7 +47,8 @@ lint: .venv/.has-test-tools
 	$(BIN)/lint-imports
 
 bench: .venv/.has-test-tools
-	$(BIN)/python -m tests.benchmarks.compare $(ARGS)
+	@$(MAKE) --silent aegra || echo 'Aegra was not installed. It needs Python 3.12 or later: name one in AEGRA_PYTHON.'
+	$(BIN)/python -m tests.benchmarks.compare --contenders all $(ARGS)
 
 real-model: .venv/.has-model-tools
 	$(BIN)/python -m tests.real_model $(ARGS)
@@ -53,10 +58,13 @@ deploy: .venv/.has-threadkeep sam
 
 sam: .venv/.has-sam
 
+aegra: .venv/aegra/.installed
+
 # hatchling and editables build this package.
 constraints: | .venv/.has-uv
 	printf 'hatchling\neditables\n' | $(PIN) pyproject.toml - --all-extras --output-file $(PINS) $(ARGS)
 	echo aws-sam-cli | $(PIN) - --output-file $(SAM_PINS) $(ARGS)
+	{ echo aegra-api; grep -E '^($(SHARED))==' $(PINS); } | $(subst 3.11,3.12,$(PIN)) - --output-file $(AEGRA_PINS) $(ARGS)
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
@@ -84,4 +92,10 @@ constraints: | .venv/.has-uv
 .venv/.has-sam: $(SAM_PINS) | .venv/.has-uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/sam
 	$(INSTALL) --python .venv/sam --constraints $(SAM_PINS) aws-sam-cli
+	@touch $@
+
+# Only for the benchmark. It needs a newer Python than we do, and an older sse-starlette.
+.venv/aegra/.installed: $(AEGRA_PINS) | .venv/.has-uv
+	$(BIN)/uv venv --quiet --allow-existing --no-python-downloads --python '$(AEGRA_PYTHON)' .venv/aegra
+	$(INSTALL) --python .venv/aegra --constraints $(AEGRA_PINS) aegra-api langchain langchain-openai
 	@touch $@

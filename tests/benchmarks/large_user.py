@@ -121,7 +121,8 @@ def _medians(postgres, model, **settings):
         return [median(each) for each in times]
 
 
-def large(rigs, postgres, model):
+def large(bench):
+    postgres, model = bench.postgres, bench.model
     model.embedding_dims = DIMS
     columns = _medians(postgres, model), _medians(postgres, model, embedding_model="bag", embedding_dims=DIMS)
     print("\n| Measure | Keywords | Ratio | With vectors | Ratio |\n|---|--:|--:|--:|--:|")

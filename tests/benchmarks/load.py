@@ -45,7 +45,8 @@ class Round:
     backlogs: list[dict[str, int]] = field(default_factory=list)
 
 
-def load(rigs, postgres, model):
+def load(bench):
+    postgres, model = bench.postgres, bench.model
     for title, setup, rounds in SETUPS:
         with LoadRig(postgres, model, **setup) as quiet, LoadRig(postgres, model, **setup) as flooded:
             alone, beside = interleaved(

@@ -2,10 +2,11 @@
 
     stack = deploy(database_url=wire.url)         # or Database(wire.url), or Wire(any_url) in a `with`
 
-    wire.reset()                                  # zeroes the next three
+    wire.reset()                                  # zeroes the next four
     wire.round_trips                              # a login takes several
     wire.connections                              # opened; wire.open_connections is how many are open now
     wire.sent                                     # what clients sent in the last 1,000 round trips, as bytes
+    wire.received                                 # the last 1,000 pieces of Postgres's replies
     wire.latency = 0.001                          # seconds added to each round trip
 
     wire.drop_connections()
@@ -79,6 +80,7 @@ class Wire(LoopbackListener):
     def reset(self):
         self.round_trips = self.connections = 0
         self.sent = deque(maxlen=1000)
+        self.received = deque(maxlen=1000)
 
     def refuse(self, seconds=math.inf):
         self._refuse_until = time.monotonic() + seconds
@@ -183,6 +185,7 @@ class Wire(LoopbackListener):
                     if trap.kind == "lose_reply":
                         break
                 session.answered = True
+                self.received.append(reply)
                 session.client.sendall(reply)
                 reply = b""
         hang_up(session.client)
