@@ -4,14 +4,17 @@ A table lists phrases in small letters, between commas. Each matches as whole wo
 A `*` at either end lets the word go on. Scripts that join words or particles without a space need none.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 
 from threadkeep.memory.redaction.folding import Span, fold, is_accent
 
 _UNACCENTED = str.maketrans("ıłđ", "ild")
 _LONGEST_WORD = 40
+_ASCII_WORD = re.compile("[a-zA-Z]+")
 
 
 def is_spaced(character: str) -> bool:
@@ -31,6 +34,12 @@ def _spellings(phrase: str) -> set[str]:
     return {fold(phrase), fold(unicodedata.normalize("NFC", bare).translate(_UNACCENTED))}
 
 
+@lru_cache(maxsize=1)
+def _ascii_words(text: str) -> frozenset[str]:
+    """One table after another is looked for in the same text."""
+    return frozenset(_ASCII_WORD.findall(text))
+
+
 class Phrases:
     def __init__(self, lists: Iterable[str]) -> None:
         # For each phrase, whether its word may go on to the left and to the right.
@@ -40,7 +49,12 @@ class Phrases:
                 for phrase in _spellings(entry.strip("*")):
                     left, right = self._open.get(phrase, (False, False))
                     self._open[phrase] = left or entry[0] == "*", right or entry[-1] == "*"
-        self._ascii = tuple(filter(str.isascii, self._open))
+        # The ASCII phrases, by a whole word that a text must have for them to match. Under "" if there is none.
+        self._by_word: dict[str, list[str]] = {"": []}
+        for phrase in filter(str.isascii, self._open):
+            word, (left, right) = _ASCII_WORD.match(phrase), self._open[phrase]
+            key = word[0] if word and not left and not (right and word[0] == phrase) else ""
+            self._by_word.setdefault(key, []).append(phrase)
         self._by_first: dict[str, list[str]] = {}
         self._by_last: dict[str, list[str]] = {}
         for phrase in sorted(self._open, key=len, reverse=True):
@@ -49,10 +63,11 @@ class Phrases:
 
     def find(self, text: str) -> Iterator[Span]:
         """Every place, widened to whole words, in no order."""
-        possible: Iterable[str] = self._ascii
         if len(text) < 16 or not text.isascii():
-            possible = chain.from_iterable(map(self._by_first.__getitem__, self._by_first.keys() & set(text)))
-        for phrase in filter(text.__contains__, possible):
+            possible = map(self._by_first.__getitem__, self._by_first.keys() & set(text))
+        else:
+            possible = map(self._by_word.__getitem__, ["", *(self._by_word.keys() & _ascii_words(text))])
+        for phrase in filter(text.__contains__, chain.from_iterable(possible)):
             start = text.find(phrase)
             while start >= 0:
                 if span := self._widened(text, start, phrase):
