@@ -13,22 +13,25 @@ from threadkeep.authoring import recall_cache
 @pytest.fixture
 def log(monkeypatch):
     """The text of each recall, in order. Freshness is taken out of the machine's hands."""
-    seen, fetch = [], recall_cache._fetch
+    seen, fetch, keep = [], recall_cache._fetch, recall_cache.keep
     monkeypatch.setattr(recall_cache, "FRESH_SECONDS", 60)
     monkeypatch.setattr(recall_cache, "_habits", {})
     monkeypatch.setattr(recall_cache, "_fetch", lambda run, key: (fetch(run, key), seen.append(key[0]))[0])
+    monkeypatch.setattr(
+        recall_cache, "keep", lambda *args: (keep(*args), seen.append(args[1]["messages"][-1]["content"]))
+    )
     return seen
 
 
-@pytest.fixture
-def alice(serve, model, log):
-    """Has had one turn. `first` runs in a node before the model."""
+@pytest.fixture(params=[["g"], ["g", "unused"]], ids=["in claim", "after claim"])
+def alice(serve, model, log, request):
+    """Has had one turn. `first` runs in a node before the model. With two graphs, only a claim tells which runs."""
 
     @before_model
     def hook(state, runtime):
         return client.first()
 
-    client = serve({"g": agent(model, [], hook, MemoryMiddleware())}).client()
+    client = serve(dict.fromkeys(request.param, agent(model, [], hook, MemoryMiddleware()))).client()
     client.first = lambda: None
     client.peanuts = client.post("/memories", json={"content": "Allergic to peanuts"}).json()["id"]
     assert client.ask("hello")["memories_used"] == []
@@ -61,3 +64,26 @@ def test_a_graph_that_rewrites_the_question_recalls_for_its_own_and_is_not_guess
     for question in ("one", "two"):
         assert [each["id"] for each in alice.ask(question)["memories_used"]] == [alice.peanuts]
     assert "two" not in log
+
+
+def test_a_run_that_has_to_queue_recalls_when_its_turn_comes(serve, model, log):
+    alice = serve({"g": agent(model, [], MemoryMiddleware())}).client()
+    peanuts = alice.post("/memories", json={"content": "Allergic to peanuts"}).json()["id"]
+    alice.ask("hello")
+    ahead = {"assistant_id": "g", "input": {"messages": [{"role": "user", "content": "Is it raining?"}]}}
+    ahead = alice.post("/threads/t/runs", json=ahead).json()
+    assert [each["id"] for each in alice.ask("Any peanuts?")["memories_used"]] == [peanuts]
+    assert alice.turn(ahead)["memories_used"] == []
+    assert log == ["hello", "Is it raining?", "Any peanuts?"]
+
+
+def test_a_graph_that_does_not_recall_pays_nothing_for_one_that_does(serve, model, log, wire):
+    graphs = {"g": agent(model, [], MemoryMiddleware()), "plain": agent(model, [])}
+    alice = serve(graphs, database_url=wire.url).client()
+    alice.ask("hello", graph="g")
+    wire.reset()
+    alice.ask("one", "other", graph="plain")
+    alice.ask("two", "other")
+    assert not any(b"/* recall */" in sent for sent in wire.sent)
+    alice.ask("three", graph="g")
+    assert [b"/* claim */" in sent for sent in wire.sent if b"/* recall */" in sent] == [True]

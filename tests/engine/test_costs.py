@@ -3,7 +3,7 @@
 from tests.benchmarks.rig import prose, stored_bytes
 
 
-def test_a_warm_turn_takes_four_round_trips_on_one_connection(serve, wire):
+def test_a_warm_turn_takes_three_round_trips_on_one_connection(serve, wire):
     alice = serve(database_url=wire.url).client()
     alice.post("/memories", json={"content": "Allergic to peanuts"})
     counts = []
@@ -12,7 +12,7 @@ def test_a_warm_turn_takes_four_round_trips_on_one_connection(serve, wire):
         assert alice.ask("Any peanuts in this?")["memories_used"]
         counts.append(wire.round_trips - before)
     # A turn that is held up for 50 ms flushes early, and one held up for a second renews its lease.
-    assert (min(counts), wire.connections) == (4, 1)
+    assert (min(counts), wire.connections) == (3, 1)
 
 
 def test_storage_and_requests_stop_growing_with_the_thread(serve, model):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from threadkeep.memory.facts import Memory, summary_id
@@ -12,7 +12,7 @@ from threadkeep.memory.tombstones import Tombstones
 from threadkeep.models.embeddings import embedder
 from threadkeep.models.tokens import estimate
 from threadkeep.settings import Settings
-from threadkeep.storage.database import Database
+from threadkeep.storage.database import Database, Row, Statement
 from threadkeep.storage.shortlist import ONE_PLAN
 from threadkeep.storage.store_items import LIVE
 from threadkeep.storage.store_ranking import Query
@@ -78,10 +78,22 @@ def recall(
     budget: int | None = None,
 ) -> Recollection:
     """Every pinned memory, and as many of the most relevant others as fit in `budget` tokens."""
+    return recollection(settings, owner, db.batch(*queries(settings, owner, text, thread_key)), budget)
+
+
+def queries(settings: Settings, owner: str, text: str, thread_key: str) -> list[Statement]:
+    """They go last in their batch, since they change how Postgres plans. Any embedding model is called first."""
     query, params = Query.of(text, embedder(settings)), {"own_summary": summary_id(thread_key)}
     relevant = ranking(owner, query, _OTHERS, _RECALL, params)._replace(label="recall")
     deleted = Tombstones.select_for_thread(owner, thread_key)._replace(label="tombstones")
-    _, rows, tombstones = db.batch(ONE_PLAN, relevant, deleted)
+    return [ONE_PLAN._replace(label="one_plan"), relevant, deleted]
+
+
+def recollection(
+    settings: Settings, owner: str, results: Sequence[list[Row]], budget: int | None
+) -> Recollection:
+    """From the rows of `queries`."""
+    _, rows, tombstones = results
     left = settings.context_tokens // 8 if budget is None else budget
     chosen = []
     for memory in (Memory.model_validate(row["value"]) for row in rows):

@@ -1,5 +1,6 @@
 """The one way to ask for a run, whichever route it came by: new input, a replay, a command or a resume."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -8,6 +9,7 @@ from uuid import uuid4
 from threadkeep.approvals import decisions, pauses
 from threadkeep.approvals.decisions import Answer
 from threadkeep.audit import events
+from threadkeep.authoring import recall_cache
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import profile_of
 from threadkeep.errors import Conflict, Invalid
@@ -203,7 +205,9 @@ def _accept(state: ThreadState, asked: Submission) -> Accepted:
     engine, thread, staged = state.engine, state.thread, stage(state, asked)
     fence = Fence(thread.key)
     claiming = [lifecycle.claim(fence, engine.settings.lease_seconds), *head.load(thread.key)]
+    recalling = _early_recall(engine, thread, asked) if asked.attended else []
     while True:
+        sent_at = time.monotonic()
         try:
             _, rows = transaction.commit(
                 engine.backend,
@@ -212,17 +216,27 @@ def _accept(state: ThreadState, asked: Submission) -> Accepted:
                 lock=staged.locks,
                 announce=staged.change.announce,
                 # If it is sent again, the same token gets back the claim that it made.
-                read=claiming if asked.attended else (),
+                read=[*claiming, *recalling] if asked.attended else (),
                 done=staged.done,
                 wake_after=None if asked.attended else 0,
             )
-            claim = Claim.from_rows(fence, *rows) if asked.attended else None
+            claim = Claim.from_rows(fence, *rows[: len(claiming)]) if asked.attended else None
+            if recalling and claim and claim.run_id == staged.run_id:
+                recall_cache.keep(fence, asked.request.get("input"), rows[len(claiming) :], sent_at)
             return Accepted(staged.run_id, thread.key, thread.thread_id, claim)
         except Refused as refusal:
             if refusal.reason != "repeat":
                 admission.explain(engine, asked.caller, thread, refusal, asked.if_pending)
             elif asked.idempotency and (earlier := asked.idempotency.earlier_run(engine.db)):
                 return Accepted(*earlier)
+
+
+def _early_recall(engine: Engine, thread: Thread, asked: Submission) -> list[Statement]:
+    """If the request names no graph, only the claim will tell which one the thread has."""
+    graph_ids = [asked.graph_id] if asked.graph_id else engine.graphs.ids
+    return recall_cache.queries_for_claim(
+        engine.settings, graph_ids, asked.caller.owner, thread.key, asked.request.get("input")
+    )
 
 
 def _changes(engine: Engine, thread: Thread, asked: Submission, run_id: str) -> Iterator[Statement]:
