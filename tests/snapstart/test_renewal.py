@@ -53,6 +53,17 @@ def test_a_key_that_two_variables_had_is_replaced_only_if_they_still_agree(monke
     assert (key.get_secret_value(), bystander.name) == (held, "old")
 
 
+def test_a_variable_that_a_graph_has_set_for_itself_is_left_alone(monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(secrets, "_exported", {})
+    secrets.export_for_graphs(settings := Settings(environment_secret='{"ONE": "stored"}'))
+    key, keys, os.environ["ONE"] = SecretStr("stored"), Keys(), "its own"
+    keys.find([key])
+    secrets.forget_secrets()
+    keys.renew(settings)
+    assert (key.get_secret_value(), os.environ["ONE"]) == ("stored", "its own")
+
+
 def test_without_a_snapshot_a_hook_is_not_called_and_loads_nothing():
     script = """
 import sys

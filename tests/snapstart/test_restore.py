@@ -55,16 +55,18 @@ def test_first_requests_import_next_to_nothing(api):
 
 def test_the_extension_holds_only_its_own_sandboxs_invocation(own):
     slow, other, held = own.restore(), own.restore(), hold()
+    own.look(slow, "impatient")
     own.model.script(held)
     invocation = own.send(slow, "POST", "/chat/ask", {"question": "Slow"})
     held.wait_until_reached()
+    assert invocation.result()["statusCode"] == 202
     own.ask(other, "Quick")
     other.invocations[-1].wait_until_ended()
     assert not invocation.ended.is_set()
     held.release()
     invocation.wait_until_ended()
-    assert json.loads(invocation.result()["body"])["answer"] == "You said: Slow"
-    assert len(slow._subscribed) == 2
+    turn = own.call(other, "GET", invocation.result()["headers"]["location"] + "?wait=25")
+    assert turn["answer"] == "You said: Slow"
 
 
 @with_and_without_hooks

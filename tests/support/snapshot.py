@@ -38,8 +38,8 @@ class _WithCredentials(Sandbox):
 
 
 class Snapshot(_WithCredentials):
-    def __init__(self, handler, *, env=None, **options):
-        python = [sys.executable, "-P", str(Path(__file__).with_name("restoring.py"))]
+    def __init__(self, handler, *, env=None, python=sys.executable, **options):
+        python = [str(python), "-P", str(Path(__file__).with_name("restoring.py"))]
         super().__init__(handler, env=env, python=python, **options)
         self._env = self._env | {
             "AWS_LAMBDA_INITIALIZATION_TYPE": "snap-start",

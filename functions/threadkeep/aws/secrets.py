@@ -46,17 +46,16 @@ def export_for_graphs(settings: Settings) -> None:
 
 
 def exported() -> dict[str, str]:
-    return dict(_exported)
+    """Not those that a graph's module has since given a value of its own."""
+    return {name: value for name, value in _exported.items() if os.environ.get(name) == value}
 
 
 def forget_secrets() -> None:
     """Each is read again when it is next needed. The variables are unset until `export_for_graphs`."""
     _provider.cache_clear()
-    while _exported:
-        name, value = _exported.popitem()
-        # A graph's module may have set a value of its own since.
-        if os.environ.get(name) == value:
-            del os.environ[name]
+    for name in exported():
+        del os.environ[name]
+    _exported.clear()
 
 
 def graph_variables(text: str) -> dict[str, str]:

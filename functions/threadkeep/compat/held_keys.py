@@ -4,8 +4,8 @@ LangChain's models keep theirs in a `SecretStr`, and the providers' own clients 
 request. Other text is left alone even if it is equal: a variable may hold any ordinary word.
 """
 
+import gc
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,17 +25,21 @@ class Holder:
 
 
 def find(objects: Iterable[Any], keys: Collection[str]) -> list[Holder]:
+    def is_key(value: Any) -> bool:
+        return type(value) is str and value in keys
+
+    def may_hold_one(each: Any) -> bool:
+        """Asking every object for its `__dict__` would make one for each, and wake any lazy proxy."""
+        return any(
+            any(is_key(part.get(name)) for name in _ATTRIBUTES) if type(part) is dict else is_key(part)
+            for part in gc.get_referents(each)
+        )
+
     found = []
-    for each in objects if keys else ():
-        # Past any `__getattr__`, which may import something or fail.
-        with suppress(AttributeError, TypeError):
-            if type(attributes := object.__getattribute__(each, "__dict__")) is dict:
-                held = {name: attributes.get(name) for name in _ATTRIBUTES if name in attributes}
-                found += [
-                    Holder(attributes, name, key)
-                    for name, key in held.items()
-                    if type(key) is str and key in keys
-                ]
+    for each in filter(may_hold_one, objects if keys else ()):
+        if type(attributes := getattr(each, "__dict__", None)) is dict:
+            held = [name for name in _ATTRIBUTES if is_key(attributes.get(name))]
+            found += [Holder(attributes, name, attributes[name]) for name in held]
     return found
 
 

@@ -17,6 +17,7 @@ from langgraph.checkpoint.postgres.base import BasePostgresSaver
 from langgraph.graph import MessagesState, StateGraph
 
 from threadkeep import after_restore, before_snapshot
+from threadkeep.settings import get_settings
 from threadkeep.storage.saver import ThreadSaver
 
 socket.setdefaulttimeout(60)
@@ -62,6 +63,7 @@ LOOKS = {
     "hooks": lambda: hooks,
     "peer": lambda: client.get(os.environ["PEER_URL"]).json(),
     "variables": lambda: {name: os.environ.get(name) for name in ("SHOP_KEY", "DROPPED", "ADDED")},
+    "impatient": lambda: vars(get_settings()).update(wait_seconds=0.2),
     "stock versions": use_stock_versions,
 }
 
