@@ -10,7 +10,14 @@ from contextlib import contextmanager
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+)
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from threadkeep.storage.serialization import channel_values, encoding, messages
@@ -33,6 +40,7 @@ USUAL = [
     AIMessage("Hi", id="4", response_metadata={"logprobs": None}, additional_kwargs={"refusal": None}),
     AIMessage("", id="5", tool_calls=[CALL], usage_metadata=USAGE | {"input_token_details": {"audio": 0}}),
     ToolMessage("Paid", id="6", tool_call_id="1", artifact={"rows": [1.5]}, status="error"),
+    RemoveMessage(id="8"),
 ]
 ODD = [
     *(

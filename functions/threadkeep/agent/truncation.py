@@ -31,7 +31,9 @@ def file_tokens(message: AnyMessage) -> int:
 
 
 def message_tokens(message: AnyMessage) -> int:
-    return _OVERHEAD + estimate(message.text + calls_text(message))
+    # `text` makes a new object each time, and every turn measures the whole window.
+    text = message.content if isinstance(message.content, str) else message.text
+    return _OVERHEAD + estimate(text + calls_text(message))
 
 
 def clip(text: str, tokens: int) -> str:

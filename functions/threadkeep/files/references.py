@@ -25,7 +25,8 @@ def id_in(block: Any) -> str | None:
 
 
 def references_in(message: Any) -> list[dict[str, Any]]:
-    return list(_references(getattr(message, "content", None)))
+    content = getattr(message, "content", None)
+    return list(_references(content)) if isinstance(content, list) else []
 
 
 def _references(content: Any) -> Iterator[dict[str, Any]]:

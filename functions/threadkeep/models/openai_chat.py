@@ -4,7 +4,8 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self, cast
+from functools import lru_cache
+from typing import Any, Self
 
 import httpx
 from langchain_core.language_models import LanguageModelInput
@@ -93,8 +94,8 @@ class OpenAIChat(WithDeadline, _FastChatOpenAI):
         return model
 
     def _deadline(self) -> Deadline:
-        request = httpx.Request("POST", str(self.root_client.base_url))
-        return Deadline(self.deadline_seconds, OpenAITimeoutError(cast(Any, request)))
+        request = _request_to(str(self.root_client.base_url))
+        return Deadline(self.deadline_seconds, OpenAITimeoutError(request))
 
     def build_request(self, messages: list[BaseMessage], **options: Any) -> dict[str, Any]:
         if self.use_responses_api:
@@ -148,6 +149,12 @@ class OpenAIChat(WithDeadline, _FastChatOpenAI):
             response_items.set_aside(reply)
             if first:
                 reply.response_metadata[SERVER] = self._server
+
+
+@lru_cache(8)
+def _request_to(url: str) -> Any:
+    """For an error to name. It is never sent, and parsing the URL for every call would be waste."""
+    return httpx.Request("POST", url)
 
 
 def _without_repeated_ids(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -29,7 +29,7 @@ def put_back(message: BaseMessage, server: str) -> BaseMessage:
     if not (items and isinstance(message, AIMessage) and message.response_metadata.get(SERVER) == server):
         return message
     content = [each for each in items if each.get("type") != "function_call"]
-    if AIMessage(content).text != message.text:
+    if "".join(each.get("text") or "" for each in content if each.get("type") == "text") != message.text:
         content = [each for each in content if each.get("type") not in ("text", "refusal")]
         content += [{"type": "text", "text": str(message.text)}] if message.text else []
     given = {each.get("call_id"): each for each in items if each.get("type") == "function_call"}

@@ -6,13 +6,20 @@ Each function gives None for a message that is in any way unusual, and the gener
 from typing import Any
 
 import ormsgpack
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+)
 from langgraph.checkpoint.serde.jsonplus import EXT_PYDANTIC_V2
 
 from threadkeep.compat.json_values import packed_if_json
 
 VALIDATE = "model_validate_json"
-CLASSES = (AIMessage, HumanMessage, SystemMessage, ToolMessage)
+CLASSES = (AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage)
 
 _FIELDS: dict[type, list[str]] = {cls: list(cls.model_fields) for cls in CLASSES}
 _TYPES: dict[type, str] = {cls: cls.model_fields["type"].default for cls in CLASSES}
@@ -62,6 +69,8 @@ def _is_valid(cls: type, fields: dict[str, Any]) -> bool:
         return False
     if cls is AIMessage:
         return _is_valid_reply(fields)
+    if cls is RemoveMessage:
+        return type(content) is str and not content
     return cls is not ToolMessage or (
         type(fields["tool_call_id"]) is type(fields["status"]) is str
         and fields["status"] in ("success", "error")
