@@ -16,6 +16,7 @@ from tests.benchmarks.large_user import large
 from tests.benchmarks.load import load
 from tests.benchmarks.long_threads import long, longer, longest
 from tests.benchmarks.many_threads import scale
+from tests.benchmarks.restore import restore
 from tests.benchmarks.rig import proxy_sleep
 from tests.benchmarks.short_threads import cold, warm
 from tests.benchmarks.throughput import throughput
@@ -24,7 +25,7 @@ from tests.support.model import ScriptedModel
 from tests.support.sandbox import SOURCE_ROOT
 from threadkeep.local.postgres import running_postgres
 
-USUAL = {part.__name__: part for part in (warm, database, cold, long, longer, throughput, scale)}
+USUAL = {part.__name__: part for part in (warm, database, cold, restore, long, longer, throughput, scale)}
 PARTS = USUAL | {part.__name__: part for part in (longest, large, load)}
 
 

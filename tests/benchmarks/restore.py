@@ -1,27 +1,32 @@
-"""The time from a restore to the first answer, beside a cold start: `python -m tests.benchmarks.restore`.
+"""SnapStart: from a restore to the first answer, beside a cold start of the same function.
 
 A restore here is a fork, so Lambda's own time to fetch and resume a snapshot is in none of these figures.
 """
 
-import statistics
+from statistics import median
 
 from tests.benchmarks.rig import interleaved
+from tests.benchmarks.tables import figure, ratio
 from tests.support.snapshot import Snapshot
 
-ROUNDS = 11
+_GRAPHS = {"plain": "The plain graph", "shipped": "The shipped agent"}
 
 
-def first_answers(rig, rounds=ROUNDS):
-    """The medians, in seconds: of a cold start, of a restore, of its part before the request, and of the next turn."""
-    snapshot = rig.enter_context(Snapshot("threadkeep.handlers.api.handler", env=rig.env))
-    snapshot.start()
+def restore(bench):
+    with bench.rigs(*_GRAPHS) as rigs:
+        rows = [[_GRAPHS[name], *_cells(rig, bench.count(11))] for name, rig in rigs.items()]
+    if rows:
+        headings = ["Cold start to first answer", "Restore to first answer", "Ratio", "Before the request"]
+        bench.tables.add_table("SnapStart", headings, rows)
 
-    def measure(new_sandbox, number):
-        sandbox = new_sandbox()
-        first = rig.turn(sandbox.id, sandbox=sandbox)
-        second = rig.turn(sandbox.id, sandbox=sandbox)
-        sandbox.kill()
-        return first, sandbox.init_seconds, second
 
-    cold, restored = interleaved([rig.sandbox, snapshot.restore], rounds, measure)
-    return statistics.median(each[0] for each in cold), *map(statistics.median, zip(*restored, strict=True))
+def _cells(rig, rounds):
+    def first_answer(new_sandbox, _):
+        with new_sandbox() as sandbox:
+            return rig.turn(sandbox.id, sandbox=sandbox) * 1000, sandbox.init_seconds * 1000
+
+    with Snapshot("threadkeep.handlers.api.handler", env=rig.env).start() as snapshot:
+        starts, restores = interleaved([rig.sandbox, snapshot.restore], rounds, first_answer)
+    cold = median(total for total, _ in starts)
+    restored, before = map(median, zip(*restores, strict=True))
+    return figure(cold, "ms", 0), figure(restored, "ms", 0), ratio(restored, cold), figure(before, "ms", 0)
