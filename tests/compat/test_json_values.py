@@ -30,6 +30,15 @@ def test_anything_else_is_found_at_any_depth(other):
     assert not any(map(is_json, (other, [1, other], {"a": other}, {"a": [{"b": 1, "c": other}]})))
 
 
+def test_an_objects_attributes_are_looked_through_too():
+    class Holder:
+        def __init__(self):
+            self.pair = (1, 2)
+
+    holder = Holder()
+    assert not is_json(vars(holder))
+
+
 def test_a_value_that_holds_itself_is_not_json():
     loop = []
     loop += [loop, loop]

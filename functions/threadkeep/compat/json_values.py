@@ -13,8 +13,24 @@ _JSON_TYPES = frozenset({type(None), bool, int, float, str, list, dict})
 _MAX_DEPTH = 64
 
 
+class _Probe:
+    def __init__(self) -> None:
+        self.items: list[Any] = []
+
+
+def _lists_every_item() -> bool:
+    """The first releases of Python 3.13 list none of a dict that a living object uses for its attributes."""
+    probe = _Probe()
+    return probe.items in get_referents(vars(probe))
+
+
+_CAN_TELL = _lists_every_item()
+
+
 def packed_if_json(value: Any) -> bytes | None:
     """Its msgpack. None if it is very deep, or holds any other type, a subclass, a lone surrogate or a huge integer."""
+    if not _CAN_TELL:
+        return None
     try:
         packed = ormsgpack.packb(value)
     except TypeError:
