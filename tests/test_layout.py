@@ -20,7 +20,7 @@ PAGE = (ROOT / "docs" / "architecture.md").read_text()
             r"INSERT INTO threadkeep\.runs|UPDATE threadkeep\.runs\s+SET(?:(?!WHERE)[^\"])*\bstatus =",
             {"runs/lifecycle.py"},
         ),
-        (r"threads\.lock\(", {"runs/transaction.py"}),
+        (r"threads\.lock\(", {"runs/transaction.py", "service/threads/thread_convert.py"}),
         (r"lifecycle\.accept\(", {"service/submit.py"}),
         (r"\.start_next\(|engine\.start\(", {"service/follow.py", "worker/dispatch.py"}),
         (r"INSERT INTO threadkeep\.jobs", {"jobs/queue.py"}),

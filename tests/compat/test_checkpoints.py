@@ -21,6 +21,7 @@ from typing_extensions import TypedDict
 from tests.support.graphs import chain, says
 from threadkeep.compat import checkpoints
 from threadkeep.storage import head
+from threadkeep.storage.loaded import LoadedCheckpoints
 from threadkeep.storage.serialization.serializer import Serializer
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -107,11 +108,12 @@ def test_our_rows_decode_to_what_the_stock_saver_reads(db, database_url, turns):
     with PostgresSaver.from_conn_string(database_url) as stock:
         for _ in range(turns):
             chain(note, state=Log, checkpointer=stock).invoke({"lines": ["in"]}, THREAD)
-        [row], rows = db.batch(*head.load("t"))
+        found = LoadedCheckpoints(*db.batch(*head.load("t")))
+        [key] = found.asked
         saved = stock.get_tuple(THREAD)
         history = stock.get_delta_channel_history(config=saved.config, channels=["lines"])
-        assert checkpoints.checkpoint_from(stock, row) == saved
-        assert checkpoints.history_from(stock, rows, ["lines"]) == history
+        assert found[key].decoded(stock.serde, "t") == saved
+        assert found.history(key, "lines", stock.serde) == history["lines"]
         assert history["lines"]["writes"]
 
 

@@ -41,7 +41,10 @@ class AllThreads(BaseCheckpointSaver):
         if writes and key not in self._writers:
             thread_create.create(db, ALICE, Thread(key, thread_id, None), {}, may_exist=True)
             db.batch(leases.take(fence := Fence(key), 60))
-            self._writers[key] = ThreadSaver(db, key, fence=fence), fence
+            self._writers[key] = (
+                ThreadSaver(db, key, fence=fence, compact=self._backend.settings.compact_state),
+                fence,
+            )
         return self._writers[key][0] if key in self._writers else ThreadSaver(db, key)
 
     def _settle(self):
@@ -88,7 +91,13 @@ class AllThreads(BaseCheckpointSaver):
     [(True, set()), (False, {"test_put_writes_special_channels"})],
     ids=["after a run", "during a run"],
 )
-def test_the_suite_passes_but_for_the_documented_difference(app, settles_first, differences):
+@pytest.mark.parametrize("compact", [False, True], ids=["stock", "compact"])
+def test_the_suite_passes_but_for_the_documented_difference(serve, settles_first, differences, compact):
+    app = serve(compact_state=compact)
+    if compact:
+        # These delete a run that later ones rest on. A rollback only ever deletes a thread's last run.
+        differences = differences | {"test_delete_for_runs_single", "test_delete_for_runs_multiple"}
+
     @checkpointer_test(name="threadkeep")
     async def saver():
         yield AllThreads(app.engine.backend, settles_first=settles_first)

@@ -16,6 +16,7 @@ from threadkeep.cli import (
     build,
     chat,
     check,
+    convert,
     deploy,
     dev,
     doctor,
@@ -39,6 +40,7 @@ app.command()(dev.dev)
 app.command()(chat.chat)
 app.command()(token.token)
 app.command()(migrate.migrate)
+app.command()(convert.convert)
 app.command("import", context_settings={"allow_extra_args": True})(import_data.import_data)
 app.command()(init.init)
 app.command()(build.build)

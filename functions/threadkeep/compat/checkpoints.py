@@ -4,7 +4,6 @@ import random
 from typing import Any, cast
 
 from langgraph._internal import _constants
-from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory
 from langgraph.checkpoint.base import id as ids
 from langgraph.checkpoint.serde import _msgpack, jsonplus, types
 
@@ -20,27 +19,6 @@ def allowed_by(serializer: Any) -> set[Any]:
     """The `allowed_msgpack_modules` that a stock serializer was given."""
     listed = getattr(serializer, "_allowed_msgpack_modules", None)
     return listed if isinstance(listed, set) else set()
-
-
-def checkpoint_from(saver: Any, row: dict[str, Any]) -> CheckpointTuple:
-    """Decodes a row of `SELECT_SQL`. A `PostgresSaver`'s public methods would send their own query."""
-    return cast(CheckpointTuple, saver._load_checkpoint_tuple(row))
-
-
-def history_from(saver: Any, rows: list[Any], channels: list[str]) -> dict[str, DeltaChannelHistory]:
-    """The same for delta channels, newest row first. Its `_kind` is "w" for a write and "b" for a whole value."""
-    seeds = {row["channel"]: row for row in rows if row["_kind"] == "b"}
-    history: dict[str, DeltaChannelHistory] = saver._build_delta_channels_writes_history(
-        channels=channels,
-        chain_by_ch={
-            name: list(dict.fromkeys(row["checkpoint_id"] for row in rows if row["channel"] == name))
-            for name in channels
-        },
-        seed_ver_by_ch={name: row["version"] for name, row in seeds.items()},
-        seed_inline_by_ch={name: row["inline"] for name, row in seeds.items() if row["type"] == "empty"},
-        stage2_rows=rows,
-    )
-    return history
 
 
 def use_system_random_for_ids() -> None:

@@ -73,6 +73,7 @@ class Supervisor:
             patience=self._lease_seconds,
             head_rows=claim.head_rows,
             observer=self._recorder,
+            compact=backend.settings.compact_state,
         )
         self._run = RunContext(backend, claim, self._saver.serde, self._arm_and_wait, rewound=claim.rewound)
         self._run.readable_threads = graphs.readable_threads

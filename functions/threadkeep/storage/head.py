@@ -1,60 +1,134 @@
-"""Loads a checkpoint together with the history of its delta channels, in one round trip."""
+"""Loads checkpoints with all that is needed to rebuild them, in one statement. `storage/loaded.py` reads its rows."""
 
-from langgraph.checkpoint.postgres.base import SELECT_SQL
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
 
-from threadkeep.storage.database import Statement
+from threadkeep.storage.database import Database, Statement, to_json
+from threadkeep.storage.stored_checkpoint import Key
 
 _THREAD = "thread_id = %(thread_key)s AND checkpoint_ns = %(ns)s"
 _NEWEST = f"{_THREAD} ORDER BY checkpoint_id DESC LIMIT 1"
 _NAMED = f"{_THREAD} AND checkpoint_id = %(checkpoint_id)s"
 
-# For each delta channel, walks the parents back to the first that holds a full value: the stock saver's rule.
-# Its rows are for `compat.checkpoints.history_from`.
+_KEYS = """
+SELECT checkpoint_ns AS ns, checkpoint_id FROM checkpoints
+WHERE thread_id = %(thread_key)s AND (%(ns)s::text IS NULL OR checkpoint_ns = %(ns)s)
+    AND (%(checkpoint_id)s::text IS NULL OR checkpoint_id = %(checkpoint_id)s)
+    AND (%(before)s::text IS NULL OR checkpoint_id < %(before)s) AND metadata @> %(metadata)s::jsonb
+ORDER BY checkpoint_id DESC LIMIT %(limit)s
+"""
+
+_ROW = "SELECT ctid AS at, * FROM checkpoints"
+_HEADS = f"""
+SELECT c.* FROM unnest(%(thread_keys)s::text[]) key CROSS JOIN LATERAL (
+    {_ROW} WHERE thread_id = key AND checkpoint_ns = '' ORDER BY checkpoint_id DESC LIMIT 1
+) c"""
+_LISTED = f"""
+SELECT c.* FROM unnest(%(thread_keys)s::text[], %(namespaces)s::text[], %(ids)s::text[]) k (key, ns, id)
+CROSS JOIN LATERAL ({_ROW} WHERE thread_id = key AND checkpoint_ns = ns AND checkpoint_id = id OFFSET 0) c"""
+
+_DELTA_CHANNELS = "jsonb_object_keys(c.metadata -> 'counters_since_delta_snapshot')"
+_GIVEN_CHANNELS = "unnest(%(channels)s::text[])"
+_NO_CHANNELS = "unnest('{}'::text[])"
+
+# Of a row `c`: where it is, and where it leads. `storage/compact/rows.py` explains `base`.
+_LINKS = """c.at, c.thread_id, c.checkpoint_ns AS ns, c.checkpoint_id AS id, c.parent_checkpoint_id AS parent,
+        c.packed IS NOT NULL AS is_packed, c.checkpoint -> 'base' AS base"""
+_COLUMNS = "at, thread_id, ns, id, parent, is_packed, base"
+_BESIDE = "thread_id = r.thread_id AND checkpoint_ns = r.ns"
+_OWN = "thread_id = c.thread_id AND checkpoint_ns = c.checkpoint_ns"
+
+# `line`: for each delta channel, the parents back to the first that holds a whole value, which is the stock rule.
+# `packs`: the rows that compact ones need, which are their bases, and the next row for their writes.
 # Each step is a lookup by primary key; OFFSET 0 keeps the planner from scanning the thread instead.
-_CHAIN = f"""
-WITH RECURSIVE walk AS (
-    SELECT channel, 0 AS depth, NULL AS checkpoint_id, parent_checkpoint_id AS parent,
-           NULL AS version, NULL::jsonb AS inline, NULL AS type, NULL::bytea AS blob
-    FROM (SELECT metadata, parent_checkpoint_id FROM checkpoints WHERE {{target}}) head,
-         jsonb_object_keys(metadata -> 'counters_since_delta_snapshot') channel
-  UNION ALL
-    SELECT walk.channel, depth + 1, c.checkpoint_id, c.parent_checkpoint_id, c.version, c.inline, b.type, b.blob
-    FROM walk
-    CROSS JOIN LATERAL (
-        SELECT checkpoint_id, parent_checkpoint_id, checkpoint -> 'channel_versions' ->> walk.channel AS version,
-               nullif(checkpoint -> 'channel_values' -> walk.channel, 'null') AS inline
-        FROM checkpoints WHERE {_THREAD} AND checkpoint_id = walk.parent OFFSET 0
+_LOAD = f"""
+WITH RECURSIVE asked AS MATERIALIZED (
+    SELECT {_LINKS}, ARRAY(SELECT {{channels}}) AS channels FROM ({{asked}}) c
+), line AS (
+    SELECT {_COLUMNS}, channel, true AS goes_on, true AS child_has_writes, true AS is_asked
+    FROM asked, unnest(channels) channel
+  UNION
+    SELECT {_LINKS}, r.channel,
+        coalesce(c.checkpoint -> 'channel_values' -> r.channel, 'null') = 'null' AND NOT EXISTS (
+            SELECT FROM checkpoint_blobs WHERE {_OWN} AND channel = r.channel
+                AND version = c.checkpoint -> 'channel_versions' ->> r.channel AND type <> 'empty' OFFSET 0
+        ),
+        r.is_packed AND r.base IS NULL, false
+    FROM line r CROSS JOIN LATERAL ({_ROW} WHERE {_BESIDE} AND checkpoint_id = r.parent OFFSET 0) c
+    WHERE r.goes_on
+), packs AS (
+    SELECT {_COLUMNS} FROM asked WHERE is_packed AND (base IS NOT NULL OR cardinality(channels) = 0)
+  UNION
+    SELECT {_COLUMNS} FROM line WHERE is_packed AND (base IS NOT NULL OR NOT goes_on)
+  UNION
+    SELECT {_LINKS} FROM (
+        SELECT {_COLUMNS} FROM asked UNION SELECT {_COLUMNS} FROM line WHERE NOT child_has_writes
+    ) r CROSS JOIN LATERAL ({_ROW} WHERE {_BESIDE} AND checkpoint_id > r.id ORDER BY checkpoint_id LIMIT 1) c
+    WHERE r.is_packed AND c.packed IS NOT NULL AND c.parent_checkpoint_id = r.id
+  UNION
+    SELECT {_LINKS} FROM packs r CROSS JOIN LATERAL (
+        {_ROW} WHERE thread_id = r.thread_id AND checkpoint_ns = coalesce(r.base ->> 0, r.ns)
+            AND checkpoint_id = coalesce(r.base ->> 1, r.parent) OFFSET 0
     ) c
-    LEFT JOIN LATERAL (
-        SELECT type, blob FROM checkpoint_blobs
-        WHERE {_THREAD} AND channel = walk.channel AND version = c.version AND type <> 'empty' OFFSET 0
-    ) b ON true
-    WHERE walk.type IS NULL AND walk.inline IS NULL
+    WHERE r.base IS DISTINCT FROM 'null'
+), wanted AS (
+    SELECT at, bool_or(is_asked) AS is_asked, array_remove(array_agg(channel), NULL) AS channels,
+        array_remove(array_agg(CASE WHEN NOT goes_on THEN channel END), NULL) AS whole
+    FROM (
+        SELECT at, true AS is_asked, NULL AS channel, true AS goes_on FROM asked
+        UNION ALL SELECT at, false, channel, goes_on FROM line WHERE NOT is_asked
+        UNION ALL SELECT at, false, NULL, true FROM packs
+    ) every GROUP BY at
 )
-SELECT 'w' AS _kind, depth, channel, checkpoint_id, w.*, NULL AS version, NULL::jsonb AS inline
-FROM walk CROSS JOIN LATERAL (
-    SELECT type, blob, task_id, task_path, idx FROM checkpoint_writes
-    WHERE {_THREAD} AND checkpoint_id = walk.checkpoint_id AND channel = walk.channel OFFSET 0
-) w
-UNION ALL
-SELECT 'b', depth, channel, checkpoint_id, coalesce(type, 'empty'), blob, NULL, NULL, NULL, version, inline
-FROM walk WHERE type IS NOT NULL OR inline IS NOT NULL
-ORDER BY depth
+SELECT c.thread_id AS thread_key, c.checkpoint_ns AS ns, c.checkpoint_id, c.parent_checkpoint_id AS parent_id,
+    c.packed, (c.checkpoint -> 'base')::text AS base, CASE WHEN is_asked THEN c.metadata END AS metadata,
+    CASE WHEN is_asked OR whole <> '{{{{}}}}' THEN c.checkpoint END AS checkpoint,
+    CASE WHEN c.packed IS NULL AND (is_asked OR whole <> '{{{{}}}}') THEN (
+        SELECT array_agg(ARRAY[convert_to(key, 'UTF8'), convert_to(type, 'UTF8'), blob])
+        FROM jsonb_each_text(c.checkpoint -> 'channel_versions') CROSS JOIN LATERAL (
+            SELECT type, blob FROM checkpoint_blobs
+            WHERE {_OWN} AND channel = key AND version = value AND type <> 'empty' OFFSET 0
+        ) b WHERE is_asked OR key = ANY(whole)
+    ) END AS blobs,
+    CASE WHEN is_asked OR channels <> '{{{{}}}}' THEN (
+        SELECT array_agg(ARRAY[
+            convert_to(task_id, 'UTF8'), convert_to(task_path, 'UTF8'), convert_to(idx::text, 'UTF8'),
+            convert_to(channel, 'UTF8'), convert_to(type, 'UTF8'), blob
+        ])
+        FROM checkpoint_writes
+        WHERE {_OWN} AND checkpoint_id = c.checkpoint_id AND (is_asked OR channel = ANY(channels))
+    ) END AS writes
+FROM wanted CROSS JOIN LATERAL ({_ROW} WHERE ctid = wanted.at OFFSET 0) c
 """
 
 
-# Goes first in a batch that loads without the thread's lock: a run may add a checkpoint between the two reads.
-ONE_SNAPSHOT = Statement("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-
-
 def load(thread_key: str, ns: str = "", checkpoint_id: str | None = None) -> list[Statement]:
-    """Two statements: the checkpoint (by default the newest), and its chain."""
-    target = _NAMED if checkpoint_id else _NEWEST
+    """One checkpoint, by default the newest."""
+    asked = f"{_ROW} WHERE {_NAMED if checkpoint_id else _NEWEST}"
     params = {"thread_key": thread_key, "ns": ns, "checkpoint_id": checkpoint_id}
-    return [
-        Statement(f"{SELECT_SQL} WHERE {target}", params, "load_checkpoint"),
-        Statement(_CHAIN.format(target=target), params, "load_chain"),
-    ]
+    return [Statement(_sql(asked, _DELTA_CHANNELS), params, "load_checkpoint")]
+
+
+def load_heads(thread_keys: Sequence[str]) -> Statement:
+    """The newest checkpoint of each thread."""
+    return Statement(_sql(_HEADS, _DELTA_CHANNELS), {"thread_keys": [*thread_keys]}, "load_heads")
+
+
+def load_listed(keys: Sequence[Key], *, history_of: Sequence[str] | None = ()) -> Statement:
+    """With the history of those channels or, for None, of their delta channels."""
+    channels = _DELTA_CHANNELS if history_of is None else _GIVEN_CHANNELS if history_of else _NO_CHANNELS
+    params = {
+        name: [key[place] for key in keys] for place, name in enumerate(("thread_keys", "namespaces", "ids"))
+    }
+    return Statement(_sql(_LISTED, channels), {**params, "channels": [*(history_of or ())]}, "load_listed")
+
+
+def before_compact_state(loading: Statement) -> Statement:
+    """The same for a schema that has yet to be migrated, and so lacks the column `packed`."""
+    return Statement(
+        loading.sql.replace("ctid AS at, *", "ctid AS at, *, NULL::bytea AS packed"), loading.params
+    )
 
 
 def find_id(thread_key: str, ns: str, checkpoint_id: str | None = None) -> Statement:
@@ -62,3 +136,24 @@ def find_id(thread_key: str, ns: str, checkpoint_id: str | None = None) -> State
     params = {"thread_key": thread_key, "ns": ns, "checkpoint_id": checkpoint_id}
     target = _NAMED if checkpoint_id else _NEWEST
     return Statement(f"SELECT checkpoint_id FROM checkpoints WHERE {target}", params)
+
+
+def keys(
+    db: Database,
+    thread_key: str,
+    ns: str | None = None,
+    checkpoint_id: str | None = None,
+    *,
+    metadata: Mapping[str, Any] | None = None,
+    before: str | None = None,
+    limit: int | None = None,
+) -> list[Key]:
+    """Of the checkpoints that pass each filter that is given, newest first."""
+    filters = {"ns": ns, "checkpoint_id": checkpoint_id or None, "before": before, "limit": limit}
+    rows = db.rows(_KEYS, thread_key=thread_key, metadata=to_json(metadata or {}), **filters)
+    return [Key(thread_key, **row) for row in rows]
+
+
+@cache
+def _sql(asked: str, channels: str) -> str:
+    return _LOAD.format(asked=asked, channels=channels)

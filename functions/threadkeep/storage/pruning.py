@@ -1,14 +1,22 @@
 """Deletes the checkpoints of a thread that its latest state does not rest on."""
 
 from threadkeep.storage.database import Database, Statement
+from threadkeep.storage.loaded import each_of
 from threadkeep.storage.serialization.serializer import Serializer
+from threadkeep.storage.stored_checkpoint import Blob, Key
 
-_POINTERS = """
-SELECT type, blob FROM checkpoint_blobs
-WHERE thread_id = %(thread_key)s AND channel = 'earlier_messages' AND type = 'msgpack'
-UNION SELECT type, blob FROM checkpoint_writes
-WHERE thread_id = %(thread_key)s AND channel = 'earlier_messages' AND type = 'msgpack'
+_EARLIER = "earlier_messages"
+_POINTERS = f"""
+SELECT type, blob AS data FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND channel = '{_EARLIER}'
+UNION SELECT type, blob FROM checkpoint_writes WHERE thread_id = %(thread_key)s AND channel = '{_EARLIER}'
 """
+_PACKED = "FROM checkpoints WHERE thread_id = %(thread_key)s AND packed IS NOT NULL"
+_PACKED_KEYS = f"""
+SELECT checkpoint_ns AS ns, checkpoint_id, checkpoint -> 'channel_values' ? '{_EARLIER}' AS points {_PACKED}
+ORDER BY checkpoint_id
+"""
+# A conversion does not count as a change to the thread.
+_STILL_STOCK = f"SELECT threadkeep.require(NOT EXISTS (SELECT {_PACKED}), 'in_use')"
 
 # Kept are the newest checkpoint of the graph, of each subgraph with a state of its own (no task id in its name),
 # and of each call that is still under way or names no parent; and those that `earlier_messages` points to.
@@ -17,7 +25,7 @@ WHERE thread_id = %(thread_key)s AND channel = 'earlier_messages' AND type = 'ms
 # - no step made it: `engine/call_results.py` looks back to the last step, to learn what that turn has paid;
 # - or it is a newest one in an old format, and its parent holds pending sends for it.
 # So every checkpoint that stays can still be read, and forked from. OFFSET 0 keeps each step a lookup by key.
-_CHECKPOINTS = """
+_KEPT = """
 WITH RECURSIVE heads AS MATERIALIZED (
     SELECT DISTINCT ON (checkpoint_ns) checkpoint_ns AS ns, checkpoint_id AS id, metadata -> 'parents' AS parents,
         CASE WHEN (checkpoint ->> 'v')::int < 4 AND EXISTS (
@@ -42,7 +50,8 @@ WITH RECURSIVE heads AS MATERIALIZED (
         WHERE thread_id = %(thread_key)s AND checkpoint_ns = kept.ns AND checkpoint_id = kept.id OFFSET 0
     ) c
     WHERE c.metadata ->> 'source' IS DISTINCT FROM 'loop' OR EXISTS (
-        SELECT FROM deltas d WHERE d.ns = kept.ns AND c.checkpoint -> 'channel_versions' ? d.channel
+        SELECT FROM deltas d WHERE d.ns = kept.ns
+            AND coalesce(c.checkpoint -> 'channel_versions' ? d.channel, NOT c.checkpoint -> 'unset' ? d.channel, true)
             AND coalesce(c.checkpoint -> 'channel_values' -> d.channel, 'null') = 'null'
             AND NOT EXISTS (
                 SELECT FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND checkpoint_ns = d.ns
@@ -51,6 +60,11 @@ WITH RECURSIVE heads AS MATERIALIZED (
             )
     )
 )
+"""
+_KEPT_KEYS = f"""{_KEPT}
+SELECT ns, id AS checkpoint_id FROM kept WHERE id IS NOT NULL
+"""
+_CHECKPOINTS = f"""{_KEPT}
 DELETE FROM checkpoints WHERE thread_id = %(thread_key)s AND (checkpoint_ns, checkpoint_id) IN (
     SELECT checkpoint_ns, checkpoint_id FROM checkpoints WHERE thread_id = %(thread_key)s EXCEPT TABLE kept
 )
@@ -76,12 +90,27 @@ DELETE FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND (checkpoint_ns
 """
 
 
-def keeping_latest(db: Database, thread_key: str) -> list[Statement]:
-    """They need the thread's lock, and a check that it has not changed since this call."""
-    values = [
-        Serializer().loads_typed((row["type"], row["blob"]))
-        for row in db.rows(_POINTERS, thread_key=thread_key)
-    ]
+def keeping_latest(db: Database, thread_key: str, *, compact: bool) -> list[Statement]:
+    """They need the thread's lock, and a check that it has not changed since this call.
+
+    Compact checkpoints rest on those that go, so then all that stay are stored afresh, as `compact` says.
+    """
+    packed = db.rows(_PACKED_KEYS, thread_key=thread_key)
+    pointers = {Blob(**row) for row in db.rows(_POINTERS, thread_key=thread_key)}
+    for stored in each_of(
+        db, [Key(thread_key, row["ns"], row["checkpoint_id"]) for row in packed if row["points"]]
+    ):
+        if blob := stored.blobs.get(_EARLIER):
+            pointers.add(Blob(blob.type, bytes(blob.data)))
+    values = [each.decoded(Serializer()) for each in pointers if each.type == "msgpack"]
     pointed_to = [str(each.get("checkpoint_id")) for each in values if isinstance(each, dict)]
     params = {"thread_key": thread_key, "pointed_to": pointed_to}
-    return [Statement(sql, params) for sql in (_CHECKPOINTS, _PARENTS, _WRITES, UNUSED_BLOBS)]
+    if not packed:
+        return [
+            Statement(sql, params) for sql in (_STILL_STOCK, _CHECKPOINTS, _PARENTS, _WRITES, UNUSED_BLOBS)
+        ]
+    from threadkeep.storage.compact import rewriting
+
+    kept = [Key(thread_key, **row) for row in db.rows(_KEPT_KEYS, **params)]
+    afresh = rewriting.statements(db, thread_key, kept, compact=compact)
+    return [Statement(_CHECKPOINTS, params), Statement(_PARENTS, params), *afresh]

@@ -1,10 +1,9 @@
-"""LangGraph's Postgres checkpointer, bound to one thread and fenced by its lease.
+"""A LangGraph checkpointer for Postgres, bound to one thread and fenced by its lease.
 
-The tables and their format are the stock ones, under the thread's key, so `PostgresSaver` can read them.
+It reads both formats: the stock one, which `PostgresSaver` can read too under the thread's key, and the compact one.
 """
 
 import contextlib
-import copy
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, cast
@@ -20,37 +19,27 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
     get_serializable_checkpoint_metadata,
 )
-from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.serde.types import TASKS
 
 from threadkeep.compat import checkpoints
 from threadkeep.errors import Conflict, TooLarge, Unavailable
 from threadkeep.storage import head
-from threadkeep.storage.database import PATIENCE_SECONDS, Connection, Database, Row, Statement, to_json
+from threadkeep.storage.checkpoint_writer import CheckpointWriter
+from threadkeep.storage.database import PATIENCE_SECONDS, Database, Row, Statement
 from threadkeep.storage.fence import Fence
+from threadkeep.storage.loaded import LoadedCheckpoints, each_of
 from threadkeep.storage.serialization.channel_values import fits_inline, mended
 from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.state_limit import StateLimit
+from threadkeep.storage.stored_checkpoint import Blob, Key, StoredCheckpoint, Write
 from threadkeep.storage.unused_values import UnusedValues
-from threadkeep.storage.write_buffer import CUT_OFF, Write, WriteBuffer, insert_rows
+from threadkeep.storage.write_buffer import CUT_OFF, WriteBuffer
 from threadkeep.thread_pool import to_storage_thread
 
 # What a writer loads may reach a node, or be stored again.
 _FOR_WRITERS, _FOR_READERS = Serializer(exact=True), Serializer()
 
 checkpoints.use_system_random_for_ids()
-
-_BLOBS = """
-INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
-VALUES {rows} ON CONFLICT DO NOTHING
-"""
-
-_CHECKPOINT = """
-INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
-VALUES (%(thread_key)s, %(ns)s, %(id)s, %(parent)s, %(checkpoint)s, %(metadata)s)
-ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
-DO UPDATE SET checkpoint = EXCLUDED.checkpoint, metadata = EXCLUDED.metadata
-"""
 
 
 class Observer(Protocol):
@@ -64,12 +53,13 @@ class Observer(Protocol):
     ) -> None: ...
 
 
-class ThreadSaver(PostgresSaver):
+class ThreadSaver(BaseCheckpointSaver[str]):
     """Ignores the `thread_id` in a config: whatever a graph asks for, it reaches only this thread.
 
     Without a fence it can only read. With a `run_id`, every checkpoint carries it in its metadata.
     With `deferred`, every checkpoint waits for `commit`, so that a state update is stored whole or not at all.
     `head_rows` are those of `head.load`, if they were read along with the claim.
+    With `compact`, new checkpoints are stored as their changes.
     """
 
     serde: Serializer
@@ -85,13 +75,15 @@ class ThreadSaver(PostgresSaver):
         head_rows: Sequence[list[Row]] = (),
         deferred: bool = False,
         observer: Observer | None = None,
+        compact: bool = False,
     ) -> None:
-        BaseCheckpointSaver.__init__(self, serde=_FOR_WRITERS if fence else _FOR_READERS)
+        super().__init__(serde=_FOR_WRITERS if fence else _FOR_READERS)
         self.db, self.thread_key, self._fence = db, thread_key, fence
         self._stamp = {"run_id": run_id} if run_id else {}
         self._patience, self._deferred, self._observer = patience, deferred, observer
         # LangGraph makes shallow copies of a saver, so what changes lives in objects that the copies share.
-        self.buffer = WriteBuffer(run_id)
+        self._writer = CheckpointWriter(compact=compact)
+        self.buffer = WriteBuffer(run_id, self._writer.as_row)
         # Of the checkpoints loaded so far, by id: the texts that a cancel cut off there, by message id.
         self.cut_off: dict[str, dict[str, str]] = {}
         self._head_rows = [*head_rows]
@@ -102,7 +94,8 @@ class ThreadSaver(PostgresSaver):
         self._refusal_hooks: list[Callable[[Conflict | TooLarge], None]] = []
         self._limit = StateLimit()
         self._newest: dict[str, str] = {}
-        self._chains: dict[tuple[str, str], tuple[set[str], list[Row]]] = {}
+        # The last checkpoint that was loaded: its delta channels, and the rows that hold their history.
+        self._histories: dict[Key, tuple[set[str], LoadedCheckpoints]] = {}
 
     def expect_steps_on(self, channels: Iterable[str]) -> None:
         """Names the channels that start the graph's nodes, which lets its last checkpoint wait for `commit`."""
@@ -124,8 +117,10 @@ class ThreadSaver(PostgresSaver):
         """Shows `hook` each checkpoint before it is stored, with the channels that have changed. It may raise."""
         self._save_hooks.append(hook)
 
-    def commit(self, *statements: Statement, patience: float | None = None) -> list[list[Row]]:
-        """Runs the statements behind the fence, with the writes that are ready. Returns their rows."""
+    def commit(
+        self, *statements: Statement, patience: float | None = None, holds: Sequence[Write] = ()
+    ) -> list[list[Row]]:
+        """Runs the statements behind the fence, with the ready writes that they do not hold. Returns their rows."""
         fence = self._fence
         if fence is None:
             raise RuntimeError("This checkpointer holds no lease, so it cannot write")
@@ -134,7 +129,7 @@ class ThreadSaver(PostgresSaver):
             waiting = self._patience if patience is None else patience
             return self.db.batch(fence.check(), *writes, *statements, patience=waiting)[1 + len(writes) :]
 
-        return cast(list[list[Row]], self.buffer.send(send))
+        return cast(list[list[Row]], self.buffer.send(send, holds))
 
     def has(self, config: RunnableConfig) -> bool:
         """Whether the checkpoint is stored; with no id, whether any is."""
@@ -146,27 +141,25 @@ class ThreadSaver(PostgresSaver):
         wanted = config["configurable"]
         ns, checkpoint_id = wanted.get("checkpoint_ns", ""), wanted.get("checkpoint_id")
         rows = self._head_rows if self._has_rows_for(config) else self._load(ns, checkpoint_id)
-        found, chain, *newest = rows
+        found = LoadedCheckpoints(rows[0])
+        newest = [row["checkpoint_id"] for each in rows[1:] for row in each]
         # Whoever gets a checkpoint may change it, so these serve once.
         self._head_rows.clear()
-        if not found:
+        if not found.asked:
+            if not checkpoint_id:
+                self._writer.newest.setdefault(ns, "")
             return None
-        row = found[0]
-        if self._fence:
-            self._newest[ns] = (newest[0][0] if newest else row)["checkpoint_id"]
-            checkpoints.sort_new_ids_after(self._newest[ns])
-            self._limit.loaded(ns, row["channel_values"] or ())
-            if self._stamp and row["metadata"].get("run_id") != self._stamp["run_id"]:
-                self.buffer.of_other_runs.add((ns, row["checkpoint_id"]))
-        self._chains.clear()
-        delta_channels = set(row["metadata"].get("counters_since_delta_snapshot", ()))
-        self._chains[ns, row["checkpoint_id"]] = delta_channels, chain
         with self._refusing():
-            saved = self._decoded({**row, "thread_id": wanted["thread_id"]}, is_head=not checkpoint_id)
+            stored = found[found.asked[0]]
+            if self._fence:
+                self._note_loaded(stored, max([stored.key.checkpoint_id, *newest]))
+            self._histories.clear()
+            self._histories[stored.key] = stored.delta_channels, found
+            saved = self._decoded(stored, wanted["thread_id"], is_head=not checkpoint_id)
             writes = saved.pending_writes or []
             for write in [each for each in writes if each[1] == CUT_OFF]:
                 writes.remove(write)
-                self.cut_off[row["checkpoint_id"]] = write[2]
+                self.cut_off[stored.key.checkpoint_id] = write[2]
             for hook in self._load_hooks:
                 hook(config, saved)
         if self._observer and not ns:
@@ -178,24 +171,36 @@ class ThreadSaver(PostgresSaver):
     ) -> Mapping[str, DeltaChannelHistory]:
         if (loaded := self._loaded_history(config, channels)) is not None:
             return loaded
-        histories = self.db.using(
-            lambda connection: self._stock(connection).get_delta_channel_history(
-                config=self._stored(config), channels=channels
-            ),
-            patience=self._patience,
-        )
-        return self._observed(config, histories)
+        place = config["configurable"]
+        ns, checkpoint_id = place.get("checkpoint_ns", ""), place.get("checkpoint_id")
+        keys = head.keys(self.db, self.thread_key, ns, checkpoint_id, limit=1)
+        loading = head.load_listed(keys, history_of=channels)
+        found = LoadedCheckpoints(self.db.batch(loading, patience=self._patience)[0])
+        if not found.asked:
+            return {channel: {"writes": []} for channel in channels}
+        return self._history_in(found, found.asked[0], channels)
 
-    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
-        config = config or {"configurable": {"thread_id": self.thread_key}}
-        stored = self._stored(config)
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        place = config["configurable"] if config else {"thread_id": self.thread_key}
         self._send_what_is_ready()
-        found = self.db.using(lambda connection: [*self._stock(connection).list(stored, **options)])
-        for saved in found:
-            for each in (saved.config, saved.parent_config):
-                if each:
-                    each["configurable"]["thread_id"] = config["configurable"]["thread_id"]
-            yield saved
+        keys = head.keys(
+            self.db,
+            self.thread_key,
+            place.get("checkpoint_ns"),
+            place.get("checkpoint_id"),
+            metadata=filter,
+            before=before["configurable"].get("checkpoint_id") if before else None,
+            limit=limit,
+        )
+        for stored in each_of(self.db, keys):
+            yield stored.decoded(self.serde, place["thread_id"])
 
     def put(
         self,
@@ -212,44 +217,23 @@ class ThreadSaver(PostgresSaver):
             raise Unavailable("This sandbox's clock is behind the thread's.", code="clock_behind")
         for hook in self._save_hooks:
             hook(checkpoint, new_versions)
-        values = checkpoint["channel_values"]
-        apart = {name: value for name, value in values.items() if not fits_inline(value)}
-        inline = {name: value for name, value in values.items() if name not in apart}
-        snapshots = {name for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
-        inline |= dict.fromkeys(snapshots, True)
-        changed = {name: mended(apart[name]) for name in new_versions if name in apart}
-        stored = {name: self.serde.dumps_typed(value) for name, value in changed.items()}
-        # A snapshot holds only what is stored already, and a thread could never get past one that was refused.
-        with self._refusing():
-            self._limit.check_checkpoint(
-                ns, apart.keys() - snapshots, {name: len(blob) for name, (_, blob) in stored.items()}
-            )
-        blobs = [(self.thread_key, ns, name, new_versions[name], *each) for name, each in stored.items()]
         # The stock saver also copies `configurable`, where callers put keys and tokens.
         labels = get_serializable_checkpoint_metadata({"metadata": config.get("metadata") or {}}, metadata)
-        params = {
-            "thread_key": self.thread_key,
-            "ns": ns,
-            "id": checkpoint["id"],
-            "parent": place.get("checkpoint_id"),
-            "checkpoint": to_json({**checkpoint, "channel_values": inline}),
-            "metadata": to_json({**labels, **self._stamp}),
-        }
+        key, parent_id = Key(self.thread_key, ns, checkpoint["id"]), place.get("checkpoint_id")
+        document, blobs = self._encoded(ns, checkpoint, new_versions)
+        new = StoredCheckpoint(key, parent_id, document, {**labels, **self._stamp}, blobs, [])
         self.buffer.release_step(ns, checkpoint["id"])
         # The input's checkpoint has yet to take the text in, and a client forks from there to edit its message.
-        if metadata.get("source") == "input" and (
-            texts := self.cut_off.get(place.get("checkpoint_id") or "")
-        ):
+        if metadata.get("source") == "input" and (texts := self.cut_off.get(parent_id or "")):
             self.put_cut_off(checkpoint["id"], texts)
-        statements = [*insert_rows(_BLOBS, blobs), Statement(_CHECKPOINT, params, "save_checkpoint")]
+        prepared = self._writer.prepare(new, self.buffer.ready_on(ns, parent_id))
         if self._observer and not ns:
-            self._observer.saved(
-                place.get("checkpoint_id"), checkpoint, metadata.get("source", ""), new_versions
-            )
+            self._observer.saved(parent_id, checkpoint, metadata.get("source", ""), new_versions)
         if self._can_wait(config, checkpoint, metadata):
-            self.buffer.add_checkpoint(statements)
+            self.buffer.add_checkpoint(prepared.statements, prepared.holds)
         else:
-            self.commit(*statements)
+            self.commit(*prepared.statements, holds=prepared.holds)
+        self._writer.stored(prepared)
         self.buffer.steps_saved += metadata.get("source") == "loop"
         saved = {"thread_id": place["thread_id"], "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
         return {"configurable": saved}
@@ -266,6 +250,7 @@ class ThreadSaver(PostgresSaver):
         ]
         with self._refusing():
             self._limit.check_writes(rows)
+        self._writer.wrote(rows)
         self.buffer.add(rows, writes)
         if self._observer and not place["checkpoint_ns"]:
             self._observer.wrote(place["checkpoint_id"], (task_path, task_id), writes)
@@ -329,26 +314,54 @@ class ThreadSaver(PostgresSaver):
                 hook(error)
             raise
 
-    def _decoded(self, row: Row, *, is_head: bool) -> CheckpointTuple:
+    def _note_loaded(self, stored: StoredCheckpoint, newest_id: str) -> None:
+        ns = stored.key.ns
+        self._newest[ns] = newest_id
+        checkpoints.sort_new_ids_after(newest_id)
+        self._limit.loaded(ns, stored.blobs)
+        self._writer.loaded(stored, newest_id)
+        if self._stamp and stored.metadata.get("run_id") != self._stamp["run_id"]:
+            self.buffer.of_other_runs.add(stored.key[1:])
+
+    def _encoded(
+        self, ns: str, checkpoint: Checkpoint, new_versions: ChannelVersions
+    ) -> tuple[dict[str, Any], dict[str, Blob]]:
+        """The checkpoint with only its short values, and the blobs of the others. Only a new version is encoded."""
+        values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
+        apart = {name: value for name, value in values.items() if not fits_inline(value)}
+        inline = {name: value for name, value in values.items() if name not in apart}
+        snapshots = {name for name in apart if isinstance(apart[name], checkpoints.DeltaSnapshot)}
+        inline |= dict.fromkeys(snapshots, True)
+        kept = self._writer.unchanged(ns, versions)
+        changed = {
+            name: Blob(*self.serde.dumps_typed(mended(value)))
+            for name, value in apart.items()
+            if name in versions and (name in new_versions or name not in kept)
+        }
+        # A snapshot holds only what is stored already, and a thread could never get past one that was refused.
+        with self._refusing():
+            sizes = {name: len(blob.data) for name, blob in changed.items()}
+            self._limit.check_checkpoint(ns, apart.keys() - snapshots, sizes)
+        return {**checkpoint, "channel_values": inline}, changed | kept
+
+    def _decoded(self, stored: StoredCheckpoint, thread_id: str, *, is_head: bool) -> CheckpointTuple:
         with contextlib.suppress(Conflict):
-            return checkpoints.checkpoint_from(self, row)
+            return stored.decoded(self.serde, thread_id)
         # Raises again if a node could get the value that was not rebuilt.
-        checkpoints.checkpoint_from(self, self._unused[-1].left_out_of(row, is_head=is_head))
-        lenient = copy.copy(self)
-        lenient.serde = self.serde.lenient
-        return checkpoints.checkpoint_from(lenient, row)
+        self._unused[-1].left_out_of(stored, is_head=is_head).decoded(self.serde, thread_id)
+        return stored.decoded(self.serde.lenient, thread_id)
 
     def _has_rows_for(self, config: RunnableConfig) -> bool:
         wanted = config["configurable"]
         return bool(self._head_rows) and not (wanted.get("checkpoint_ns") or wanted.get("checkpoint_id"))
 
-    def _load(self, ns: str, checkpoint_id: str | None) -> Sequence[Any]:
+    def _load(self, ns: str, checkpoint_id: str | None) -> Sequence[Sequence[Row]]:
         statements = head.load(self.thread_key, ns, checkpoint_id)
         if self._fence and checkpoint_id:
             statements.append(head.find_id(self.thread_key, ns))
         # A node that is retried in this process reads its subgraph's writes back.
         self._send_what_is_ready()
-        return self.db.batch(head.ONE_SNAPSHOT, *statements, patience=self._patience)[1:]
+        return self.db.batch(*statements, patience=self._patience)
 
     def _send_what_is_ready(self) -> None:
         if self._fence and self.buffer.older_than(0):
@@ -369,27 +382,19 @@ class ThreadSaver(PostgresSaver):
         starts_nothing = bool(self._triggers and updated and self._triggers.isdisjoint(updated))
         return starts_nothing and metadata["source"] == "loop"
 
-    def _stock(self, connection: Connection) -> PostgresSaver:
-        return PostgresSaver(connection, serde=self.serde)
-
-    def _stored(self, config: RunnableConfig) -> RunnableConfig:
-        return {"configurable": {**config["configurable"], "thread_id": self.thread_key}}
-
     def _loaded_history(
         self, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory] | None:
         place = config["configurable"]
-        key = place.get("checkpoint_ns", ""), place.get("checkpoint_id", "")
-        covered, chain = self._chains.pop(key, (set(), []))
-        if not covered.issuperset(channels):
-            return None
-        with self._refusing():
-            return self._observed(config, checkpoints.history_from(self, chain, [*channels]))
+        key = Key(self.thread_key, place.get("checkpoint_ns", ""), place.get("checkpoint_id", ""))
+        covered, found = self._histories.pop(key, (set(), None))
+        return self._history_in(found, key, channels) if found and covered.issuperset(channels) else None
 
-    def _observed(
-        self, config: RunnableConfig, histories: Mapping[str, DeltaChannelHistory]
+    def _history_in(
+        self, found: LoadedCheckpoints, key: Key, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        place = config["configurable"]
-        if self._observer and not place.get("checkpoint_ns"):
-            self._observer.rebuilt(place.get("checkpoint_id", ""), histories)
+        with self._refusing():
+            histories = {channel: found.history(key, channel, self.serde) for channel in channels}
+        if self._observer and not key.ns:
+            self._observer.rebuilt(key.checkpoint_id, histories)
         return histories

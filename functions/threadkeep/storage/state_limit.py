@@ -1,11 +1,11 @@
-"""Holds a graph's state to a size, counted in the bytes that are stored."""
+"""Holds a graph's state to a size, counted in the bytes that the stock format stores."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from langgraph.checkpoint.serde.types import TASKS
 
 from threadkeep.errors import TooLarge
-from threadkeep.storage.write_buffer import Write
+from threadkeep.storage.stored_checkpoint import Blob, Write
 
 MAX_BYTES = 50 * 1024 * 1024
 # A fan-out often sends each of its tasks the whole state.
@@ -24,9 +24,8 @@ class StateLimit:
         self._written: dict[str, dict[str, int]] = {}
         self._refusal: TooLarge | None = None
 
-    def loaded(self, ns: str, blobs: Iterable[Sequence[bytes | None]]) -> None:
-        """`blobs` are a checkpoint's channels, each as its name, its type and its bytes."""
-        sizes = self._channels[ns] = {(name or b"").decode(): len(blob or b"") for name, _, blob in blobs}
+    def loaded(self, ns: str, blobs: Mapping[str, Blob]) -> None:
+        sizes = self._channels[ns] = {name: len(blob.data) for name, blob in blobs.items()}
         if (total := sum(sizes.values())) > MAX_BYTES:
             self._loaded_bytes = max(self._loaded_bytes, total + _LEEWAY_BYTES)
 

@@ -1,11 +1,11 @@
 """The stored values that no node of a run will see. It is no fault if one of those cannot be rebuilt."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, TASKS
 
-from threadkeep.storage.database import Row
+from threadkeep.storage.stored_checkpoint import StoredCheckpoint
 
 
 @dataclass(frozen=True)
@@ -16,16 +16,14 @@ class UnusedValues:
     unfinished_step: bool = False
     head: bool = False
 
-    def left_out_of(self, row: Row, *, is_head: bool) -> Row:
-        """A checkpoint's row, with only the values that a node may get."""
-        unused = UnusedValues() if row["checkpoint_ns"] else self
-        blobs, writes = row["channel_values"] or [], row["pending_writes"] or []
-        if unused.head and is_head:
-            blobs = writes = []
+    def left_out_of(self, stored: StoredCheckpoint, *, is_head: bool) -> StoredCheckpoint:
+        """The checkpoint with only the values that a node may get."""
+        unused = UnusedValues() if stored.key.ns else self
+        blobs, writes = ({}, []) if unused.head and is_head else (stored.blobs, stored.writes)
         channels = unused.channels
         if unused.unfinished_step:
             channels, writes = {*channels, TASKS}, []
         # A pause's value and a task's error are only shown.
-        writes = [each for each in writes if each[1].decode() not in (INTERRUPT, ERROR)]
-        blobs = [each for each in blobs if each[0].decode() not in channels]
-        return {**row, "channel_values": blobs, "pending_writes": writes}
+        writes = [each for each in writes if each.channel not in (INTERRUPT, ERROR)]
+        blobs = {name: blob for name, blob in blobs.items() if name not in channels}
+        return replace(stored, blobs=blobs, writes=writes)

@@ -9,13 +9,14 @@ which makes it safe to send the same answers again.
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
 from langgraph.types import Interrupt
 
 from threadkeep.compat.checkpoints import ERROR_SOURCE_NODE, NULL_TASK_ID
 from threadkeep.storage.database import Statement, to_json
+from threadkeep.storage.stored_checkpoint import Write
 
 # The task and channel of the write that `engine/cut_off.py` makes. No graph is shown it.
 CUT_OFF = "__cut_off__"
@@ -39,20 +40,6 @@ UPDATE threadkeep.runs SET added_writes = coalesce(added_writes, '[]') || to_jso
 """
 
 
-class Write(NamedTuple):
-    """A row of `checkpoint_writes`. A negative `idx` is a mark, which a later one replaces."""
-
-    thread_key: str
-    ns: str
-    checkpoint_id: str
-    task_id: str
-    task_path: str
-    idx: int
-    channel: str
-    type: str
-    blob: bytes
-
-
 def insert_rows(sql: str, rows: Sequence[Sequence[Any]]) -> list[Statement]:
     """`sql` with `{rows}` filled in; no statement at all for no rows."""
     if not rows:
@@ -61,6 +48,10 @@ def insert_rows(sql: str, rows: Sequence[Sequence[Any]]) -> list[Statement]:
     values = ",".join("(" + ",".join(f"%({name})s" for name in row) + ")" for row in named)
     params = {name: value for row in named for name, value in row.items()}
     return [Statement(sql.format(rows=values), params, "save_rows" if len(rows) <= 8 else "")]
+
+
+def inserting(writes: Sequence[Write]) -> list[Statement]:
+    return insert_rows(_INSERT, writes)
 
 
 class Rider(Protocol):
@@ -78,8 +69,8 @@ class Attachment(Rider, Protocol):
 
 
 class WriteBuffer:
-    def __init__(self, run_id: str | None = None) -> None:
-        self._run_id = run_id
+    def __init__(self, run_id: str | None, as_row: Callable[[Write], Write]) -> None:
+        self._run_id, self._as_row = run_id, as_row
         # The namespace and id of each checkpoint that this run has loaded, but did not make.
         self.of_other_runs: set[tuple[str, str]] = set()
         self.attachment: Attachment | None = None
@@ -87,7 +78,8 @@ class WriteBuffer:
         self.with_next_batch: list[Statement] = []
         self.steps_saved = 0
         self._ready: list[Write] = []
-        self._checkpoints: list[Statement] = []
+        # The statements of each, and the writes that it holds.
+        self._checkpoints: list[tuple[Sequence[Statement], Sequence[Write]]] = []
         self._ready_since = 0.0
         self._held: list[Write] = []
         self._interrupts: dict[str, tuple[Write, Interrupt[Any]]] = {}
@@ -111,10 +103,14 @@ class WriteBuffer:
             else:
                 self._make_ready(rows)
 
-    def add_checkpoint(self, statements: Sequence[Statement]) -> None:
+    def add_checkpoint(self, statements: Sequence[Statement], holds: Sequence[Write]) -> None:
         with self._lists:
             self._make_ready([])
-            self._checkpoints.extend(statements)
+            self._checkpoints.append((statements, holds))
+
+    def ready_on(self, ns: str, checkpoint_id: str | None) -> list[Write]:
+        with self._lists:
+            return [row for row in self._ready if (row.ns, row.checkpoint_id) == (ns, checkpoint_id)]
 
     def interrupts(self) -> list[Interrupt[Any]]:
         """What the graph's current step is waiting for, those of its subgraphs included, in the tasks' order."""
@@ -151,8 +147,11 @@ class WriteBuffer:
             return True
         return bool(self._ready or self._checkpoints) and time.monotonic() - self._ready_since >= seconds
 
-    def send(self, batch: Callable[[list[Statement]], Any]) -> Any:
-        """Gives `batch` the statements for all that is ready, and forgets them once it has returned."""
+    def send(self, batch: Callable[[list[Statement]], Any], holds: Sequence[Write] = ()) -> Any:
+        """Gives `batch` the statements for all that is ready, and forgets them once it has returned.
+
+        `holds` are writes that `batch` stores by itself.
+        """
         with self._sending:
             riders = [each for each in (self.attachment, self.rider) if each]
             attached = self.with_next_batch + [
@@ -165,11 +164,15 @@ class WriteBuffer:
                 key = (row.ns, row.checkpoint_id, row.task_id, row.idx)
                 if row.idx < 0 or key not in unique:
                     unique[key] = row
+            for row in [*holds, *(row for _, held in checkpoints for row in held)]:
+                unique.pop((row.ns, row.checkpoint_id, row.task_id, row.idx), None)
             added = [key for key in unique if key[:2] in self.of_other_runs]
             notes = (
                 [Statement(_NOTE, {"run_id": self._run_id, "keys": to_json(added)}, "note")] if added else []
             )
-            result = batch(notes + insert_rows(_INSERT, list(unique.values())) + checkpoints + attached)
+            writes = inserting([*map(self._as_row, unique.values())])
+            waiting = [statement for statements, _ in checkpoints for statement in statements]
+            result = batch(notes + writes + waiting + attached)
             self.with_next_batch = []
             for each in riders:
                 each.sent()

@@ -70,7 +70,11 @@ def _delete(backend: Backend, row: Row) -> bool:
 
 def _prune(backend: Backend, row: Row) -> bool:
     key = row["thread_key"]
-    changes = [Statement(_UNCHANGED, row), *pruning.keeping_latest(backend.db, key), Statement(_PRUNED, row)]
+    changes = [
+        Statement(_UNCHANGED, row),
+        *pruning.keeping_latest(backend.db, key, compact=backend.settings.compact_state),
+        Statement(_PRUNED, row),
+    ]
     try:
         transaction.commit(backend, key, *changes, wake_after=None)
     except Refused:

@@ -120,7 +120,7 @@ def _graph_of(assistant_id: str, graph_ids: list[str]) -> str | None:
 
 def _still_to_enter(thread: Thread, turn: Turn) -> RunRequest:
     """The request, less what an earlier attempt has put in a checkpoint."""
-    heads = thread.head_rows[0]
+    heads = [row for row in thread.head_rows[0] if row["metadata"] is not None]
     if turn.first_run_id and not (heads and heads[0]["metadata"].get("run_id") == turn.first_run_id):
         return turn.request
     return {}

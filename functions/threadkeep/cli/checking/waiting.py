@@ -54,6 +54,7 @@ FROM (
     )
 ) place
 """
+_HAS_PACKED = "SELECT 1 FROM pg_attribute WHERE attrelid = 'checkpoints'::regclass AND attname = 'packed'"
 _CRONS = """
 SELECT assistant_id::text, stored.graph_id, count(*) AS count,
     (array_agg(cron_id::text ORDER BY cron_id))[:%(examples)s] AS examples
@@ -101,7 +102,10 @@ def graphs_ever_run(db: Database) -> list[str]:
 
 
 def _page(db: Database, keys: list[str]) -> Iterator[Thread]:
-    each_thread = [each for key in keys for each in (*head.load(key), Statement(_PLACES, {"key": key}))]
+    as_migrated = (lambda loading: loading) if _read(db, _HAS_PACKED) else head.before_compact_state
+    each_thread = [
+        each for key in keys for each in (*map(as_migrated, head.load(key)), Statement(_PLACES, {"key": key}))
+    ]
     _, runs, approvals, *stored = db.batch(
         _READ_ONLY, Statement(_RUNS, {"keys": keys}), Statement(_APPROVALS, {"keys": keys}), *each_thread
     )
@@ -115,9 +119,9 @@ def _page(db: Database, keys: list[str]) -> Iterator[Thread]:
         if "origin" in row:
             turn.approvals.append(row)
     for place, key in enumerate(keys):
-        found, chain, places = stored[3 * place : 3 * place + 3]
+        found, places = stored[2 * place : 2 * place + 2]
         if key in names:
-            yield Thread(key, names[key], [*turns[key].values()], [found, chain], places)
+            yield Thread(key, names[key], [*turns[key].values()], [found], places)
 
 
 def _has_table(db: Database, name: str) -> bool:

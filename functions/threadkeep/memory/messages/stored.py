@@ -3,6 +3,7 @@
 It needs no graph. A list of messages is either stored whole, or is its parent's with the parent's writes applied.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -13,26 +14,31 @@ from threadkeep.memory.messages.dates import date_by_runs, times_of
 from threadkeep.memory.messages.recorder import Loaded, cut_off_as_write
 from threadkeep.memory.messages.state import CHANNELS, MESSAGES, SAVED, messages_in
 from threadkeep.storage.database import Database, Row
+from threadkeep.storage.head import load_listed
+from threadkeep.storage.loaded import LoadedCheckpoints, each_of
 from threadkeep.storage.saver import ThreadSaver
 from threadkeep.storage.serialization.serializer import Serializer
+from threadkeep.storage.stored_checkpoint import Key, StoredCheckpoint
 from threadkeep.storage.write_buffer import CUT_OFF
 
 PAGE, PAGE_BYTES = 300, 8_000_000
 
 _THREAD = "thread_id = %(key)s AND checkpoint_ns = ''"
 _UUID = "'^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'"
+# For a compact checkpoint or its child, `_with_changes` finds what the query cannot see.
 # OFFSET 0 keeps each lookup one by key. A run with no attempt stands for those of an imported thread.
 _PAGE = f"""
 WITH page AS MATERIALIZED (
     SELECT c.checkpoint_id, parent.checkpoint_id AS parent_id, c.metadata ->> 'source' AS source,
         c.checkpoint ->> 'ts' AS ts, changed.*,
+        c.packed IS NOT NULL OR parent.is_packed AS is_packed, octet_length(c.packed) AS packed_bytes,
         ARRAY(SELECT jsonb_object_keys(c.checkpoint -> 'versions_seen')) AS nodes,
         CASE WHEN c.metadata ->> 'run_id' ~ {_UUID} THEN (c.metadata ->> 'run_id')::uuid END AS run_id
     FROM (
         SELECT * FROM checkpoints WHERE {_THREAD} AND checkpoint_id > %(after)s ORDER BY checkpoint_id LIMIT %(limit)s
     ) c
     LEFT JOIN LATERAL (
-        SELECT checkpoint_id, checkpoint FROM checkpoints
+        SELECT checkpoint_id, checkpoint, packed IS NOT NULL AS is_packed FROM checkpoints
         WHERE {_THREAD} AND checkpoint_id = c.parent_checkpoint_id OFFSET 0
     ) parent ON true
     LEFT JOIN LATERAL (
@@ -42,7 +48,8 @@ WITH page AS MATERIALIZED (
         WHERE version <> coalesce(parent.checkpoint -> 'channel_versions' ->> channel, '') LIMIT 1
     ) changed ON true
 ), sized AS MATERIALIZED (
-    SELECT page.*, b.type, b.blob, w.writes, coalesce(octet_length(b.blob), w.bytes, 0) AS bytes FROM page
+    SELECT page.*, b.type, b.blob, w.writes, coalesce(octet_length(b.blob), w.bytes, packed_bytes, 0) AS bytes
+    FROM page
     LEFT JOIN LATERAL (
         SELECT type, blob FROM checkpoint_blobs
         WHERE {_THREAD} AND channel = page.channel AND version = page.version AND type <> 'empty' OFFSET 0
@@ -54,7 +61,7 @@ WITH page AS MATERIALIZED (
             AND {_THREAD} AND checkpoint_id = page.parent_id AND channel = '{MESSAGES}'
     ) w
 )
-SELECT checkpoint_id, parent_id, source, ts, nodes, channel, type, blob, writes, run.*
+SELECT checkpoint_id, parent_id, source, ts, nodes, channel, type, blob, writes, is_packed, run.*
 FROM (SELECT *, sum(bytes) OVER (ORDER BY checkpoint_id) - bytes AS bytes_before FROM sized) s
 LEFT JOIN LATERAL (
     SELECT run_id::text, created_at AS asked_at, CASE WHEN status <> 'running' THEN updated_at END AS ended_at,
@@ -62,11 +69,6 @@ LEFT JOIN LATERAL (
     FROM threadkeep.runs WHERE run_id = s.run_id AND attempt > 0 OFFSET 0
 ) run ON true
 WHERE bytes_before < %(bytes)s ORDER BY checkpoint_id
-"""
-_UNFINISHED = f"""
-SELECT channel, type, blob FROM checkpoint_writes
-WHERE {_THREAD} AND checkpoint_id = %(id)s AND channel IN ('{MESSAGES}', '{CUT_OFF}') AND task_id <> '{NULL_TASK_ID}'
-ORDER BY task_path, task_id, idx
 """
 _BEFORE = f"SELECT coalesce(max(checkpoint_id), '') AS id FROM checkpoints WHERE {_THREAD} AND checkpoint_id < %(id)s"
 _BEFORE_RUN = f"""
@@ -92,8 +94,8 @@ class Walk:
 
     def add_page(self, conversation: Conversation) -> bool:
         """False at the end of the thread, where it adds what the head's unfinished step has said."""
-        rows = self._rows(self.place, PAGE)
-        for row in rows:
+        start = self.place
+        for row in self._rows(start, PAGE):
             step, known = self._step(row), len(conversation.said)
             self._last = step, conversation.add(step, self._branch_at(row["parent_id"]))
             self.place = step.checkpoint_id
@@ -101,15 +103,17 @@ class Walk:
                 # Its ancestors have been pruned, so it holds messages of any age.
                 found = conversation.said[known:]
                 conversation.said[known:] = date_by_runs(self._db, self._key, found, step.made_at)
-        if not rows and self.place:
+        if self.place == start and start:
             self._add_unfinished(conversation)
-        return bool(rows)
+        return self.place != start
 
     def _add_unfinished(self, conversation: Conversation) -> None:
         writes = [
-            cut_off_as_write(value) if row["channel"] == CUT_OFF else value
-            for row in self._db.rows(_UNFINISHED, key=self._key, id=self.place)
-            for value in [_SERIALIZER.loads_typed((row["type"], row["blob"]))]
+            cut_off_as_write(value) if write.channel == CUT_OFF else value
+            for stored in each_of(self._db, [Key(self._key, "", self.place)])
+            for write in stored.writes
+            if write.channel in (MESSAGES, CUT_OFF) and write.task_id != NULL_TASK_ID
+            for _, _, value in [write.decoded(_SERIALIZER)]
         ]
         if not writes:
             return
@@ -117,14 +121,26 @@ class Walk:
             head = self._last[0]
         else:
             [before] = self._db.rows(_BEFORE, key=self._key, id=self.place)
-            head = self._step(self._rows(before["id"], 1)[0])
+            head = self._step(next(self._rows(before["id"], 1)))
         step = replace(head, source="loop", messages=None, writes=writes, forks=False)
         conversation.add_unfinished(step, self._branch_at(self.place))
 
-    def _rows(self, after: str, limit: int) -> list[Row]:
-        return self._db.rows(
-            _PAGE, key=self._key, after=after, limit=limit, bytes=PAGE_BYTES, channels=list(CHANNELS)
+    def _rows(self, after: str, limit: int) -> Iterator[Row]:
+        db, key = self._db, self._key
+        rows = db.rows(_PAGE, key=key, after=after, limit=limit, bytes=PAGE_BYTES, channels=list(CHANNELS))
+        ids = {row[name] for row in rows if row["is_packed"] for name in ("checkpoint_id", "parent_id")} - {
+            None
+        }
+        found = LoadedCheckpoints(
+            db.batch(load_listed([Key(key, "", each) for each in ids]))[0] if ids else []
         )
+        present = {each.checkpoint_id: each for each in found.asked}
+        for row in rows:
+            if not row["is_packed"]:
+                yield row
+            elif own := present.get(row["checkpoint_id"]):
+                parent = present.get(row["parent_id"])
+                yield _with_changes(row, found[own], found[parent] if parent else None)
 
     def _step(self, row: Row) -> Step:
         sent_at, made_at = times_of(datetime.fromisoformat(row["ts"]), row["asked_at"], row["ended_at"])
@@ -173,6 +189,25 @@ def add_run(conversation: Conversation, db: Database, thread_key: str, run_id: s
     """What the thread's latest run has stored so far."""
     before = db.row(_BEFORE_RUN, key=thread_key, run_id=run_id)
     Walk(db, thread_key, before["checkpoint_id"] if before else None).add_all(conversation)
+
+
+def _with_changes(row: Row, own: StoredCheckpoint, parent: StoredCheckpoint | None) -> Row:
+    versions, earlier = (
+        own.document["channel_versions"],
+        parent.document["channel_versions"] if parent else {},
+    )
+    channel = next(
+        (name for name in CHANNELS if name in versions and versions[name] != earlier.get(name)), ""
+    )
+    blob = own.blobs.get(channel)
+    writes = parent.writes if parent and channel == MESSAGES and not blob else []
+    return row | {
+        "nodes": [*own.document["versions_seen"]],
+        "channel": channel,
+        "type": blob and blob.type,
+        "blob": blob and bytes(blob.data),
+        "writes": [(each.type.encode(), each.blob) for each in writes if each.channel == MESSAGES],
+    }
 
 
 def _as_array(blob: bytes) -> tuple[int, bytes]:

@@ -72,7 +72,9 @@ def update(
     files = thread_files.attaching(engine.backend, state.caller.owner, key, steps) if state.caller else []
     fence = _take_lease(state, checks)
     recorder = Recorder() if engine.settings.index_messages else None
-    saver = ThreadSaver(engine.db, key, fence=fence, deferred=True, observer=recorder)
+    saver = ThreadSaver(
+        engine.db, key, fence=fence, deferred=True, observer=recorder, compact=engine.settings.compact_state
+    )
     changes = [
         Statement(_NO_DECISION, params),
         pauses.cancel_pending(key, via="state_update", named_too=False),

@@ -32,8 +32,8 @@ FROM threadkeep.threads WHERE thread_key = %(old)s
 """
 _COPIED = "UPDATE threadkeep.threads SET copied_at = clock_timestamp() WHERE thread_key = %(old)s"
 _CHECKPOINTS = """
-INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint, metadata)
-SELECT %(new)s, checkpoint_ns, checkpoint_id, parent_checkpoint_id, type, checkpoint,
+INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, packed, metadata)
+SELECT %(new)s, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, packed,
     jsonb_set(metadata, '{thread_id}', to_jsonb(%(thread_id)s::text), false)
 FROM checkpoints WHERE thread_id = %(old)s
 """

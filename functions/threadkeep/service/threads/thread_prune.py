@@ -56,8 +56,9 @@ def _delete(backend: Backend, row: Row) -> bool:
 def _keep_latest(backend: Backend, row: Row) -> bool:
     key = row["thread_key"]
     checks = Statement(_AT_REST, row), Statement(_UNCHANGED, row)
+    changes = pruning.keeping_latest(backend.db, key, compact=backend.settings.compact_state)
     try:
-        transaction.commit(backend, key, *checks, *pruning.keeping_latest(backend.db, key), wake_after=None)
+        transaction.commit(backend, key, *checks, *changes, wake_after=None)
     except Refused:
         return False
     return True
