@@ -34,6 +34,8 @@ UNUSED = {
     "numpy",
     "openai.types.batch",
     "openai.types.responses.response",
+    "threadkeep.http.approvals",
+    "threadkeep.http.protocol",
     "websockets",
 }
 

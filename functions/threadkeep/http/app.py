@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from threadkeep.engine.engine import Engine
 from threadkeep.engine.profile import Profile
 from threadkeep.errors import Unauthenticated
-from threadkeep.http import approvals, chat, graph_client, problems
+from threadkeep.http import chat, graph_client, problems
 from threadkeep.http.auth import Verifier
 from threadkeep.http.reply_guard import ReplyGuard
 from threadkeep.http.request_guard import RequestGuard, agent_protocol
@@ -31,9 +31,9 @@ async def ok() -> dict[str, bool]:
 
 
 # Loading the other routes would add a tenth to the cold start of a chat request, which needs none of them.
-_READY_AT_START = ("/chat/", "/approvals", "/ok")
-# By a path's first segment. These load the code for files, which an SDK's request does not need.
-_ON_DEMAND = {"files": "files.routes", "me": "me", "admin": "admin.routes"}
+_READY_AT_START = ("/chat/", "/ok")
+# By a path's first segment. An SDK's request needs none of these.
+_ON_DEMAND = {"approvals": "approvals", "files": "files.routes", "me": "me", "admin": "admin.routes"}
 _EVENT_STREAMING = ("protocol.commands", "protocol.event_stream")
 
 # By the id of a module's router, which cannot be hashed.
@@ -143,7 +143,7 @@ def create_app(engine: Engine, *, for_graphs_only: bool = False) -> App:
     )
     app.state.engine, app.state.handlers, app.state.configurable_headers = engine, None, None
     app.include_router(public)
-    app.include_private(chat.router, approvals.router)
+    app.include_private(chat.router)
     problems.install(app)
     config = engine.graphs.config
     if config and config.section("auth").get("path") is not None:
