@@ -32,7 +32,6 @@ UNUSED = {
     "langgraph_sdk._async",
     "langsmith.types.run",
     "numpy",
-    "openai.types.batch",
     "openai.types.responses.response",
     "threadkeep.http.approvals",
     "threadkeep.http.protocol",

@@ -88,6 +88,9 @@ class OpenAIChat(WithDeadline, _FastChatOpenAI):
             # The thread is kept here, and erased here. Reasoning comes back encrypted, to be sent again.
             model.store = False
             model.include = model.include or (["reasoning.encrypted_content"] if at_openai else None)
+        if model.use_responses_api:
+            # This imports hundreds of types. In the first call, that would hold up the graphs' event loop.
+            _ = model.root_async_client.responses
         model.plain_max_tokens = not (
             at_openai or "max_completion_tokens" in options or _REFUSES_MAX_TOKENS.match(model.model_name)
         )
