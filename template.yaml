@@ -849,7 +849,10 @@ Resources:
       ApiId: !Ref HttpApi
       IntegrationType: AWS_PROXY
       # Naming the permission makes the gateway wait for it. DependsOn cannot name a resource that may not exist.
-      IntegrationUri: !If [UsesSnapStart, !Select [0, [!Ref ApiAlias, !Ref ApiAliasPermission]], !GetAtt ApiFunction.Arn]
+      IntegrationUri: !If
+        - UsesSnapStart
+        - !Select [0, [!Ref ApiAlias, !Ref ApiAliasPermission]]
+        - !GetAtt ApiFunction.Arn
       PayloadFormatVersion: "2.0"
       TimeoutInMillis: 30000
 
