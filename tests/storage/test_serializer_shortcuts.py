@@ -78,7 +78,7 @@ ODD = [
 def the_general_way():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(messages, "encoded", lambda message: None)
-        patch.setattr(messages, "rebuilt", lambda parts: None)
+        patch.setattr(messages, "rebuilt", lambda data: None)
         for module in (encoding, channel_values):
             patch.setattr(module, "is_json", lambda value: False)
         yield

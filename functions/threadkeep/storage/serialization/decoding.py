@@ -34,13 +34,13 @@ class Decoder:
         return ormsgpack.unpackb(data, ext_hook=self._extension, option=ormsgpack.OPT_NON_STR_KEYS)
 
     def _extension(self, code: int, data: bytes) -> Any:
+        may_be_usual = code == jsonplus.EXT_PYDANTIC_V2 and not self._with_flat_decisions
+        if may_be_usual and (message := messages.rebuilt(data)):
+            return message
         if code == jsonplus.EXT_DELTA_SNAPSHOT:
             return DeltaSnapshot(self.decode(data))
         earlier = len(self.faults)
         parts = self._unpack(data)
-        is_usual = code == jsonplus.EXT_PYDANTIC_V2 and len(self.faults) == earlier
-        if is_usual and not self._with_flat_decisions and (message := messages.rebuilt(parts)):
-            return message
         if code == jsonplus.EXT_NUMPY_ARRAY:
             parts = [*AS_ARRAY, parts[3], {"layout": parts[:3]}]
         module, qualified, stored, *rest = parts

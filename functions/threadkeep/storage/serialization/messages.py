@@ -25,8 +25,9 @@ _FIELDS: dict[type, list[str]] = {cls: list(cls.model_fields) for cls in CLASSES
 _TYPES: dict[type, str] = {cls: cls.model_fields["type"].default for cls in CLASSES}
 # What comes before and after the fields: a msgpack list of four, in which they are the third.
 _START = {cls: ormsgpack.packb([cls.__module__, cls.__name__, None, None])[:-2] for cls in CLASSES}
+_STARTS = tuple(_START.values())
 _END = ormsgpack.packb(VALIDATE)
-_BY_NAME = {(cls.__module__, cls.__name__): cls for cls in CLASSES}
+_BY_NAME = {cls.__name__: cls for cls in CLASSES}
 _TEXT_OR_NONE = (str, type(None))
 _CALL_KEYS = {"name", "args", "id", "type"}
 _COUNTS = {"input_tokens", "output_tokens", "total_tokens"}
@@ -41,11 +42,16 @@ def encoded(message: Any) -> ormsgpack.Ext | None:
     return ormsgpack.Ext(EXT_PYDANTIC_V2, _START[cls] + packed + _END)
 
 
-def rebuilt(parts: list[Any]) -> BaseMessage | None:
-    """Without validation, where that would change nothing. Nothing else may hold `parts`."""
-    if len(parts) != 4 or (cls := _BY_NAME.get((parts[0], parts[1]))) is None:
+def rebuilt(data: bytes) -> BaseMessage | None:
+    """From an extension's data. Without validation, where that would change nothing."""
+    if not data.startswith(_STARTS):
         return None
-    fields = parts[2]
+    try:
+        # Told that all keys are text, ormsgpack reuses them. It raises for any other key, and for an object.
+        _, name, fields, _ = ormsgpack.unpackb(data)
+    except ValueError:
+        return None
+    cls = _BY_NAME[name]
     if not (type(fields) is dict and [*fields] == _FIELDS[cls] and _is_valid(cls, fields)):
         return None
     message = object.__new__(cls)
