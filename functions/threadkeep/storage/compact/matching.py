@@ -8,7 +8,7 @@ import heapq
 from typing import NamedTuple
 
 SHORTEST_GAP = 1024
-_SHORTEST_MATCH, _MOST_MATCHES = 256, 32
+_SHORTEST_MATCH, _MOST_MATCHES = 256, 256
 _NEEDLE = 64
 # msgpack gives a length before the content, so a value that has grown differs in its first bytes.
 _PAST_A_HEADER = 32
@@ -48,10 +48,12 @@ def _match(new: bytes, low: int, high: int, old: bytes, shifts: tuple[int, int])
             is_there = old_at >= 0 and old.startswith(needle, old_at)
             if is_there and (match := _extended(new, low, high, old, at, old_at)):
                 return match
-    for at in inside if is_worth_searching(size, len(old)) else ():
-        old_at = old.find(new[at : at + _NEEDLE])
-        if old_at >= 0 and (match := _extended(new, low, high, old, at, old_at)):
-            return match
+    # Between the neighbours' matches first, and then anywhere.
+    for first, last in dict.fromkeys([(max(low + shifts[0], 0), high + shifts[1]), (0, len(old))]):
+        for at in inside if is_worth_searching(size, last - first) else ():
+            old_at = old.find(new[at : at + _NEEDLE], first, last)
+            if old_at >= 0 and (match := _extended(new, low, high, old, at, old_at)):
+                return match
     return None
 
 

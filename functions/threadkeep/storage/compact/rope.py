@@ -7,7 +7,7 @@ from itertools import accumulate
 Piece = bytes | memoryview
 
 # Below the first and above the second, copying is quicker than keeping track.
-_FEWEST_BYTES, _MOST_PIECES = 4096, 512
+_FEWEST_BYTES, _MOST_PIECES = 4096, 8192
 
 
 class Rope:
