@@ -19,7 +19,7 @@ _REQUESTS = {"chat": storm.CHAT, "travel": storm.TRAVEL, "timers": storm.TIMERS,
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=1, help="an odd one also turns COMPACT_STATE on")
     parser.add_argument("--operations", type=int, default=1000)
     parser.add_argument(
         "--without", choices=["fence", "ledger", *PATCHES], help="disable this; the run should then fail"

@@ -122,7 +122,9 @@ def run(database_url, *, seed, operations, requests=EVERYTHING, faults=FAULTS, w
         queues = parts.enter_context(LightQueue())
         mailboxes = parts.enter_context(Mailboxes(queues.lane("notices")))
         mail = mailboxes if timers or signing else None
-        stack = parts.enter_context(_deployment(parts, wire.url, queues, mail, without, cap))
+        stack = parts.enter_context(
+            _deployment(parts, wire.url, queues, mail, without, cap, compact=seed % 2 == 1)
+        )
         if timers or signing:
             # One pump adds a worker only when the last is slow. With two, timers and slots are raced for.
             stack.pumps["more runs"] = parts.enter_context(Pump(stack.aws.lane("runs"), stack.worker))
@@ -218,7 +220,7 @@ def _with_timer_ambushes(statements, faults):
     return more, {name: weight * (growth if name in _AMBUSHES else 1) for name, weight in faults.items()}
 
 
-def _deployment(parts, database_url, queues, mail, without, cap):
+def _deployment(parts, database_url, queues, mail, without, cap, *, compact):
     """Only the signers have addresses. The others' mail jobs send nothing, but keep the notices lane busy."""
     patched = None
     if without == "ledger":
@@ -235,6 +237,7 @@ def _deployment(parts, database_url, queues, mail, without, cap):
         config=CONFIG,
         handlers=patched,
         env={"PYTHONPATH": str(ROOT), RULE: without, **(mail.env if mail else {})},
+        compact_state=compact,
         lease_seconds=LEASE_SECONDS,
         wait_seconds=1,
         retry_seconds=0.2,

@@ -25,6 +25,7 @@ from tests.support.model import ScriptedModel
 from tests.support.payments import Payments
 from tests.support.sdk import resume, run, says, sdk
 from threadkeep.jobs.kinds import INDEXING
+from threadkeep.service.threads import thread_convert
 from threadkeep.storage.database import Database
 
 # The first test also installs the release, perhaps with an empty cache.
@@ -377,6 +378,24 @@ def test_the_release_fails_a_resume_whose_update_it_would_drop(versions):
     old.threads.update_state("t", {"order_id": "other"}, as_node="prepare")
     assert run(old, "checkout")["order_id"] == "other"
     assert resume(old, "checkout", {"type": "reject"})["result"] == "rejected"
+
+
+def test_the_release_harms_no_compact_thread_and_resumes_it_once_converted(stacks, versions, serve, payments):
+    released = versions["released"]
+    outside = {"openai_base_url": stacks.current.model.url, "config": SETTINGS["config"]}
+    app = serve(database_url=stacks.database_url, compact_state=True, **outside)
+    user = app.client(released.user_id)
+    user.ask("我叫李四")
+    assert released.user.ask("Lost?")["status"] == "error"
+    assert [each["content"] for each in user.history()] == ["我叫李四", "You said: 我叫李四"]
+
+    [card] = user.ask("Transfer 300 to 张三")["approvals"]
+    with closing(app.db.spare()) as reader:
+        for key in thread_convert.due(reader, compact=False):
+            assert thread_convert.convert(app.db, reader, key, compact=False) == "converted"
+    assert released.user.decide(card, "approve")["answer"] == PAID
+    assert released.said()[0] == "我叫李四"
+    assert payments.paid == [("张三", "300")]
 
 
 def test_timers_outlast_a_rollback(stacks, versions):

@@ -64,6 +64,8 @@ class LoadedCheckpoints:
     def _state(self, key: Key) -> tuple[dict[str, Any], dict[str, Blob], "Pack | None"]:
         row = self._rows[key]
         if row["packed"] is None:
+            if "channel_versions" not in row["checkpoint"]:
+                raise ValueError("a compact row was copied without its pack")
             blobs = {
                 name.decode(): Blob(kind.decode(), data or b"") for name, kind, data in row["blobs"] or ()
             }

@@ -3,6 +3,7 @@
 import json
 
 from threadkeep.aws.telemetry import logger
+from threadkeep.errors import Conflict
 from threadkeep.graphs.storage_keys import thread_ttl_keys
 from threadkeep.jobs.backend import Backend
 from threadkeep.jobs.chores import Batch
@@ -70,13 +71,12 @@ def _delete(backend: Backend, row: Row) -> bool:
 
 def _prune(backend: Backend, row: Row) -> bool:
     key = row["thread_key"]
-    changes = [
-        Statement(_UNCHANGED, row),
-        *pruning.keeping_latest(backend.db, key, compact=backend.settings.compact_state),
-        Statement(_PRUNED, row),
-    ]
     try:
-        transaction.commit(backend, key, *changes, wake_after=None)
-    except Refused:
+        changes = pruning.keeping_latest(backend.db, key, compact=backend.settings.compact_state)
+        transaction.commit(
+            backend, key, Statement(_UNCHANGED, row), *changes, Statement(_PRUNED, row), wake_after=None
+        )
+    except (Refused, Conflict):
+        # One that cannot be read must not hold up the others.
         return False
     return True

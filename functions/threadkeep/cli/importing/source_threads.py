@@ -103,6 +103,12 @@ def count(source: Source) -> int:
             "be imported. Pass --no-threads to copy the Store alone."
         )
     with source.snapshot():
+        if source.has("checkpoints.packed") and source.rows(
+            "SELECT 1 FROM checkpoints WHERE packed IS NOT NULL LIMIT 1"
+        ):
+            raise Misconfigured(
+                "The source has threads in the compact format. Run `threadkeep convert --to stock` on it first."
+            )
         return int(source.rows("SELECT count(DISTINCT thread_id) FROM checkpoints")[0]["count"])
 
 

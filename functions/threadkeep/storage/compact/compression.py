@@ -49,12 +49,14 @@ def compress(data: bytes, context: bytes) -> bytes:
 
 def decompress(frame: bytes, context: bytes) -> bytes:
     """Raises `ValueError` if the frame is damaged, or was made with another context."""
+    reader = zstandard.ZstdDecompressor(_dictionary(context), format=_FORMAT).decompressobj()
     try:
-        return (
-            zstandard.ZstdDecompressor(_dictionary(context), format=_FORMAT).decompressobj().decompress(frame)
-        )
+        data = reader.decompress(frame)
     except zstandard.ZstdError as error:
         raise ValueError(str(error)) from None
+    if not reader.eof:
+        raise ValueError("the frame is cut short")
+    return data
 
 
 def _dictionary(context: bytes) -> zstandard.ZstdCompressionDict:
