@@ -10,8 +10,7 @@ from langgraph.types import Send
 from typer.testing import CliRunner
 
 from tests.support.graphs import chain, says
-from tests.support.loopback import Hold
-from tests.support.model import say
+from tests.support.model import hold
 from tests.support.sdk import sdk
 from tests.support.waiting import in_background
 from threadkeep.cli.main import app as cli
@@ -47,9 +46,9 @@ def rewrite(state):
 
 
 def team():
-    """Each subgraph is sent the whole conversation, and returns it."""
+    """Three subgraphs at once. Each is sent the whole conversation, and returns it."""
     builder = StateGraph(MessagesState).add_node("member", chain(answer))
-    return builder.add_conditional_edges(START, lambda state: [Send("member", state)]).compile()
+    return builder.add_conditional_edges(START, lambda state: [Send("member", state)] * 3).compile()
 
 
 @pytest.mark.parametrize(
@@ -96,11 +95,11 @@ def test_a_converted_thread_keeps_its_history_and_its_approval(
 
 def test_a_thread_with_a_run_under_way_is_left_and_named(app, model, tmp_path, monkeypatch):
     app.client().ask("One")
-    model.script(say("Two", midway=(hold := Hold())))
+    model.script(held := hold("Two"))
     asking = in_background(app.client().ask, "Again")
-    hold.wait_until_reached()
+    held.wait_until_reached()
     done = convert(app, tmp_path, monkeypatch, "--to", "compact")
-    hold.release()
+    held.release()
     assert (done.exit_code, "has a run under way" in done.stdout) == (1, True)
     assert asking.result()["answer"] == "Two"
     assert app.db.rows(_FORMATS) == [{"compact": False}]

@@ -1,6 +1,6 @@
 """Makes the statements that store a thread's checkpoints, in the stock format or the compact one."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -32,8 +32,6 @@ class _Known:
     versions: dict[str, Any]
     blobs: Mapping[str, Blob]
     pack: "Pack | None"
-    # The first write of each task and index, or None for one that was stored already.
-    writes: dict[tuple[str, int], Write | None]
 
 
 class Prepared(NamedTuple):
@@ -46,9 +44,11 @@ class Prepared(NamedTuple):
 class CheckpointWriter:
     """It remembers each branch's last checkpoint and `superseded` of the others, to store new ones as changes."""
 
-    def __init__(self, *, compact: bool, superseded: int = 0) -> None:
+    def __init__(self, *, compact: bool, superseded: int = 2) -> None:
         self._compact = compact
         self._known: dict[str, dict[str, _Known]] = {}
+        # For each checkpoint, the first write of each task and index; None for one that was stored already.
+        self._firsts = defaultdict[Key, dict[tuple[str, int], Write | None]](dict)
         self._superseded, self._most_superseded = deque[Key](), superseded
         # The largest id in each namespace, where that is known for sure.
         self.newest: dict[str, str] = {}
@@ -56,20 +56,17 @@ class CheckpointWriter:
     def loaded(self, stored: StoredCheckpoint, newest_id: str) -> None:
         ns = stored.key.ns
         self.newest[ns] = max(self.newest.get(ns, ""), newest_id)
+        self._firsts[stored.key] |= {(each.task_id, each.idx): None for each in stored.writes}
         self._remember(stored)
 
     def _remember(self, stored: StoredCheckpoint) -> None:
         known = self._known.setdefault(stored.key.ns, {})
-        writes: dict[tuple[str, int], Write | None] = {
-            (each.task_id, each.idx): None for each in stored.writes
-        }
         versions = {**stored.document["channel_versions"]}
-        known[stored.key.checkpoint_id] = _Known(versions, stored.blobs, stored.pack, writes)
+        known[stored.key.checkpoint_id] = _Known(versions, stored.blobs, stored.pack)
 
     def wrote(self, writes: Sequence[Write]) -> None:
         for write in writes if self._compact else ():
-            if known := self._find(write.ns, write.checkpoint_id):
-                known.writes.setdefault((write.task_id, write.idx), write)
+            self._firsts[write.key].setdefault((write.task_id, write.idx), write)
 
     def unchanged(self, ns: str, versions: Mapping[str, Any]) -> dict[str, Blob]:
         """The blobs at these versions, of any known checkpoint: a fork's are not its parent's."""
@@ -93,7 +90,7 @@ class CheckpointWriter:
 
         holds = None
         if parent and parent.pack and self.newest.get(key.ns) == new.parent_id:
-            firsts = parent.writes
+            firsts = self._firsts[key._replace(checkpoint_id=new.parent_id or "")]
             holds = [each for each in ready if each.idx >= 0 and firsts.get((each.task_id, each.idx)) is each]
         column, packed, pack = rows.to_row(new, parent.pack if parent else None, self._enclosing(new), holds)
         checkpoint = replace(new, blobs=rows.blobs_of(pack), pack=pack)
@@ -110,6 +107,11 @@ class CheckpointWriter:
         if len(self._superseded) > self._most_superseded:
             oldest = self._superseded.popleft()
             self._known[oldest.ns].pop(oldest.checkpoint_id, None)
+            self._firsts.pop(oldest, None)
+
+    def is_early(self, write: Write) -> bool:
+        """A graph's first task may end before its checkpoint is stored. Sent now, its writes would be stored whole."""
+        return self._compact and write.checkpoint_id > self.newest.get(write.ns, write.checkpoint_id)
 
     def as_row(self, write: Write) -> Write:
         known = self._find(write.ns, write.checkpoint_id)

@@ -83,7 +83,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
         self._patience, self._deferred, self._observer = patience, deferred, observer
         # LangGraph makes shallow copies of a saver, so what changes lives in objects that the copies share.
         self._writer = CheckpointWriter(compact=compact)
-        self.buffer = WriteBuffer(run_id, self._writer.as_row)
+        self.buffer = WriteBuffer(run_id, self._writer)
         # Of the checkpoints loaded so far, by id: the texts that a cancel cut off there, by message id.
         self.cut_off: dict[str, dict[str, str]] = {}
         self._head_rows = [*head_rows]

@@ -68,9 +68,14 @@ class Attachment(Rider, Protocol):
     def release(self) -> None: ...
 
 
+class Format(Protocol):
+    def is_early(self, write: Write) -> bool: ...
+    def as_row(self, write: Write) -> Write: ...
+
+
 class WriteBuffer:
-    def __init__(self, run_id: str | None, as_row: Callable[[Write], Write]) -> None:
-        self._run_id, self._as_row = run_id, as_row
+    def __init__(self, run_id: str | None, stored_as: Format) -> None:
+        self._run_id, self._format = run_id, stored_as
         # The namespace and id of each checkpoint that this run has loaded, but did not make.
         self.of_other_runs: set[tuple[str, str]] = set()
         self.attachment: Attachment | None = None
@@ -158,7 +163,8 @@ class WriteBuffer:
                 statement for each in riders for statement in each.statements()
             ]
             with self._lists:
-                rows, checkpoints = list(self._ready), list(self._checkpoints)
+                rows = [row for row in self._ready if not self._format.is_early(row)]
+                checkpoints = list(self._checkpoints)
             unique: dict[tuple[str, str, str, int], Write] = {}
             for row in rows:
                 key = (row.ns, row.checkpoint_id, row.task_id, row.idx)
@@ -170,14 +176,16 @@ class WriteBuffer:
             notes = (
                 [Statement(_NOTE, {"run_id": self._run_id, "keys": to_json(added)}, "note")] if added else []
             )
-            writes = inserting([*map(self._as_row, unique.values())])
+            writes = inserting([*map(self._format.as_row, unique.values())])
             waiting = [statement for statements, _ in checkpoints for statement in statements]
             result = batch(notes + writes + waiting + attached)
             self.with_next_batch = []
             for each in riders:
                 each.sent()
             with self._lists:
-                del self._ready[: len(rows)], self._checkpoints[: len(checkpoints)]
+                sent = {*map(id, rows)}
+                self._ready = [row for row in self._ready if id(row) not in sent]
+                del self._checkpoints[: len(checkpoints)]
             return result
 
     def _release(self, wanted: Callable[[Write], bool]) -> None:
