@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from langgraph.graph import MessagesState
 from langgraph.types import interrupt
 from langgraph_sdk import get_sync_client
 
@@ -20,7 +21,7 @@ from tests.support.app import ServedApp
 from tests.support.conversations import run_task
 from tests.support.environment import confine_to_loopback
 from tests.support.files import PNG
-from tests.support.graphs import agent
+from tests.support.graphs import agent, side_by_side
 from tests.support.homes import tracks_homes
 from tests.support.loopback import Hold
 from tests.support.model import ScriptedModel, say
@@ -37,6 +38,7 @@ from threadkeep.storage.schema import migrate
 # Enough for a delta snapshot, and for messages to have left the window.
 QUESTIONS = [f"{number} " + "很长的问题" * 8 for number in range(30)]
 DESK, DESK_KEY = Path(__file__).parents[1] / "http/project/desk", "key-of-ann-at-billing"
+LONG = " ".join(str(number**3) for number in range(200))
 CENTURY = 100 * 365 * 86400
 SIGNERS = paying(
     threadkeep.Approver(
@@ -114,8 +116,27 @@ def ask_inbox(state):
     return {"answer": interrupt([{"action_request": action, "config": {"allow_accept": True}}])}
 
 
+def echo(state):
+    return {"messages": [("ai", state["messages"][-1].content[:20])]}
+
+
+def confirm(state):
+    return {"messages": [("ai", interrupt("Sure?"))] if state["messages"][-1].content == "Wait" else []}
+
+
+RELAY = {"relay": side_by_side(inner=chain(MessagesState, echo).compile(), confirm=confirm)}
+
+
 def client_graphs(model):
     return {"agent": agent(model, []), "inbox": chain(Review, ask_inbox)}
+
+
+def stay_compact(app):
+    """Past a base that is not the parent, with a subgraph, and paused beside a finished task's large write."""
+    gus = sdk(app, "gus")
+    for number in range(6):
+        run(gus, "relay", says(f"{number} {LONG}"), "compact")
+    run(gus, "relay", says("Wait"), "compact")
 
 
 def main(name):
@@ -146,6 +167,8 @@ def main(name):
         model.rule = tracks_homes
         with ServedApp(**outside, memory_idle_seconds=0) as app:
             move_house(app)
+        with ServedApp(RELAY, **outside, compact_state=True, approval_ttl_seconds=CENTURY) as app:
+            stay_compact(app)
         command = [installed_postgres() / "pg_dump", "--inserts", "--no-owner", postgres.url]
         dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     # Without psql's own commands, the file is plain SQL.
