@@ -43,7 +43,9 @@ def adding(thread_key: str, owner: str, said: Iterable[Said]) -> Statement:
     rows = [
         _row(owner, each) for each in said if each.role != "tool" and (each.text.strip() or each.replaces)
     ]
-    return Statement(_ADD if rows else _NOTHING_TO_ADD, {"key": thread_key, "said": to_json(rows)})
+    return Statement(
+        _ADD if rows else _NOTHING_TO_ADD, {"key": thread_key, "said": to_json(rows)}, "index_messages"
+    )
 
 
 def or_refusing(adding: Statement) -> Statement:
