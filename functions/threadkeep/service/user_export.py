@@ -1,6 +1,6 @@
 """Pages through everything that is stored for one user, section by section."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from threadkeep.graphs.snapshots import state_of
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
 from threadkeep.runs.usage.table import TOTALS
-from threadkeep.service.threads import checkpoint_metadata, transcript
+from threadkeep.service.threads import checkpoint_metadata, state_page, transcript
 from threadkeep.service.threads.state_read import ThreadState
 from threadkeep.service.threads.transcript import MAX_PAGE_CHARACTERS, Position
 from threadkeep.storage import page_bytes
@@ -30,11 +30,11 @@ from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.store_filters import under
 from threadkeep.storage.store_items import LIVE
 
-_NEXT_THREAD = """
-SELECT thread_key, thread_id, graph_id FROM threadkeep.threads
+_NEXT_THREADS = """
+SELECT thread_key AS key, thread_id, graph_id FROM threadkeep.threads
 WHERE owner = %(owner)s AND graph_id = ANY(%(served)s)
     AND (thread_key > %(key)s OR (thread_key = %(key)s AND %(checkpoint_id)s <> ''))
-ORDER BY thread_key LIMIT 1
+ORDER BY thread_key LIMIT %(limit)s
 """
 
 
@@ -50,7 +50,8 @@ class ExportPosition:
 
 # Some records, and where to go on from; None at the end of the section.
 Part = tuple[list[Any], ExportPosition | None]
-Shape = Callable[[Engine, Caller, Row], Any]
+# A record for each row, in order. Those after the page's last are not asked for.
+Shape = Callable[[Engine, Caller, list[Row]], Iterable[Any]]
 Section = Callable[[Engine, Caller, ExportPosition, int], Part]
 
 
@@ -68,7 +69,7 @@ def _table(
     key: str,
     source: str,
     columns: str,
-    shape: Shape = lambda engine, caller, row: row,
+    shape: Shape = lambda engine, caller, rows: rows,
     *,
     by_name: bool = False,
 ) -> Section:
@@ -82,9 +83,9 @@ def _table(
         taken, size = [], 0
         rows = engine.db.rows(sql, key=place.key, limit=limit, **owned)
         most = len(rows) if page_bytes.was_cut(rows) else limit
-        for row in rows:
-            last = row.pop("place")
-            taken.append(plain(shape(engine, caller, row)))
+        places = [row.pop("place") for row in rows]
+        for last, record in zip(places, shape(engine, caller, rows), strict=True):
+            taken.append(plain(record))
             size += _size(taken[-1])
             if len(taken) == most or size > MAX_PAGE_CHARACTERS:
                 return taken, replace(place, key=last)
@@ -93,41 +94,70 @@ def _table(
     return section
 
 
-def _thread(engine: Engine, caller: Caller, row: Row) -> Row:
-    """`values` is the state without its messages; null if this deployment no longer serves the graph."""
-    thread = Thread(row.pop("thread_key"), row["thread_id"], row["graph_id"])
-    if thread.graph_id not in engine.graphs.ids:
-        return {**row, "values": None}
-    state = ThreadState(engine, thread).inspect(state_of).values
-    listed = state.get("messages") if isinstance(state, dict) else None
+def _threads(engine: Engine, caller: Caller, rows: list[Row]) -> Iterator[Row]:
+    """`values` is null if this deployment no longer serves the graph."""
+    threads = [Thread(row.pop("thread_key"), row["thread_id"], row["graph_id"]) for row in rows]
+    served = engine.graphs.ids
+    states = state_page.states(engine, [each for each in threads if each.graph_id in served])
+    for row in rows:
+        yield {**row, "values": _without_messages(next(states)) if row["graph_id"] in served else None}
+
+
+def _without_messages(stored: ThreadState) -> Any:
+    values = stored.inspect(state_of).values
+    listed = values.get("messages") if isinstance(values, dict) else None
     if isinstance(listed, list) and all(isinstance(each, BaseMessage) for each in listed):
-        state = {name: value for name, value in state.items() if name != "messages"}
-    return {**row, "values": state}
+        return {name: value for name, value in values.items() if name != "messages"}
+    return values
 
 
 def _messages(engine: Engine, caller: Caller, place: ExportPosition, limit: int) -> Part:
-    """One thread's, newest first."""
-    row = engine.db.row(_NEXT_THREAD, owner=caller.owner, served=engine.graphs.ids, **vars(place))
-    if row is None:
-        return [], None
-    thread = Thread(*row.values())
-    goes_on = place.checkpoint_id and thread.key == place.key
-    before = Position(place.checkpoint_id, place.index) if goes_on else None
+    """Of at most `limit` threads, since one with no messages still takes time. Each thread's are newest first."""
+    wanted = {"owner": caller.owner, "served": engine.graphs.ids, "limit": limit, **vars(place)}
+    threads = [Thread(**row) for row in engine.db.rows(_NEXT_THREADS, **wanted)]
+    taken: list[Any] = []
+    size = 0
+    for stored in state_page.states(engine, threads):
+        goes_on = place.checkpoint_id and stored.thread.key == place.key
+        before = Position(place.checkpoint_id, place.index) if goes_on else None
+        shown, older = _messages_of(stored, limit - len(taken), before)
+        size += _size(shown)
+        if taken and size > MAX_PAGE_CHARACTERS:
+            return taken, place
+        taken += shown
+        place = ExportPosition(place.section, stored.thread.key, **(vars(older) if older else {}))
+        if older or len(taken) == limit:
+            return taken, place
+    return taken, place if len(threads) == limit else None
+
+
+def _messages_of(
+    stored: ThreadState, limit: int, before: Position | None
+) -> tuple[list[Any], Position | None]:
     while True:
-        messages, older = transcript.page(engine, thread, limit, before)
-        shown = [{"thread_id": thread.thread_id, **plain(each.model_dump())} for each in reversed(messages)]
+        messages, older = transcript.page_of(stored, limit, before)
+        shown = [
+            {"thread_id": stored.thread.thread_id, **plain(each.model_dump())} for each in reversed(messages)
+        ]
         if len(shown) <= 1 or _size(shown) <= MAX_PAGE_CHARACTERS:
-            return shown, ExportPosition(place.section, thread.key, **(vars(older) if older else {}))
+            return shown, older
         limit = len(shown) // 2
 
 
-def _effect(engine: Engine, caller: Caller, row: Row) -> Row:
-    stored = row.pop("result_type") or "null", row["result"] or b""
-    return {**row, "result": Serializer().loads_typed(stored)}
+def _effects(engine: Engine, caller: Caller, rows: list[Row]) -> Iterator[Row]:
+    for row in rows:
+        stored = row.pop("result_type") or "null", row["result"] or b""
+        yield {**row, "result": Serializer().loads_typed(stored)}
 
 
-def _audit_event(engine: Engine, caller: Caller, row: Row) -> Row:
-    return audit_records.shown_to_user(row, acted=row.pop("acted"), theirs=row.pop("theirs"))
+def _audit_events(engine: Engine, caller: Caller, rows: list[Row]) -> Iterator[Row]:
+    for row in rows:
+        yield audit_records.shown_to_user(row, acted=row.pop("acted"), theirs=row.pop("theirs"))
+
+
+def _files(engine: Engine, caller: Caller, rows: list[Row]) -> Iterator[Row]:
+    for row in rows:
+        yield {**row, "download_url": download_url(engine.settings, FileRecord(**row))}
 
 
 _THREAD_ID = "(SELECT thread_id FROM threadkeep.threads WHERE thread_key = t.thread_key) AS thread_id"
@@ -154,7 +184,7 @@ SECTIONS: dict[str, Section] = {
         "key",
         f"store s WHERE prefix = %(memories)s AND {LIVE}",
         "threadkeep.cited(%(owner)s, value) AS value",
-        lambda *given: given[2]["value"],
+        lambda engine, caller, rows: (row["value"] for row in rows),
     ),
     "memory_versions": _table(
         "(key || extract(epoch FROM updated_at))",
@@ -166,14 +196,14 @@ SECTIONS: dict[str, Section] = {
         "(prefix || '*' || key)",
         f"store s WHERE {under('%(root)s')} AND {LIVE}",
         "prefix, key, value, created_at, updated_at, expires_at",
-        lambda engine, caller, row: {"namespace": namespace_of(row.pop("prefix")), **row},
+        lambda engine, caller, rows: ({"namespace": namespace_of(row.pop("prefix")), **row} for row in rows),
     ),
     "threads": _table(
         "thread_key",
         "threadkeep.threads t WHERE owner = %(owner)s",
         f"thread_key, thread_id, graph_id, metadata, created_at, updated_at, {_INHERITED_CALLS}, "
         f"{checkpoint_metadata.EXPORTED} AS checkpoint_metadata",
-        _thread,
+        _threads,
     ),
     "messages": _messages,
     "indexed_messages": _table(
@@ -190,7 +220,9 @@ SECTIONS: dict[str, Section] = {
         _IN_ORDER,
         "threadkeep.approvals a WHERE owner = %(owner)s",
         f"{records.AS_JSON} AS approval",
-        lambda _, caller, row: view(records.Approval.model_validate(row["approval"]), caller),
+        lambda _, caller, rows: (
+            view(records.Approval.model_validate(row["approval"]), caller) for row in rows
+        ),
     ),
     "votes": _table(
         _IN_ORDER,
@@ -202,7 +234,7 @@ SECTIONS: dict[str, Section] = {
         _IN_ORDER,
         f"threadkeep.audit_events WHERE {audit_erasure.NAMED}",
         f"{audit_records.COLUMNS}, {audit_erasure.ACTED} AS acted, {audit_erasure.THEIRS} AS theirs",
-        _audit_event,
+        _audit_events,
         by_name=True,
     ),
     "mails": _table(
@@ -216,7 +248,7 @@ SECTIONS: dict[str, Section] = {
         "threadkeep.effects t WHERE owner = %(owner)s",
         f"{_THREAD_ID}, name, args, state, result_type, result, started_at, ended_at, "
         "jsonb_path_query_array(failures, '$[*].message') AS earlier_failures",
-        _effect,
+        _effects,
     ),
     "crons": _table(
         "cron_id::text",
@@ -233,7 +265,7 @@ SECTIONS: dict[str, Section] = {
         "file_id",
         "threadkeep.files WHERE owner = %(owner)s",
         FILE_COLUMNS,
-        lambda engine, _, row: {**row, "download_url": download_url(engine.settings, FileRecord(**row))},
+        _files,
     ),
     "memory_failures": _table(
         "thread_key",
@@ -251,18 +283,16 @@ def page(
         raise Invalid("`cursor` must be the `next` of an earlier page of the export.", code="invalid_cursor")
     names = list(SECTIONS)
     found: dict[str, list[Any]] = {name: [] for name in names}
-    place: ExportPosition | None = start
     size = 0
-    # A thread with no messages gives no record, and still takes its share of the request's time.
-    for _ in range(limit + len(names)):
-        if place is None or not limit or size > MAX_PAGE_CHARACTERS:
-            break
-        part, following = SECTIONS[place.section](engine, caller, place, limit)
+    for name in names[names.index(start.section) :]:
+        place = start if name == start.section else ExportPosition(name)
+        if not limit or size > MAX_PAGE_CHARACTERS:
+            return found, place
+        part, following = SECTIONS[name](engine, caller, place, limit)
         if size and size + _size(part) > MAX_PAGE_CHARACTERS:
-            break
-        found[place.section] += part
+            return found, place
+        found[name] = part
+        if following:
+            return found, following
         limit, size = limit - len(part), size + _size(part)
-        place = following or next(
-            (ExportPosition(name) for name in names[names.index(place.section) + 1 :]), None
-        )
-    return found, place
+    return found, None

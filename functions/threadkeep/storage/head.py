@@ -20,12 +20,15 @@ ORDER BY checkpoint_id DESC LIMIT %(limit)s
 """
 
 _ROW = "SELECT ctid AS at, * FROM checkpoints"
+# The inner SELECT hides how many keys there are. Otherwise Postgres plans the statement again for each short page.
 _HEADS = f"""
-SELECT c.* FROM unnest(%(thread_keys)s::text[]) key CROSS JOIN LATERAL (
+SELECT c.* FROM unnest((SELECT %(thread_keys)s::text[])) key CROSS JOIN LATERAL (
     {_ROW} WHERE thread_id = key AND checkpoint_ns = '' ORDER BY checkpoint_id DESC LIMIT 1
 ) c"""
 _LISTED = f"""
-SELECT c.* FROM unnest(%(thread_keys)s::text[], %(namespaces)s::text[], %(ids)s::text[]) k (key, ns, id)
+SELECT c.* FROM unnest(
+    (SELECT %(thread_keys)s::text[]), (SELECT %(namespaces)s::text[]), (SELECT %(ids)s::text[])
+) k (key, ns, id)
 CROSS JOIN LATERAL ({_ROW} WHERE thread_id = key AND checkpoint_ns = ns AND checkpoint_id = id OFFSET 0) c"""
 
 _DELTA_CHANNELS = "jsonb_object_keys(c.metadata -> 'counters_since_delta_snapshot')"

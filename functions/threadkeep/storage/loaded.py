@@ -1,5 +1,6 @@
 """Makes checkpoints of the rows that a statement of `storage/head.py` has found."""
 
+import copy
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 # Each row of the stock format brings a whole state.
 _PAGE = 16
+# A few bytes of a compact row can unpack to a whole state.
+_MOST_UNPACKED_BYTES = 32 * 1024 * 1024
 
 
 class LoadedCheckpoints:
@@ -34,8 +37,17 @@ class LoadedCheckpoints:
             if self._rows[key]["packed"] is not None:
                 self._first_child[Key(key.thread_key, key.ns, self._rows[key]["parent_id"])] = key
 
+    def narrowed(self, key: Key) -> "LoadedCheckpoints":
+        """As if only that one had been asked for. What either has unpacked serves the other."""
+        one = copy.copy(self)
+        one.asked = [key]
+        return one
+
     def __getitem__(self, key: Key) -> StoredCheckpoint:
         row = self._rows[key]
+        own = (each.weight - (each.base.weight if each.base else 0) for each in self._packs.values())
+        if sum(own) > _MOST_UNPACKED_BYTES:
+            self._packs.clear()
         with _intact():
             document, blobs, pack = self._state(key)
             return StoredCheckpoint(

@@ -140,9 +140,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         wanted = config["configurable"]
         ns, checkpoint_id = wanted.get("checkpoint_ns", ""), wanted.get("checkpoint_id")
-        rows = self._head_rows if self._has_rows_for(config) else self._load(ns, checkpoint_id)
-        found = LoadedCheckpoints(rows[0])
-        newest = [row["checkpoint_id"] for each in rows[1:] for row in each]
+        found, newest = self._find(ns, checkpoint_id)
         # Whoever gets a checkpoint may change it, so these serve once.
         self._head_rows.clear()
         if not found.asked:
@@ -355,13 +353,15 @@ class ThreadSaver(BaseCheckpointSaver[str]):
         wanted = config["configurable"]
         return bool(self._head_rows) and not (wanted.get("checkpoint_ns") or wanted.get("checkpoint_id"))
 
-    def _load(self, ns: str, checkpoint_id: str | None) -> Sequence[Sequence[Row]]:
-        statements = head.load(self.thread_key, ns, checkpoint_id)
-        if self._fence and checkpoint_id:
-            statements.append(head.find_id(self.thread_key, ns))
+    def _find(self, ns: str, checkpoint_id: str | None) -> tuple[LoadedCheckpoints, Sequence[str]]:
+        if self._head_rows and not (ns or checkpoint_id):
+            return LoadedCheckpoints(self._head_rows[0]), []
+        loading = head.load(self.thread_key, ns, checkpoint_id)
+        finding_newest = [head.find_id(self.thread_key, ns)] if self._fence and checkpoint_id else []
         # A node that is retried in this process reads its subgraph's writes back.
         self._send_what_is_ready()
-        return self.db.batch(*statements, patience=self._patience)
+        rows, *newest = self.db.batch(*loading, *finding_newest, patience=self._patience)
+        return LoadedCheckpoints(rows), [row["checkpoint_id"] for each in newest for row in each]
 
     def _send_what_is_ready(self) -> None:
         if self._fence and self.buffer.older_than(0):

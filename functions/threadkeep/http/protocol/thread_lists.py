@@ -15,12 +15,11 @@ from threadkeep.http.parameters import Began, TheAccess, TheCaller, TheEngine, T
 from threadkeep.http.problems import documented
 from threadkeep.http.protocol.bodies import MAX_PAGE, Body, Json, Offset, PageSize, selected
 from threadkeep.http.protocol.extract import Paths, fields_of, value_at
-from threadkeep.http.protocol.threads import ThreadView, view_of
+from threadkeep.http.protocol.threads import ThreadView, views_of
 from threadkeep.runs.thread_ttl import Strategy
 from threadkeep.service import follow
 from threadkeep.service.threads import thread_prune, thread_search, value_search
 from threadkeep.service.threads.thread_search import Filter, SortBy, ThreadStatus
-from threadkeep.storage.database import Row
 
 router = APIRouter(prefix="/threads", tags=["threads"], responses=documented(404))
 
@@ -106,12 +105,11 @@ def search_threads(
         select=needed,
     )
 
-    def shown(row: Row) -> Json:
-        thread = view_of(engine, caller, row, needed)
+    def shown(thread: ThreadView) -> Json:
         extracted = {name: value_at(thread, path) for name, path in body.extract.items()}
         return {**selected(thread, body.select), **({"extracted": extracted} if extracted else {})}
 
-    return reply_size.whole_page(map(shown, rows), len(rows))
+    return reply_size.whole_page(map(shown, views_of(engine, caller, rows, needed)), len(rows))
 
 
 @router.post("/count")

@@ -1,6 +1,6 @@
 """/threads: create, read, label, copy and delete one thread."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -39,7 +39,7 @@ from threadkeep.runs import thread_ttl, threads
 from threadkeep.runs.thread_ttl import Strategy, ThreadTtl
 from threadkeep.runs.threads import Thread
 from threadkeep.service import child_runs, follow
-from threadkeep.service.threads import state_update, thread_create, thread_search
+from threadkeep.service.threads import state_page, state_update, thread_create, thread_search
 from threadkeep.service.threads.state_read import ThreadState
 from threadkeep.service.threads.thread_copy import copy_thread
 from threadkeep.service.threads.thread_search import ThreadStatus
@@ -101,23 +101,37 @@ class ThreadChange(Body):
     ttl: Ttl | None = None
 
 
-def view_of(engine: Engine, caller: Caller, row: Row, select: Collection[str] | None = None) -> ThreadView:
-    shown = dict(row)
-    thread = Thread(shown.pop("thread_key"), row["thread_id"], shown.pop("graph_id"))
-    shown |= {"values": None, "interrupts": {}}
-    if thread.graph_id in engine.graphs.ids and (not select or {"values", "interrupts"} & set(select)):
-        stored = ThreadState(engine, thread, caller)
-        state = stored.read()
-        if row["status"] == "interrupted":
-            state = stored.with_every_pause(state)
-        shown["values"] = state["values"] if state["created_at"] else None
-        shown["interrupts"] = {
-            task["id"]: [*map(with_arguments, task["interrupts"])]
-            for task in state["tasks"]
-            if task["interrupts"]
-        }
-    view: ThreadView = selected(shown, select)
-    return view
+def view_of(engine: Engine, caller: Caller, row: Row) -> ThreadView:
+    return next(views_of(engine, caller, [row]))
+
+
+def views_of(
+    engine: Engine, caller: Caller, rows: list[Row], select: Collection[str] | None = None
+) -> Iterator[ThreadView]:
+    """Each state is rebuilt only when its thread is reached."""
+    served = engine.graphs.ids if not select or {"values", "interrupts"} & set(select) else []
+    read = [
+        Thread(row["thread_key"], row["thread_id"], row["graph_id"])
+        for row in rows
+        if row["graph_id"] in served
+    ]
+    paused = {row["thread_key"] for row in rows if row["status"] == "interrupted"}
+    states = state_page.states(engine, read, caller, paused=paused)
+    for row in rows:
+        shown = {name: value for name, value in row.items() if name not in ("thread_key", "graph_id")}
+        shown |= (
+            _state_fields(next(states)) if row["graph_id"] in served else {"values": None, "interrupts": {}}
+        )
+        yield selected(shown, select)
+
+
+def _state_fields(stored: ThreadState) -> Json:
+    state = stored.with_every_pause(stored.read())
+    waiting = [task for task in state["tasks"] if task["interrupts"]]
+    return {
+        "values": state["values"] if state["created_at"] else None,
+        "interrupts": {task["id"]: [*map(with_arguments, task["interrupts"])] for task in waiting},
+    }
 
 
 @router.post("", responses=documented(403, 409))

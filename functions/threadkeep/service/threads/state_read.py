@@ -1,5 +1,6 @@
 """Reads a thread's checkpoints, in the shapes that LangGraph's clients expect."""
 
+import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -21,9 +22,13 @@ from threadkeep.identity import Caller
 from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.requests import RunRequest
 from threadkeep.runs.threads import Thread
-from threadkeep.storage import head
-from threadkeep.storage.database import to_json
+from threadkeep.service.threads.prefetched_saver import PrefetchedSaver
+from threadkeep.storage import head, page_bytes
+from threadkeep.storage.database import Row, Statement, to_json
+from threadkeep.storage.loaded import LoadedCheckpoints
 from threadkeep.storage.saver import ThreadSaver
+from threadkeep.storage.stored_checkpoint import Key
+from threadkeep.thread_pool import to_storage_thread
 
 T = TypeVar("T")
 State = dict[str, Any]
@@ -48,9 +53,11 @@ SELECT checkpoint_id, metadata -> 'parents' AS parents,
 FROM checkpoints c WHERE {_THREAD} AND checkpoint_id = coalesce(%(id)s, checkpoint_id)
 ORDER BY checkpoint_id DESC LIMIT 1
 """
-_LAST_RUN = """
-SELECT caller, request - 'input' AS request FROM threadkeep.runs
-WHERE thread_key = %(key)s AND NOT delayed ORDER BY seq DESC LIMIT 1
+_LAST_RUNS = """
+SELECT r.* FROM unnest((SELECT %(keys)s::text[])) wanted CROSS JOIN LATERAL (
+    SELECT thread_key, caller, request - 'input' AS request FROM threadkeep.runs
+    WHERE thread_key = wanted AND NOT delayed ORDER BY seq DESC LIMIT 1
+) r
 """
 _HISTORY = f"""
 SELECT checkpoint_id, checkpoint_ns AS ns FROM checkpoints
@@ -125,12 +132,9 @@ class ThreadState:
         engine, thread, caller = self.engine, self.thread, self.caller
         # Only a factory may build another graph for another config.
         by_factory = engine.graphs.is_built_per_run(thread.graph_id or "")
-        if request is None and by_factory and (last := engine.db.row(_LAST_RUN, key=thread.key)):
+        if request is None and by_factory and (last := self._last_run()):
             caller, request = caller or Caller.from_json(last["caller"]), last["request"]
-        graph_id, bound = (
-            thread.graph_id or engine.graphs.default,
-            saver or ThreadSaver(engine.db, thread.key),
-        )
+        graph_id, bound = thread.graph_id or engine.graphs.default, saver or self._saver()
         config: RunnableConfig = {"configurable": {"thread_id": thread.thread_id}}
         if caller:
             config = config_for(caller, thread.thread_id, graph_id, request or {})
@@ -159,7 +163,7 @@ class ThreadState:
     def with_every_pause(self, head: State) -> State:
         """Adds the pauses that a checkpoint does not show: in a task that `goto` began, or on an unknown outcome."""
         seen = {each["id"] for each in head["interrupts"]}
-        for approval in records.waiting_on(self.engine.db, self.thread.key):
+        for approval in self._waiting():
             if approval.kind != "breakpoint" and approval.interrupt_id not in seen:
                 seen.add(approval.interrupt_id)
                 node = (approval.task or "__interrupt__").partition(":")[0]
@@ -185,22 +189,34 @@ class ThreadState:
                 self.locate(named)
         where = {"key": self.thread.key, "ns": place.ns, "id": place.checkpoint_id, "before": before}
         rows = self.engine.db.rows(_HISTORY, **where, metadata=to_json(metadata), limit=limit)
+        keys = [Key(self.thread.key, **row) for row in rows]
+        parts = page_bytes.in_parts(
+            self.engine.db, keys, lambda part: [head.load_listed(part, history_of=None)]
+        )
+        saver = PrefetchedSaver(self.engine.db, self.thread.key)
 
         async def load(graph: Graph, config: RunnableConfig) -> list[State]:
             page: list[State] = []
             size = 0
-            for row in rows:
-                snapshot = await graph.aget_state(CheckpointAddress(**row).within(config))
-                if snapshot.created_at is None:
-                    continue  # Rolled back since it was listed.
-                state = trim(shown(as_seen(graph, snapshot)))
-                size += len(as_text(state).encode())
-                if page and (size > MAX_BYTES or time.monotonic() > until):
-                    break
-                page.append(state)
+            while loaded := await to_storage_thread(next, parts, None):
+                part, [found] = loaded
+                saver.hold(LoadedCheckpoints(found))
+                for key in part:
+                    # Nothing else here waits, and the runs of this process share the loop.
+                    await asyncio.sleep(0)
+                    snapshot = await graph.aget_state(
+                        CheckpointAddress(key.checkpoint_id, key.ns).within(config)
+                    )
+                    if snapshot.created_at is None:
+                        continue  # Rolled back since it was listed.
+                    state = trim(shown(as_seen(graph, snapshot)))
+                    size += len(as_text(state).encode())
+                    if page and (size > MAX_BYTES or time.monotonic() > until):
+                        return page
+                    page.append(state)
             return page
 
-        return self.inspect(load) if rows else []
+        return self.inspect(load, saver=saver) if keys else []
 
     def locate(self, place: CheckpointAddress) -> Located | None:
         """None only for the head of a thread with no state."""
@@ -220,6 +236,20 @@ class ThreadState:
         bare = re.sub(r":[^|]*", "", place.ns)
         is_bare = bare != place.ns and self.engine.db.batch(head.find_id(self.thread.key, bare))[0]
         return CheckpointAddress(place.checkpoint_id, bare) if is_bare else place
+
+    def _saver(self) -> ThreadSaver:
+        return ThreadSaver(self.engine.db, self.thread.key)
+
+    def _last_run(self) -> Row | None:
+        return next(iter(self.engine.db.batch(last_runs([self.thread.key]))[0]), None)
+
+    def _waiting(self) -> list[records.Approval]:
+        return records.waiting_on(self.engine.db, self.thread.key)
+
+
+def last_runs(thread_keys: list[str]) -> Statement:
+    """What a factory needs to build each thread's graph again."""
+    return Statement(_LAST_RUNS, {"keys": thread_keys}, "last_runs")
 
 
 def _no_checkpoint() -> NotFound:

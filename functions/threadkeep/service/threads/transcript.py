@@ -47,7 +47,11 @@ def page(engine: Engine, thread: Thread, limit: int, before: Position | None = N
     """The newest `limit` messages before a position, oldest first, and the position of the first if more remain."""
     if thread.graph_id is None:
         return [], None
-    return ThreadState(engine, thread).inspect(partial(_page, limit, before))
+    return page_of(ThreadState(engine, thread), limit, before)
+
+
+def page_of(stored: ThreadState, limit: int, before: Position | None = None) -> Page:
+    return stored.inspect(partial(_page, limit, before))
 
 
 def end_of(engine: Engine, thread: Thread, checkpoint_id: str) -> tuple[Position, Sequence[BaseMessage]]:

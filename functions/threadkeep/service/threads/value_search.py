@@ -1,4 +1,4 @@
-"""Finds threads by their state. Only a thread's graph can rebuild that, so they are read one by one."""
+"""Finds threads by their state. Only a thread's graph can rebuild that, so they are rebuilt one by one."""
 
 import time
 from collections.abc import Iterator
@@ -8,12 +8,14 @@ from threadkeep.engine.engine import Engine
 from threadkeep.errors import Invalid
 from threadkeep.identity import Caller
 from threadkeep.runs.threads import Thread
-from threadkeep.service.threads.state_read import ThreadState
+from threadkeep.service.threads import state_page
 from threadkeep.service.threads.thread_search import Filter, SortBy, order_by
 from threadkeep.storage.database import to_json
 
 # The most threads that one search reads.
 MAX_THREADS = 10_000
+# How many it loads in one round trip. It may need only the first few.
+_BATCH = 100
 
 # Numbers and short texts are in the checkpoint's own row, so one that differs rules its thread out unread.
 # That does not hold under an unfinished step's writes, or for a DeltaChannel, whose snapshot shows there as `true`.
@@ -53,15 +55,16 @@ def matching(
         served=engine.graphs.ids,
         values=to_json(values),
     )
-    for number, row in enumerate(rows):
+    states = state_page.states(engine, [Thread(**row) for row in rows], caller, at_once=_BATCH)
+    for number, state in enumerate(states):
         if number == MAX_THREADS or time.monotonic() > until:
             raise Invalid(
                 f"A search by `values` reads each thread, and this one had not ended after {number:,}. "
                 "Narrow it by `metadata`, `status` or `ids`.",
                 code="search_too_broad",
             )
-        if _contains(ThreadState(engine, Thread(**row), caller).read()["values"], values):
-            yield row["thread_id"]
+        if _contains(state.read()["values"], values):
+            yield state.thread.thread_id
 
 
 def _contains(found: Any, wanted: Any) -> bool:
