@@ -2,7 +2,8 @@ import asyncio
 import threading
 
 from threadkeep.graphs.event_loop import await_on_loop
-from threadkeep.http.blocking import run_blocking, sole_request
+from threadkeep.http.blocking import run_blocking
+from threadkeep.sole_request import sole_request
 
 
 def test_only_a_loop_with_one_request_is_blocked():

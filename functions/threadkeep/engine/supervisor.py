@@ -29,6 +29,7 @@ from threadkeep.memory.messages.recorder import Recorder
 from threadkeep.runs.heartbeat import Heartbeat
 from threadkeep.runs.leases import Claim
 from threadkeep.runs.pending_work import PendingWork
+from threadkeep.sole_request import may_block
 from threadkeep.storage.database import Row, Statement
 from threadkeep.storage.saver import ThreadSaver
 from threadkeep.thread_pool import QUEUE, CallQueue, pool
@@ -73,6 +74,7 @@ class Supervisor:
             patience=self._lease_seconds,
             head_rows=claim.head_rows,
             observer=self._recorder,
+            may_block=may_block(),
             compact=backend.settings.compact_state,
         )
         self._run = RunContext(backend, claim, self._saver.serde, self._arm_and_wait, rewound=claim.rewound)

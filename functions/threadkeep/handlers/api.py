@@ -15,9 +15,9 @@ with initialising():
     from threadkeep.engine.engine import Engine
     from threadkeep.http import problems
     from threadkeep.http.app import App, create_app
-    from threadkeep.http.blocking import sole_request
     from threadkeep.jobs.wakeups import finish_sending
     from threadkeep.settings import get_settings
+    from threadkeep.sole_request import sole_request
 
     if os.environ.get("AWS_LAMBDA_INITIALIZATION_TYPE") == "snap-start":
         from threadkeep.snapstart import lifecycle

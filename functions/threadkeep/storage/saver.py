@@ -33,7 +33,7 @@ from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.state_limit import StateLimit
 from threadkeep.storage.stored_checkpoint import Blob, Key, StoredCheckpoint, Write
 from threadkeep.storage.unused_values import UnusedValues
-from threadkeep.storage.write_buffer import CUT_OFF, WriteBuffer
+from threadkeep.storage.write_buffer import CUT_OFF, WriteBuffer, can_wait, is_root
 from threadkeep.thread_pool import to_storage_thread
 
 # What a writer loads may reach a node, or be stored again.
@@ -60,6 +60,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
     With `deferred`, every checkpoint waits for `commit`, so that a state update is stored whole or not at all.
     `head_rows` are those of `head.load`, if they were read along with the claim.
     With `compact`, new checkpoints are stored as their changes.
+    With `may_block`, the root graph's checkpoints are stored from the event loop, since no node runs meanwhile.
     """
 
     serde: Serializer
@@ -76,11 +77,13 @@ class ThreadSaver(BaseCheckpointSaver[str]):
         deferred: bool = False,
         observer: Observer | None = None,
         compact: bool = False,
+        may_block: bool = False,
     ) -> None:
         super().__init__(serde=_FOR_WRITERS if fence else _FOR_READERS)
         self.db, self.thread_key, self._fence = db, thread_key, fence
         self._stamp = {"run_id": run_id} if run_id else {}
         self._patience, self._deferred, self._observer = patience, deferred, observer
+        self._may_block = may_block
         # LangGraph makes shallow copies of a saver, so what changes lives in objects that the copies share.
         self._writer = CheckpointWriter(compact=compact)
         self.buffer = WriteBuffer(run_id, self._writer)
@@ -294,7 +297,8 @@ class ThreadSaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        if self._can_wait(config, checkpoint, metadata):
+        blocks = self._may_block and is_root(config, metadata)
+        if blocks or self._can_wait(config, checkpoint, metadata):
             return self.put(config, checkpoint, metadata, new_versions)
         return await to_storage_thread(self.put, config, checkpoint, metadata, new_versions)
 
@@ -368,19 +372,9 @@ class ThreadSaver(BaseCheckpointSaver[str]):
             self.commit()
 
     def _can_wait(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> bool:
-        """Two of a run's checkpoints ride with the batch that follows them.
-
-        The first holds the input, which is safe in the run's row. No step depends on the last.
-        """
         if not self._stamp:
             return self._deferred
-        if metadata.get("parents") or config["configurable"]["checkpoint_ns"]:
-            return False
-        if metadata.get("source") == "input":
-            return True
-        updated = checkpoint.get("updated_channels")
-        starts_nothing = bool(self._triggers and updated and self._triggers.isdisjoint(updated))
-        return starts_nothing and metadata["source"] == "loop"
+        return is_root(config, metadata) and can_wait(checkpoint, metadata, self._triggers)
 
     def _loaded_history(
         self, config: RunnableConfig, channels: Sequence[str]

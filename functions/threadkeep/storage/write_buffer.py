@@ -8,10 +8,12 @@ which makes it safe to send the same answers again.
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any, Protocol
 
-from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, TASKS
 from langgraph.types import Interrupt
 
 from threadkeep.compat.checkpoints import ERROR_SOURCE_NODE, NULL_TASK_ID
@@ -52,6 +54,25 @@ def insert_rows(sql: str, rows: Sequence[Sequence[Any]]) -> list[Statement]:
 
 def inserting(writes: Sequence[Write]) -> list[Statement]:
     return insert_rows(_INSERT, writes)
+
+
+def is_root(config: RunnableConfig, metadata: CheckpointMetadata) -> bool:
+    return not (metadata.get("parents") or config["configurable"]["checkpoint_ns"])
+
+
+def can_wait(checkpoint: Checkpoint, metadata: CheckpointMetadata, triggers: Set[str]) -> bool:
+    """Two of the root graph's checkpoints ride with the batch that follows them. `triggers` start its nodes.
+
+    The first holds the input, which is safe in the run's row. No step depends on the last.
+    """
+    if metadata.get("source") == "input":
+        return True
+    values = checkpoint["channel_values"]
+    # After a step that has updated no channel, LangGraph looks at every one that has a value.
+    channels = checkpoint.get("updated_channels") or [
+        name for name in values if name != TASKS or values[name]
+    ]
+    return metadata.get("source") == "loop" and bool(triggers) and triggers.isdisjoint(channels)
 
 
 class Rider(Protocol):

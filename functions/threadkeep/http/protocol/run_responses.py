@@ -18,7 +18,7 @@ from threadkeep.authoring.context import RunContext
 from threadkeep.engine.engine import Engine
 from threadkeep.errors import NotFound, Unavailable
 from threadkeep.graphs.client_json import as_text
-from threadkeep.http.blocking import may_block, run_blocking
+from threadkeep.http.blocking import run_blocking
 from threadkeep.http.protocol import still_running
 from threadkeep.http.sign_in import PARENT_RUN
 from threadkeep.identity import Caller, Service
@@ -29,6 +29,7 @@ from threadkeep.service.cancel import cancel_turn
 from threadkeep.service.follow import Follower
 from threadkeep.service.run_output import RunFollower
 from threadkeep.service.submit import Accepted
+from threadkeep.sole_request import may_block
 
 T = TypeVar("T")
 
