@@ -2,20 +2,22 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import MagicMock
 
 import pytest
-from langchain.agents import create_agent
+from langchain.agents import create_agent, factory
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.tracers.langchain import get_client
-from langsmith import _runtime_overrides, run_trees, set_runtime_overrides
+from langchain_core.tracers.langchain import LangChainTracer, get_client
+from langsmith import _runtime_overrides, run_trees, set_runtime_overrides, traceable, tracing_context
 
 from threadkeep.compat import tracing
 
 
 @pytest.fixture(autouse=True)
-def _stock_langsmith():
+def _stock_langsmith(monkeypatch):
+    monkeypatch.setattr(factory, "traceable", traceable)
     before = _runtime_overrides.get_runtime_overrides().aio_to_thread
     set_runtime_overrides()
     yield
@@ -55,6 +57,22 @@ def test_langsmith_keeps_its_threads_while_tracing(monkeypatch):
     monkeypatch.setattr(tracing, "tracing_is_enabled", lambda: True)
     tracing.skip_threads_unless_tracing()
     assert trips_to_a_thread() > 0
+
+
+def test_an_untraced_middleware_is_called_through_langsmith_until_patched():
+    assert trips_to_a_thread() > 0
+    tracing.skip_spans_unless_tracing()
+    assert trips_to_a_thread() == 0
+
+
+@pytest.mark.parametrize("by_callback", [True, False])
+def test_a_traced_middleware_keeps_its_span(by_callback):
+    tracing.skip_spans_unless_tracing()
+    agent, client = create_agent(FakeListChatModel(responses=[]), middleware=[answers]), MagicMock()
+    config = {"callbacks": [LangChainTracer(client=client)] if by_callback else []}
+    with tracing_context(enabled=None if by_callback else True, client=client):
+        asyncio.run(agent.ainvoke({"messages": ["hi"]}, config))
+    assert "answers.awrap_model_call" in [each.kwargs["name"] for each in client.create_run.call_args_list]
 
 
 def test_the_client_in_use_is_the_one_that_langchain_traces_with(monkeypatch):

@@ -1,10 +1,12 @@
 """What LangSmith has no public way to do."""
 
+import inspect
 from collections.abc import Callable
 from contextvars import Context
-from typing import Any
+from typing import Any, cast
 
-from langsmith import Client, run_trees, set_runtime_overrides
+from langchain.agents import factory
+from langsmith import Client, get_current_run_tree, run_trees, set_runtime_overrides, traceable
 from langsmith.utils import tracing_is_enabled
 
 
@@ -21,3 +23,22 @@ def skip_threads_unless_tracing() -> None:
 
     if not tracing_is_enabled():
         set_runtime_overrides(aio_to_thread=in_place)
+
+
+def skip_spans_unless_tracing() -> None:
+    """`create_agent` wraps each `wrap_*` hook for LangSmith, which takes 0.2 ms a call to find that it is off.
+
+    Call it before any graph is built.
+    """
+
+    def if_tracing(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+        def decorate(hook: Callable[..., Any]) -> Callable[..., Any]:
+            traced: Callable[..., Any] = traceable(**options)(hook)
+            # LangSmith also gives a sync hook a context of its own.
+            if not inspect.iscoroutinefunction(hook):
+                return traced
+            return lambda *args: (traced if get_current_run_tree() or tracing_is_enabled() else hook)(*args)
+
+        return decorate
+
+    cast(Any, factory).traceable = if_tracing

@@ -11,7 +11,7 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
 from threadkeep.aws.secrets import export_for_graphs
-from threadkeep.compat import pregel, sdk_client, sync_middleware
+from threadkeep.compat import pregel, sdk_client, sync_middleware, tracing
 from threadkeep.errors import Misconfigured, NotFound
 from threadkeep.graphs import lenient_schemas, node_cache
 from threadkeep.graphs.factories import Access, Factory, Graph, compiled, not_built
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 SHIPPED = "agent"
 
 sync_middleware.allow()
+tracing.skip_spans_unless_tracing()
 sdk_client.route_clients_without_url()
 pregel.allow_unsaved_subgraphs()
 pregel.wrap_caches(node_cache.for_caller)
