@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from typing import Any
 
 from threadkeep.errors import Forbidden
@@ -12,6 +13,12 @@ MAX_SECONDS = 3653 * 86400
 _WHO = ("user", "email", "group", "users", "emails")
 # A checkpoint holds such a field only if it is set, so that version 0.1 can still read the approvers that it knows.
 _OPTION = {"stored_if_set": True}
+
+
+@lru_cache(64, typed=True)
+def _owner(tenant: str | None, user: str) -> str:
+    """A turn asks for it some fifteen times."""
+    return digest("owner", tenant, user)
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Caller:
     @property
     def owner(self) -> str:
         """The key that all of this user's rows carry. A digest, since a user id may be any text."""
-        return digest("owner", self.tenant, self.user)
+        return _owner(self.tenant, self.user)
 
     @property
     def tenant_key(self) -> str:

@@ -11,6 +11,7 @@ from threadkeep.errors import Invalid
 T = TypeVar("T")
 
 MAX_THREAD_ID = 200
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNSEEN_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Co", "Cs", "Zl", "Zp", "Zs"})
 # Letters, marks and symbols that are drawn as nothing: fillers, joiners, variation selectors, blank Braille.
@@ -48,8 +49,7 @@ def is_unseen(character: str) -> bool:
 
 def digest(*parts: Any) -> str:
     """128 bits, in hex, that stand for these JSON values. Stored keys are made with it: never change it."""
-    encoded = json.dumps(parts, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(encoded.encode()).hexdigest()[:32]
+    return hashlib.sha256(_CANONICAL.encode(parts).encode()).hexdigest()[:32]
 
 
 def normal_thread_id(given: str) -> str:

@@ -48,6 +48,17 @@ from threadkeep.runs import threads
 from threadkeep.storage.saver import ThreadSaver
 
 
+class _Callbacks(NoNewNodes, ToolCallback, CallIds):
+    """Three handlers in one, since LangChain inspects each for every event and every model call."""
+
+    ignore_chain = ignore_agent = ignore_llm = False
+
+    def __init__(self, run: RunContext) -> None:
+        NoNewNodes.__init__(self, run)
+        ToolCallback.__init__(self, run)
+        CallIds.__init__(self)
+
+
 class Attempt:
     def __init__(
         self, run: RunContext, graphs: Graphs, saver: ThreadSaver, store: BaseStore, control: RunControl
@@ -188,13 +199,13 @@ class Attempt:
     async def _drive(self, graph: Graph, given: Any, config: RunnableConfig) -> Outcome:
         run = self._run
         values, paused = None, False
-        request, guard = self._claim.request, NoNewNodes(run)
+        request, guard = self._claim.request, _Callbacks(run)
         async for mode, chunk in streaming.stream(
             run,
             self._saver.buffer,
             graph,
             given,
-            {**config, "callbacks": [guard, ToolCallback(run), self._meter, CallIds()]},
+            {**config, "callbacks": [self._meter, guard]},
             context=context_for(run.caller, request, graph.context_schema),
             interrupt_before=request.get("interrupt_before"),
             interrupt_after=request.get("interrupt_after"),

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import jwt
-from anyio import to_thread
 from starlette.requests import Request
 
 from threadkeep.aws.secrets import reveal
 from threadkeep.engine.profile import Profile
 from threadkeep.errors import Misconfigured, Unauthenticated, Unavailable
+from threadkeep.http.blocking import run_blocking
 from threadkeep.http.service_tokens import service_client
 from threadkeep.http.sign_in import authorization_of
 from threadkeep.identity import Caller, Service
@@ -37,7 +37,7 @@ class Verifier:
         if secret and not secret.startswith("arn:"):
             return Profile(self.caller(authorization))
         # It may have to fetch a key.
-        return Profile(await to_thread.run_sync(self.caller, authorization))
+        return Profile(await run_blocking(self.caller, authorization))
 
     def caller(self, authorization: str) -> Caller:
         scheme, _, token = authorization.partition(" ")

@@ -52,8 +52,8 @@ class PreparedStatements:
         parts, preparations = [], []
         for sql, params, label in statements:
             template, names, preparation = _compiled(sql, label, self.enabled)
-            values = tuple(b"NULL" if params[name] is None else literal(params[name]) for name in names)
-            parts.append(template % values)
+            values = {name: b"NULL" if params[name] is None else literal(params[name]) for name in {*names}}
+            parts.append(template % tuple(map(values.__getitem__, names)))
             if preparation and preparation not in self._prepared and preparation not in preparations:
                 preparations.append(preparation)
         self._prepared.update(preparations)
