@@ -1,7 +1,9 @@
 """What `compat.pregel` relies on. A test of a fault fails when LangGraph mends it: drop the patch then."""
 
 import asyncio
+import gc
 import operator
+import weakref
 from typing import get_args, get_origin
 
 import pydantic
@@ -14,7 +16,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.managed import RemainingSteps
-from langgraph.pregel._loop import PregelLoop
+from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
 from langgraph.types import CachePolicy, Command, interrupt
 from langgraph_sdk.runtime import ServerRuntime
 from typing_extensions import TypedDict
@@ -181,3 +183,20 @@ def test_a_subgraph_without_a_checkpointer_needs_the_patch_under_sync_durability
         WAYS[way](graph, {"messages": []}, THREAD, durability="sync")
     pregel.allow_unsaved_subgraphs()
     assert WAYS[way](graph, {"messages": []}, THREAD, durability="sync")["messages"][-1].content == "hi"
+
+
+def test_a_finished_loop_is_left_to_the_collector_unless_patched(monkeypatch):
+    graph = chain(answer, checkpointer=InMemorySaver())
+
+    def is_left():
+        gc.disable()
+        try:
+            reply = weakref.ref(asyncio.run(graph.ainvoke({"messages": []}, THREAD))["messages"][-1])
+            return reply() is not None
+        finally:
+            gc.enable()
+
+    pregel.free_finished_loops()
+    assert not is_left()
+    monkeypatch.delattr(AsyncPregelLoop, "_checkpointer_put_after_previous")
+    assert is_left()

@@ -1,7 +1,9 @@
-"""The private parts of LangGraph's runtime, and two patches to its loop."""
+"""The private parts of LangGraph's runtime, and the patches to its loop."""
 
 from collections.abc import Callable, Iterator
+from inspect import ismethod
 from typing import Any, cast
+from weakref import WeakMethod
 
 from langgraph._internal import _config, _constants, _pydantic, _typing
 from langgraph.cache.base import BaseCache
@@ -73,3 +75,15 @@ class _NoSave:
 def allow_unsaved_subgraphs() -> None:
     """With `sync` durability, a subgraph with `checkpointer=False` waits for a save that was never begun."""
     cast(Any, _loop.PregelLoop)._put_checkpoint_fut = _NoSave()
+
+
+def free_finished_loops() -> None:
+    """A loop keeps one of its own methods, so only the garbage collector would free it and the state that it holds."""
+
+    def take(loop: Any, save: Any) -> None:
+        is_own = ismethod(save) and save.__self__ is loop
+        loop._get_save = WeakMethod(save) if is_own else lambda: save
+
+    cast(Any, _loop.AsyncPregelLoop)._checkpointer_put_after_previous = property(
+        lambda loop: loop._get_save(), take
+    )

@@ -129,6 +129,8 @@ class Supervisor:
             self._run.usage.close()
             if self._arming:
                 self._arming.join()
+            if self._recorder:
+                self._recorder.clear()
             on_end(self)
             self._done.set()
 

@@ -28,6 +28,7 @@ sync_middleware.allow()
 tracing.skip_spans_unless_tracing()
 sdk_client.route_clients_without_url()
 pregel.allow_unsaved_subgraphs()
+pregel.free_finished_loops()
 pregel.wrap_caches(node_cache.for_caller)
 
 

@@ -89,6 +89,10 @@ class Recorder:
         self._steps.append((step, parent_id, is_changed))
         self._head = checkpoint["id"]
 
+    def clear(self) -> None:
+        """Frees the messages now. The garbage collector would take milliseconds a turn to find a long thread's."""
+        self._loaded, self._steps, self._writes = {}, [], {}
+
     def statements_for_run(self, db: Database, claim: Claim) -> list[Statement]:
         """For the batch that settles the attempt, ahead of the lease's release."""
 
