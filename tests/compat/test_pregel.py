@@ -4,6 +4,7 @@ import asyncio
 import gc
 import operator
 import weakref
+from importlib.metadata import version
 from typing import get_args, get_origin
 
 import pydantic
@@ -198,5 +199,6 @@ def test_a_finished_loop_is_left_to_the_collector_unless_patched(monkeypatch):
 
     pregel.free_finished_loops()
     assert not is_left()
-    monkeypatch.delattr(AsyncPregelLoop, "_checkpointer_put_after_previous")
-    assert is_left()
+    if not version("langgraph").startswith("1.2."):
+        monkeypatch.delattr(AsyncPregelLoop, "_checkpointer_put_after_previous")
+        assert is_left()

@@ -84,6 +84,7 @@ def free_finished_loops() -> None:
         is_own = ismethod(save) and save.__self__ is loop
         loop._get_save = WeakMethod(save) if is_own else lambda: save
 
-    cast(Any, _loop.AsyncPregelLoop)._checkpointer_put_after_previous = property(
-        lambda loop: loop._get_save(), take
-    )
+    name = "_checkpointer_put_after_previous"
+    # In LangGraph 1.2 that is the method itself, and nothing is kept.
+    if not hasattr(_loop.AsyncPregelLoop, name):
+        setattr(_loop.AsyncPregelLoop, name, property(lambda loop: loop._get_save(), take))
