@@ -8,6 +8,7 @@ from langgraph.channels.delta import DeltaChannel
 from langgraph.graph import START, MessagesState, StateGraph
 
 from tests.benchmarks.rig import prose
+from tests.http.admin.desk import staff_of
 from tests.http.protocol import graphs
 from tests.support.sdk import run, sdk
 from threadkeep.storage import page_bytes
@@ -138,3 +139,31 @@ def test_large_states_are_loaded_a_few_at_a_time(host, wire, monkeypatch, compac
         assert same == whole
         assert in_parts > at_once
         assert max(map(len, wire.received)) < loaded * 0.8
+
+
+def test_the_other_lists_take_a_fixed_number_of_queries(host, wire):
+    app = host(GRAPHS, database_url=wire.url, admin_group="support")
+    alice, client, staff = (
+        sdk(app, scope="threadkeep-operator"),
+        app.client(scope="threadkeep-operator"),
+        staff_of(app),
+    )
+    lists = [
+        *((client, "GET", path) for path in ("/threads/t/runs", "/approvals", "/memories")),
+        *((client, "GET", path) for path in ("/chat/history?thread_id=t", "/chat/search?query=well")),
+        *((client, "POST", path) for path in ("/assistants/search", "/runs/crons/search")),
+        *((staff, "GET", f"/admin/{name}") for name in ("threads", "runs", "approvals", "crons", "audit")),
+    ]
+    costs = []
+    for number in range(3):
+        run(alice, "chat", {"messages": "Well?"})
+        run(alice, "review", {}, f"paused {number}")
+        alice.assistants.create("counter")
+        alice.crons.create("counter", schedule="0 0 1 1 *")
+        client.post("/memories", json={"content": f"Has {number} cats"}).raise_for_status()
+        costs.append({})
+        for who, method, path in lists:
+            wire.reset()
+            who.request(method, path, json={} if method == "POST" else None).raise_for_status()
+            costs[-1][path] = wire.round_trips
+    assert costs[1] == costs[2]

@@ -2,6 +2,7 @@ import pytest
 
 from threadkeep.errors import Invalid
 from threadkeep.storage import page_bytes
+from threadkeep.storage.database import Statement
 
 ROWS = "SELECT n, repeat('x', 100) AS text FROM generate_series(1, %(count)s) n ORDER BY n DESC"
 
@@ -24,3 +25,27 @@ def test_a_page_by_offset_is_never_cut_short(db):
     with pytest.raises(Invalid) as caught:
         page_bytes.whole(db.rows(page_bytes.limited(ROWS, 300), count=9))
     assert caught.value.code == "page_too_large"
+
+
+def texts(sizes):
+    return [
+        Statement(
+            "SELECT repeat('x', n) AS text FROM unnest(%(sizes)s::int[]) n WHERE n > 0", {"sizes": sizes}
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "at_once", "parts"),
+    [
+        ([], None, []),
+        ([0, 0], None, [[0, 0]]),
+        ([1, 2, 3], None, [[1, 2, 3]]),
+        ([1, 2, 3], 2, [[1, 2], [3]]),
+        ([5000, 5000, 1, 2, 3], None, [[5000], [5000], [1], [2, 3]]),
+    ],
+)
+def test_only_a_single_item_may_bring_more_than_a_part_holds(db, monkeypatch, sizes, at_once, parts):
+    monkeypatch.setattr(page_bytes, "MAX_BYTES", 1000)
+    expected = [(part, [[{"text": "x" * size} for size in part if size]]) for part in parts]
+    assert [*page_bytes.in_parts(db, sizes, texts, at_once)] == expected

@@ -1,7 +1,6 @@
 """A checkpointer for reading a page, whose checkpoints were loaded together."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
@@ -32,7 +31,8 @@ class PrefetchedSaver(ThreadSaver):
         if saved:
             # LangGraph changes these as it reads, and the row may serve again.
             saved.checkpoint["channel_versions"] = saved.checkpoint["channel_versions"].copy()
-            saved.checkpoint["versions_seen"] = deepcopy(saved.checkpoint["versions_seen"])
+            seen = saved.checkpoint["versions_seen"]
+            saved.checkpoint["versions_seen"] = {node: versions.copy() for node, versions in seen.items()}
         return saved
 
     def _has_rows_for(self, config: RunnableConfig) -> bool:
