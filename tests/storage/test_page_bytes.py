@@ -21,6 +21,15 @@ def test_rows_far_past_the_limit_are_not_even_computed(db):
     assert page_bytes.was_cut(rows)
 
 
+def test_that_holds_for_rows_too_large_for_the_memory_of_a_query(db, monkeypatch):
+    sql = "SELECT repeat('x', 100000) AS text, 1 / (9 - n) AS fails_last FROM generate_series(1, %(count)s) n"
+    db.rows("SET work_mem = '64kB'")
+    assert page_bytes.was_cut(db.rows(page_bytes.limited(sql, 150_000), count=9))
+    monkeypatch.setattr(page_bytes, "MAX_BYTES", 150_000)
+    parts = page_bytes.in_parts(db, range(9), lambda part: [Statement(sql, {"count": len(part)})])
+    assert [len(part) for part, _ in parts] == [1] * 9
+
+
 def test_a_page_by_offset_is_never_cut_short(db):
     with pytest.raises(Invalid) as caught:
         page_bytes.whole(db.rows(page_bytes.limited(ROWS, 300), count=9))

@@ -12,9 +12,11 @@ T = TypeVar("T")
 MAX_BYTES = 2 * reply_size.MAX_BYTES
 
 # The query's rows and their size; or, if that is over `most`, one row of nulls. The query stops where it passes `most`.
+# OFFSET 0 gives the window only the sizes, here and in `limited`. Once its rows outgrow `work_mem`, it reads them all.
 _ALL_OR_NONE = """
 WITH page AS MATERIALIZED ({}), counted AS MATERIALIZED (
-    SELECT sum(pg_column_size(page.*)) OVER (ROWS UNBOUNDED PRECEDING) AS bytes FROM page
+    SELECT sum(own) OVER (ROWS UNBOUNDED PRECEDING) AS bytes
+    FROM (SELECT pg_column_size(page.*) AS own FROM page OFFSET 0) sizes
 ), size AS MATERIALIZED (
     SELECT coalesce(
         (SELECT bytes FROM counted WHERE bytes > %(most)s::bigint LIMIT 1), (SELECT max(bytes) FROM counted)
@@ -32,8 +34,9 @@ def limited(sql: str, most: int = MAX_BYTES) -> str:
     return f"""
 WITH page AS MATERIALIZED ({sql}), overflow AS MATERIALIZED (
     SELECT place FROM (
-        SELECT row_number() OVER so_far AS place, sum(octet_length(row_to_json(page)::text)) OVER so_far AS bytes
-        FROM page WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)
+        SELECT row_number() OVER so_far AS place, sum(own) OVER so_far AS bytes
+        FROM (SELECT octet_length(row_to_json(page)::text) AS own FROM page OFFSET 0) sizes
+        WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)
     ) counted WHERE bytes > {most:d} LIMIT 1
 )
 SELECT *, EXISTS (TABLE overflow) AND EXISTS (SELECT FROM page OFFSET (TABLE overflow)) AS cut
