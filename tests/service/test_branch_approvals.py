@@ -73,6 +73,6 @@ def test_the_approvals_of_a_pruned_thread_stay_listed(serve):
     alice.decide(alice.ask("a?"), "respond", value=1)
     alice.ask("hello")
     [thread] = app.db.rows("SELECT thread_key FROM threadkeep.threads")
-    app.db.batch(*pruning.keeping_latest(app.db, thread["thread_key"]))
+    app.db.batch(*pruning.keeping_latest(app.db, thread["thread_key"], compact=False))
     [approval] = on_branch(alice, head(alice))
     assert approval["decision"] == "respond" and "checkpoint_id" not in approval

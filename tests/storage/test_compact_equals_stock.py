@@ -260,6 +260,19 @@ class Pair:
         saver, expected = saver or ThreadSaver(self.db, key), self.stored()
         for ours, theirs in zip(self.stored(saver, key), expected, strict=True):
             assert_same(ours, theirs)
+        for wanted in (
+            {"parents": {}},
+            {"source": "loop", "counters_since_delta_snapshot": {}},
+            {"graph_id": "x"},
+        ):
+            found = [
+                [
+                    each.checkpoint["id"]
+                    for each in one.list({"configurable": {"thread_id": name}}, filter=wanted, limit=5)
+                ]
+                for one, name in zip((saver, self.stock), self.keys, strict=True)
+            ]
+            assert found[0] == found[1]
         for saved in [each for each in expected if not each.config["configurable"]["checkpoint_ns"]][::3]:
             config = {"configurable": {**saved.config["configurable"], "thread_id": key}}
             assert_same(saver.get_tuple(config), saved)

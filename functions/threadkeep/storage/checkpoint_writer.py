@@ -85,16 +85,18 @@ class CheckpointWriter:
                 "A compact checkpoint cannot be replaced, since others may be stored as changes to it"
             )
         if not self._compact:
-            return Prepared(new, [*self._blob_rows(new, parent), _row(new, new.document, None)], [])
+            return Prepared(
+                new, [*self._blob_rows(new, parent), _row(new, new.document, new.metadata, None)], []
+            )
         from threadkeep.storage.compact import rows
 
         holds = None
         if parent and parent.pack and self.newest.get(key.ns) == new.parent_id:
             firsts = self._firsts[key._replace(checkpoint_id=new.parent_id or "")]
             holds = [each for each in ready if each.idx >= 0 and firsts.get((each.task_id, each.idx)) is each]
-        column, packed, pack = rows.to_row(new, parent.pack if parent else None, self._enclosing(new), holds)
+        columns, pack = rows.to_row(new, parent.pack if parent else None, self._enclosing(new), holds)
         checkpoint = replace(new, blobs=rows.blobs_of(pack), pack=pack)
-        return Prepared(checkpoint, [_row(new, column, packed)], holds or [])
+        return Prepared(checkpoint, [_row(new, *columns)], holds or [])
 
     def stored(self, prepared: Prepared) -> None:
         """Its statements have been run, or wait in a buffer that goes with every later batch."""
@@ -145,7 +147,9 @@ class CheckpointWriter:
         return insert_rows(_BLOBS, rows)
 
 
-def _row(new: StoredCheckpoint, column: Mapping[str, Any], packed: bytes | None) -> Statement:
-    documents = {"checkpoint": to_json(column), "metadata": to_json(new.metadata)}
+def _row(
+    new: StoredCheckpoint, checkpoint: Mapping[str, Any], metadata: Mapping[str, Any], packed: bytes | None
+) -> Statement:
+    documents = {"checkpoint": to_json(checkpoint), "metadata": to_json(metadata)}
     params = {**new.key._asdict(), "parent": new.parent_id, **documents, "packed": packed}
     return Statement(_CHECKPOINT, params, "save_checkpoint")

@@ -1,23 +1,14 @@
 """Loads checkpoints with all that is needed to rebuild them, in one statement. `storage/loaded.py` reads its rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
-from threadkeep.storage.database import Database, Statement, to_json
+from threadkeep.storage.database import Statement
 from threadkeep.storage.stored_checkpoint import Key
 
 _THREAD = "thread_id = %(thread_key)s AND checkpoint_ns = %(ns)s"
 _NEWEST = f"{_THREAD} ORDER BY checkpoint_id DESC LIMIT 1"
 _NAMED = f"{_THREAD} AND checkpoint_id = %(checkpoint_id)s"
-
-_KEYS = """
-SELECT checkpoint_ns AS ns, checkpoint_id FROM checkpoints
-WHERE thread_id = %(thread_key)s AND (%(ns)s::text IS NULL OR checkpoint_ns = %(ns)s)
-    AND (%(checkpoint_id)s::text IS NULL OR checkpoint_id = %(checkpoint_id)s)
-    AND (%(before)s::text IS NULL OR checkpoint_id < %(before)s) AND metadata @> %(metadata)s::jsonb
-ORDER BY checkpoint_id DESC LIMIT %(limit)s
-"""
 
 _ROW = "SELECT ctid AS at, * FROM checkpoints"
 # The inner SELECT hides how many keys there are. Otherwise Postgres plans the statement again for each short page.
@@ -31,7 +22,9 @@ SELECT c.* FROM unnest(
 ) k (key, ns, id)
 CROSS JOIN LATERAL ({_ROW} WHERE thread_id = key AND checkpoint_ns = ns AND checkpoint_id = id OFFSET 0) c"""
 
-_DELTA_CHANNELS = "jsonb_object_keys(c.metadata -> 'counters_since_delta_snapshot')"
+_DELTA_CHANNELS = (
+    "jsonb_object_keys(coalesce(c.metadata -> 'counters_since_delta_snapshot', c.checkpoint -> 'deltas'))"
+)
 _GIVEN_CHANNELS = "unnest(%(channels)s::text[])"
 _NO_CHANNELS = "unnest('{}'::text[])"
 
@@ -43,6 +36,7 @@ _BESIDE = "thread_id = r.thread_id AND checkpoint_ns = r.ns"
 _OWN = "thread_id = c.thread_id AND checkpoint_ns = c.checkpoint_ns"
 
 # `line`: for each delta channel, the parents back to the first that holds a whole value, which is the stock rule.
+#   A compact row shows only a snapshot, so there it also ends at one that does not count the channel as open.
 # `packs`: the rows that compact ones need, which are their bases, and the next row for their writes.
 # Each step is a lookup by primary key; OFFSET 0 keeps the planner from scanning the thread instead.
 _LOAD = f"""
@@ -56,7 +50,7 @@ WITH RECURSIVE asked AS MATERIALIZED (
         coalesce(c.checkpoint -> 'channel_values' -> r.channel, 'null') = 'null' AND NOT EXISTS (
             SELECT FROM checkpoint_blobs WHERE {_OWN} AND channel = r.channel
                 AND version = c.checkpoint -> 'channel_versions' ->> r.channel AND type <> 'empty' OFFSET 0
-        ),
+        ) AND ({{by_name}} OR c.packed IS NULL OR c.checkpoint -> 'deltas' -> r.channel IS NOT NULL),
         r.is_packed AND r.base IS NULL, false
     FROM line r CROSS JOIN LATERAL ({_ROW} WHERE {_BESIDE} AND checkpoint_id = r.parent OFFSET 0) c
     WHERE r.goes_on
@@ -141,22 +135,6 @@ def find_id(thread_key: str, ns: str, checkpoint_id: str | None = None) -> State
     return Statement(f"SELECT checkpoint_id FROM checkpoints WHERE {target}", params)
 
 
-def keys(
-    db: Database,
-    thread_key: str,
-    ns: str | None = None,
-    checkpoint_id: str | None = None,
-    *,
-    metadata: Mapping[str, Any] | None = None,
-    before: str | None = None,
-    limit: int | None = None,
-) -> list[Key]:
-    """Of the checkpoints that pass each filter that is given, newest first."""
-    filters = {"ns": ns, "checkpoint_id": checkpoint_id or None, "before": before, "limit": limit}
-    rows = db.rows(_KEYS, thread_key=thread_key, metadata=to_json(metadata or {}), **filters)
-    return [Key(thread_key, **row) for row in rows]
-
-
 @cache
 def _sql(asked: str, channels: str) -> str:
-    return _LOAD.format(asked=asked, channels=channels)
+    return _LOAD.format(asked=asked, channels=channels, by_name=channels == _GIVEN_CHANNELS)

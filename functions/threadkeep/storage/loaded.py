@@ -4,7 +4,7 @@ import copy
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from langgraph.checkpoint.base import DeltaChannelHistory
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -44,48 +44,59 @@ class LoadedCheckpoints:
         return one
 
     def __getitem__(self, key: Key) -> StoredCheckpoint:
-        row = self._rows[key]
         own = (each.weight - (each.base.weight if each.base else 0) for each in self._packs.values())
         if sum(own) > _MOST_UNPACKED_BYTES:
             self._packs.clear()
         with _intact():
-            document, blobs, pack = self._state(key)
-            return StoredCheckpoint(
-                key, row["parent_id"], document, row["metadata"], blobs, self._writes(key), pack
-            )
+            return self._checkpoint(key, self._writes(key))
 
-    def history(self, key: Key, channel: str, serde: SerializerProtocol) -> DeltaChannelHistory:
-        """The last whole value of a delta channel before that checkpoint, and the writes since."""
-        steps, blobs, short = [], dict[str, Blob](), None
+    def history(
+        self, key: Key, channel: str, serde: SerializerProtocol, *, asked_for: bool = False
+    ) -> DeltaChannelHistory | None:
+        """The last whole value of a delta channel before that checkpoint, and the writes since.
+
+        Unless the statement `asked_for` that channel by name, it went by LangGraph's counts. None if those ended early.
+        """
+        steps: list[list[Write]] = []
+        seed: dict[str, Any] = {}
         with _intact():
-            while channel not in blobs and short is None:
-                key = Key(key.thread_key, key.ns, self._rows[key]["parent_id"])
-                if key not in self._rows:
-                    break
+            while (
+                not seed and (key := key._replace(checkpoint_id=self._rows[key]["parent_id"])) in self._rows
+            ):
+                row = self._rows[key]
                 steps.append(self._writes(key, channel))
-                if self._rows[key]["checkpoint"]:
-                    document, blobs, _ = self._state(key)
-                    short = (document.get("channel_values") or {}).get(channel)
-        history: DeltaChannelHistory = {
-            "writes": [each.decoded(serde) for step in steps[::-1] for each in step]
-        }
-        if channel in blobs or short is not None:
-            history["seed"] = blobs[channel].decoded(serde) if channel in blobs else short
-        return history
+                # The statement gives this column wherever it has stopped. It cannot look inside a pack.
+                if row["checkpoint"] is None and not (asked_for and row["packed"]):
+                    continue
+                stored = self._checkpoint(key, [])
+                if channel in stored.blobs:
+                    seed = {"seed": stored.blobs[channel].decoded(serde)}
+                elif (short := (stored.document.get("channel_values") or {}).get(channel)) is not None:
+                    seed = {"seed": short}
+                elif stored.pack and not asked_for and channel not in stored.open_deltas:
+                    if channel in stored.document["channel_versions"]:
+                        return None
+                    break
+        writes = [each.decoded(serde) for step in reversed(steps) for each in step]
+        return cast(DeltaChannelHistory, {"writes": writes, **seed})
 
-    def _state(self, key: Key) -> tuple[dict[str, Any], dict[str, Blob], "Pack | None"]:
+    def _checkpoint(self, key: Key, writes: list[Write]) -> StoredCheckpoint:
         row = self._rows[key]
+        metadata = row["metadata"] or {}
         if row["packed"] is None:
             if "channel_versions" not in row["checkpoint"]:
                 raise ValueError("a compact row was copied without its pack")
             blobs = {
                 name.decode(): Blob(kind.decode(), data or b"") for name, kind, data in row["blobs"] or ()
             }
-            return row["checkpoint"], blobs, None
+            return StoredCheckpoint(key, row["parent_id"], row["checkpoint"], metadata, blobs, writes)
         from threadkeep.storage.compact import rows
 
         pack = self._pack(key)
-        return rows.document_of(pack, row["checkpoint"]), rows.blobs_of(pack), pack
+        document, labels = rows.document_and_labels(pack)
+        return StoredCheckpoint(
+            key, row["parent_id"], document, labels | metadata, rows.blobs_of(pack), writes, pack
+        )
 
     def _writes(self, key: Key, channel: str | None = None) -> list[Write]:
         row = self._rows[key]

@@ -11,10 +11,7 @@ SELECT type, blob AS data FROM checkpoint_blobs WHERE thread_id = %(thread_key)s
 UNION SELECT type, blob FROM checkpoint_writes WHERE thread_id = %(thread_key)s AND channel = '{_EARLIER}'
 """
 _PACKED = "FROM checkpoints WHERE thread_id = %(thread_key)s AND packed IS NOT NULL"
-_PACKED_KEYS = f"""
-SELECT checkpoint_ns AS ns, checkpoint_id, checkpoint -> 'channel_values' ? '{_EARLIER}' AS points {_PACKED}
-ORDER BY checkpoint_id
-"""
+_PACKED_KEYS = f"SELECT checkpoint_ns AS ns, checkpoint_id {_PACKED} ORDER BY checkpoint_id"
 # A conversion does not count as a change to the thread.
 _STILL_STOCK = f"SELECT threadkeep.require(NOT EXISTS (SELECT {_PACKED}), 'in_use')"
 
@@ -34,7 +31,8 @@ WITH RECURSIVE heads AS MATERIALIZED (
         ) THEN parent_checkpoint_id END AS sends
     FROM checkpoints c WHERE thread_id = %(thread_key)s ORDER BY checkpoint_ns, checkpoint_id DESC
 ), deltas AS MATERIALIZED (
-    SELECT DISTINCT checkpoint_ns AS ns, jsonb_object_keys(metadata -> 'counters_since_delta_snapshot') AS channel
+    SELECT DISTINCT checkpoint_ns AS ns,
+        jsonb_object_keys(coalesce(metadata -> 'counters_since_delta_snapshot', checkpoint -> 'deltas')) AS channel
     FROM checkpoints WHERE thread_id = %(thread_key)s
 ), kept (ns, id) AS (
     SELECT ns, unnest(ARRAY[id, sends]) FROM heads h
@@ -51,7 +49,7 @@ WITH RECURSIVE heads AS MATERIALIZED (
     ) c
     WHERE c.metadata ->> 'source' IS DISTINCT FROM 'loop' OR EXISTS (
         SELECT FROM deltas d WHERE d.ns = kept.ns
-            AND coalesce(c.checkpoint -> 'channel_versions' ? d.channel, NOT c.checkpoint -> 'unset' ? d.channel, true)
+            AND coalesce(c.checkpoint -> 'channel_versions' ? d.channel, c.checkpoint -> 'deltas' -> d.channel = 'true')
             AND coalesce(c.checkpoint -> 'channel_values' -> d.channel, 'null') = 'null'
             AND NOT EXISTS (
                 SELECT FROM checkpoint_blobs WHERE thread_id = %(thread_key)s AND checkpoint_ns = d.ns
@@ -95,13 +93,13 @@ def keeping_latest(db: Database, thread_key: str, *, compact: bool) -> list[Stat
 
     Compact checkpoints rest on those that go, so then all that stay are stored afresh, as `compact` says.
     """
-    packed = db.rows(_PACKED_KEYS, thread_key=thread_key)
+    packed = [Key(thread_key, **row) for row in db.rows(_PACKED_KEYS, thread_key=thread_key)]
     pointers = {Blob(**row) for row in db.rows(_POINTERS, thread_key=thread_key)}
-    for stored in each_of(
-        db, [Key(thread_key, row["ns"], row["checkpoint_id"]) for row in packed if row["points"]]
-    ):
-        if blob := stored.blobs.get(_EARLIER):
-            pointers.add(Blob(blob.type, bytes(blob.data)))
+    roots = [key for key in packed if not key.ns]
+    # A graph that has pointers keeps one, so the last checkpoint tells whether to look through the others.
+    if pointers or any(_EARLIER in stored.blobs for stored in each_of(db, roots[-1:])):
+        found = (stored.blobs.get(_EARLIER) for stored in each_of(db, roots))
+        pointers |= {Blob(blob.type, bytes(blob.data)) for blob in found if blob}
     values = [each.decoded(Serializer()) for each in pointers if each.type == "msgpack"]
     pointed_to = [str(each.get("checkpoint_id")) for each in values if isinstance(each, dict)]
     params = {"thread_key": thread_key, "pointed_to": pointed_to}

@@ -23,7 +23,7 @@ from langgraph.checkpoint.serde.types import TASKS
 
 from threadkeep.compat import checkpoints
 from threadkeep.errors import Conflict, TooLarge, Unavailable
-from threadkeep.storage import head
+from threadkeep.storage import checkpoint_search, head
 from threadkeep.storage.checkpoint_writer import CheckpointWriter
 from threadkeep.storage.database import PATIENCE_SECONDS, Database, Row, Statement
 from threadkeep.storage.fence import Fence
@@ -155,7 +155,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
             if self._fence:
                 self._note_loaded(stored, max([stored.key.checkpoint_id, *newest]))
             self._histories.clear()
-            self._histories[stored.key] = stored.delta_channels, found
+            self._histories[stored.key] = stored.open_deltas, found
             saved = self._decoded(stored, wanted["thread_id"], is_head=not checkpoint_id)
             writes = saved.pending_writes or []
             for write in [each for each in writes if each[1] == CUT_OFF]:
@@ -174,12 +174,12 @@ class ThreadSaver(BaseCheckpointSaver[str]):
             return loaded
         place = config["configurable"]
         ns, checkpoint_id = place.get("checkpoint_ns", ""), place.get("checkpoint_id")
-        keys = head.keys(self.db, self.thread_key, ns, checkpoint_id, limit=1)
+        keys = checkpoint_search.keys(self.db, self.thread_key, ns, checkpoint_id, limit=1)
         loading = head.load_listed(keys, history_of=channels)
         found = LoadedCheckpoints(self.db.batch(loading, patience=self._patience)[0])
         if not found.asked:
             return {channel: {"writes": []} for channel in channels}
-        return self._history_in(found, found.asked[0], channels)
+        return self._history_in(found, found.asked[0], channels, asked_for=True) or {}
 
     def list(
         self,
@@ -191,7 +191,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
     ) -> Iterator[CheckpointTuple]:
         place = config["configurable"] if config else {"thread_id": self.thread_key}
         self._send_what_is_ready()
-        keys = head.keys(
+        keys = checkpoint_search.keys(
             self.db,
             self.thread_key,
             place.get("checkpoint_ns"),
@@ -385,10 +385,16 @@ class ThreadSaver(BaseCheckpointSaver[str]):
         return self._history_in(found, key, channels) if found and covered.issuperset(channels) else None
 
     def _history_in(
-        self, found: LoadedCheckpoints, key: Key, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
+        self, found: LoadedCheckpoints, key: Key, channels: Sequence[str], *, asked_for: bool = False
+    ) -> Mapping[str, DeltaChannelHistory] | None:
         with self._refusing():
-            histories = {channel: found.history(key, channel, self.serde) for channel in channels}
+            histories = {
+                name: history
+                for name in channels
+                if (history := found.history(key, name, self.serde, asked_for=asked_for))
+            }
+        if histories.keys() != set(channels):
+            return None
         if self._observer and not key.ns:
             self._observer.rebuilt(key.checkpoint_id, histories)
         return histories

@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from threadkeep.storage.compact.rope import Rope
 
 
+# The keys of its metadata that no query finds in a compact row. `parents` is there unless it is empty.
+PACKED_LABELS = frozenset(
+    {"assistant_id", "graph_id", "ls_integration", "parents", "counters_since_delta_snapshot"}
+)
+
+
 class Key(NamedTuple):
     thread_key: str
     ns: str
@@ -72,8 +78,11 @@ class StoredCheckpoint:
     pack: "Pack | None" = None
 
     @property
-    def delta_channels(self) -> set[str]:
-        return set(self.metadata.get("counters_since_delta_snapshot", ()))
+    def open_deltas(self) -> set[str]:
+        """The delta channels that have no whole value here, and are rebuilt from the writes before."""
+        short = self.document.get("channel_values") or {}
+        counted = self.metadata.get("counters_since_delta_snapshot", ())
+        return {name for name in counted if name not in self.blobs and short.get(name) is None}
 
     def decoded(self, serde: SerializerProtocol, thread_id: str) -> CheckpointTuple:
         def config(checkpoint_id: str) -> RunnableConfig:

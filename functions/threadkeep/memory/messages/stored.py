@@ -202,6 +202,7 @@ def _with_changes(row: Row, own: StoredCheckpoint, parent: StoredCheckpoint | No
     blob = own.blobs.get(channel)
     writes = parent.writes if parent and channel == MESSAGES and not blob else []
     return row | {
+        "ts": own.document["ts"],
         "nodes": [*own.document["versions_seen"]],
         "channel": channel,
         "type": blob and blob.type,

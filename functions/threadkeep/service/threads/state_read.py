@@ -23,11 +23,10 @@ from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.requests import RunRequest
 from threadkeep.runs.threads import Thread
 from threadkeep.service.threads.prefetched_saver import PrefetchedSaver
-from threadkeep.storage import head, page_bytes
-from threadkeep.storage.database import Row, Statement, to_json
+from threadkeep.storage import checkpoint_search, head, page_bytes
+from threadkeep.storage.database import Row, Statement
 from threadkeep.storage.loaded import LoadedCheckpoints
 from threadkeep.storage.saver import ThreadSaver
-from threadkeep.storage.stored_checkpoint import Key
 from threadkeep.thread_pool import to_storage_thread
 
 T = TypeVar("T")
@@ -58,12 +57,6 @@ SELECT r.* FROM unnest((SELECT %(keys)s::text[])) wanted CROSS JOIN LATERAL (
     SELECT thread_key, caller, request - 'input' AS request FROM threadkeep.runs
     WHERE thread_key = wanted AND NOT delayed ORDER BY seq DESC LIMIT 1
 ) r
-"""
-_HISTORY = f"""
-SELECT checkpoint_id, checkpoint_ns AS ns FROM checkpoints
-WHERE {_THREAD} AND metadata @> %(metadata)s::jsonb AND checkpoint_id = coalesce(%(id)s, checkpoint_id)
-    AND (%(before)s::text IS NULL OR checkpoint_id < %(before)s)
-ORDER BY checkpoint_id DESC LIMIT %(limit)s
 """
 
 
@@ -187,9 +180,15 @@ class ThreadState:
         for named in (place, CheckpointAddress(before, place.ns)):
             if named.checkpoint_id:
                 self.locate(named)
-        where = {"key": self.thread.key, "ns": place.ns, "id": place.checkpoint_id, "before": before}
-        rows = self.engine.db.rows(_HISTORY, **where, metadata=to_json(metadata), limit=limit)
-        keys = [Key(self.thread.key, **row) for row in rows]
+        keys = checkpoint_search.keys(
+            self.engine.db,
+            self.thread.key,
+            place.ns,
+            place.checkpoint_id,
+            metadata=metadata,
+            before=before,
+            limit=limit,
+        )
         parts = page_bytes.in_parts(
             self.engine.db, keys, lambda part: [head.load_listed(part, history_of=None)]
         )

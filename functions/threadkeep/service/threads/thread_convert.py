@@ -5,7 +5,7 @@ from typing import Literal
 
 from threadkeep.errors import Conflict
 from threadkeep.runs import threads
-from threadkeep.storage import head
+from threadkeep.storage import checkpoint_search
 from threadkeep.storage.compact import rewriting
 from threadkeep.storage.database import Connection, Database, Refused, Statement
 
@@ -54,7 +54,7 @@ def convert(db: Database, reader: Database, thread_key: str, *, compact: bool) -
             send(threads.lock(thread_key))
             send(Statement(_IDLE, {"key": thread_key}))
             send(Statement(_END_LEASE, {"key": thread_key}))
-            keys = head.keys(reader, thread_key)
+            keys = checkpoint_search.keys(reader, thread_key)
             for statement in rewriting.statements(reader, thread_key, keys, compact=compact):
                 send(statement)
 

@@ -35,7 +35,7 @@ def compress(data: bytes, context: bytes) -> bytes:
     bits = size.bit_length()
     reach = {"window_log": min(bits, _MOST_WINDOW_BITS), "hash_log": min(bits - 1, _MOST_TABLE_BITS)}
     parameters = zstandard.ZstdCompressionParameters.from_level(
-        3,
+        4,
         source_size=len(data),
         dict_size=size - len(data),
         format=_FORMAT,

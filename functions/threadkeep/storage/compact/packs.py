@@ -19,7 +19,7 @@ from threadkeep.storage.compact.rope import Piece, Rope
 from threadkeep.storage.stored_checkpoint import Blob
 
 FORMAT = 1
-_RECENT_BYTES = 4096
+_RECENT_BYTES = 6144
 # A shorter value is stored whole, and left to zstd.
 _SHORTEST_MATCHED = 2048
 _OTHER_SOURCES, _SHORTEST_CONTEXT = 3, 32

@@ -1,11 +1,11 @@
 """How a pack stands for a checkpoint, in a row of `checkpoints`.
 
 The pack holds the checkpoint's document and blobs. It also holds the writes that led to it, which belong to its parent,
-if it is the next row after that parent. The `checkpoint` column keeps only what queries need:
+if it is the next row after that parent. `metadata` leaves to the pack the labels that every row would repeat. The
+`checkpoint` column keeps only what queries need, and leaves out what is empty:
 
-    ts              when it was made
-    channel_values  the short values, and `true` for each blob
-    unset           the delta channels that have never been written, if any
+    channel_values  the short values
+    deltas          each delta channel that has no whole value here, and whether it has ever been written
     base            the namespace and id of the pack's base, or null for none. Left out, it is the parent, and this is
                     the next row after it
 
@@ -13,16 +13,13 @@ It has no `v` and no `channel_versions`, so a stock reader fails on it and does 
 """
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-from langgraph.checkpoint.serde.types import TASKS
-from langgraph.constants import START
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from threadkeep.storage.compact import bases, packs
 from threadkeep.storage.compact.packs import Labelled, Pack
 from threadkeep.storage.database import to_json
-from threadkeep.storage.stored_checkpoint import Blob, Key, StoredCheckpoint, Write
+from threadkeep.storage.stored_checkpoint import PACKED_LABELS, Blob, Key, StoredCheckpoint, Write
 
 # The `type` of a row of `checkpoint_writes` that is a pack, made from that of its checkpoint.
 PACKED = "packed"
@@ -31,26 +28,37 @@ _DOCUMENT = "\0"
 _SHORTEST_PACKED_WRITE = 2048
 
 
+class Columns(NamedTuple):
+    checkpoint: dict[str, Any]
+    metadata: dict[str, Any]
+    packed: bytes
+
+
 def to_row(
     new: StoredCheckpoint, parent: Pack | None, enclosing: Pack | None, led_here: Sequence[Write] | None
-) -> tuple[dict[str, Any], bytes, Pack]:
-    """The columns `checkpoint` and `packed`, and the pack. `led_here` is None unless this follows its parent's row."""
-    document = {name: value for name, value in new.document.items() if name not in ("id", "ts")}
-    values = {_DOCUMENT: Blob("json", to_json(document).encode()), **new.blobs}
+) -> tuple[Columns, Pack]:
+    """`led_here` is None unless this is the next row after its parent's."""
+    document = {name: value for name, value in new.document.items() if name != "id"}
+    labels = {name: value for name, value in new.metadata.items() if name in PACKED_LABELS}
+    metadata = {name: value for name, value in new.metadata.items() if name not in labels}
+    if labels.get("parents"):
+        metadata["parents"] = labels.pop("parents")
+    values = {_DOCUMENT: Blob("json", to_json([document, labels]).encode()), **new.blobs}
     base, number = bases.base_for(parent, enclosing, sum(len(each.data) for each in values.values()))
     stored, pack = packs.pack(new.key[1:], base, number, values, [*map(_labelled, led_here or ())])
     short = {name: value for name, value in document.get("channel_values", {}).items() if value is not None}
-    short |= dict.fromkeys(new.blobs.keys() - {START, TASKS}, True)
-    unset = sorted(new.delta_channels - document["channel_versions"].keys())
-    column = {"ts": new.document.get("ts"), "channel_values": short, "unset": unset}
-    column = {name: value for name, value in column.items() if value}
+    deltas = {name: name in document["channel_versions"] for name in new.open_deltas}
+    column: dict[str, Any] = {
+        name: each for name, each in (("channel_values", short), ("deltas", deltas)) if each
+    }
     if base is None or base is not parent or led_here is None:
         column["base"] = base and base.place
-    return column, stored, pack
+    return Columns(column, metadata, stored), pack
 
 
-def document_of(pack: Pack, column: Mapping[str, Any]) -> dict[str, Any]:
-    return {**json.loads(bytes(pack.values[_DOCUMENT].data)), "id": pack.place[1], "ts": column.get("ts")}
+def document_and_labels(pack: Pack) -> tuple[dict[str, Any], dict[str, Any]]:
+    document, labels = json.loads(bytes(pack.values[_DOCUMENT].data))
+    return {**document, "id": pack.place[1]}, labels
 
 
 def blobs_of(pack: Pack) -> dict[str, Blob]:
