@@ -1,6 +1,7 @@
-"""Tells whether a value is only JSON's own types, ten times as quickly as a loop in Python could.
+"""Tells whether a value is only JSON's own types, about four times as quickly as a loop in Python could.
 
-It relies on the garbage collector listing every item of a list or dict, which CPython does but does not promise.
+ormsgpack refuses all others but binary data and its own `Ext`. Finding those relies on the garbage collector listing
+every item of a list or dict, which CPython does but does not promise.
 """
 
 from gc import get_referents
@@ -11,6 +12,15 @@ import ormsgpack
 _JSON_TYPES = frozenset({type(None), bool, int, float, str, list, dict})
 # Well within what any JSON library takes.
 _MAX_DEPTH = 64
+# With no function to pass these to, ormsgpack raises. It would otherwise look inside, which can crash version 1.12.
+_REFUSE_OTHERS = (
+    ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_TUPLE
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+)
 
 
 class _Probe:
@@ -32,10 +42,9 @@ def packed_if_json(value: Any) -> bytes | None:
     if not _CAN_TELL:
         return None
     try:
-        packed = ormsgpack.packb(value)
+        packed = ormsgpack.packb(value, option=_REFUSE_OTHERS)
     except TypeError:
         return None
-    # ormsgpack also takes tuples, dates, enums and more, and turns them into something else.
     level = [value]
     for _ in range(_MAX_DEPTH):
         if not _JSON_TYPES.issuperset(map(type, level)):
