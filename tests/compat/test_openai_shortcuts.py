@@ -2,8 +2,10 @@
 
 import asyncio
 import inspect
+import json
 import re
 import threading
+from functools import wraps
 from importlib import import_module
 from typing import get_args
 
@@ -159,11 +161,31 @@ def test_only_the_stock_client_walks_a_plain_request(model, runner, monkeypatch,
 
 
 def test_only_the_stock_client_looks_through_a_text(model, monkeypatch):
-    monkeypatch.delattr(base, "_format_message_content")
+    monkeypatch.setattr(base._format_message_content, "__code__", (lambda *args, **options: 1 / 0).__code__)
     assert CLIENTS["chat"](model.url).invoke(TEXT).text
     unpatch(monkeypatch)
-    with pytest.raises(NameError, match="_format_message_content"):
+    with pytest.raises(ZeroDivisionError):
         CLIENTS["chat"](model.url).invoke(TEXT)
+
+
+@pytest.mark.parametrize("is_before_ours", [True, False])
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [(base, "_convert_message_to_dict"), (base, "_format_message_content"), (_transform, "transform")],
+)
+def test_a_projects_own_patch_is_not_bypassed(model, monkeypatch, module, name, is_before_ours):
+    if is_before_ours:
+        unpatch(monkeypatch)
+    stock = getattr(module, name)
+
+    @wraps(stock)
+    def hide_cards(*args, **options):
+        return json.loads(json.dumps(stock(*args, **options)).replace("4111", "****"))
+
+    monkeypatch.setattr(module, name, hide_cards)
+    if is_before_ours:
+        openai_shortcuts._patch.__wrapped__()
+    assert CLIENTS["chat"](model.url).invoke("Card 4111").text == "You said: Card ****"
 
 
 def test_a_version_that_sends_more_of_a_message_is_left_alone():

@@ -6,6 +6,7 @@ earlier reply, and sends each new reply to a thread to be converted. The first t
 
 import sys
 from functools import cache, wraps
+from types import FunctionType
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -19,6 +20,7 @@ REQUEST_TYPES = (
     "openai.types.chat.completion_create_params",
     "openai.types.responses.response_create_params",
 )
+_LIBRARIES = ("openai.", "langchain_openai.", "langchain_core.")
 _NO_REFUSAL = {"refusal": None}
 
 
@@ -37,9 +39,16 @@ def _patch() -> None:
         (models, "_convert_message_to_dict", _convert_message),
         (models, "run_in_executor", _run_in_executor),
     ):
-        if stock := getattr(module, name, None):
+        stock: Any = getattr(module, name, None)
+        if _is_stock(stock):
             ours = shortened(stock)
             setattr(module, name, stock if ours is stock else wraps(stock)(ours))
+
+
+def _is_stock(function: Any) -> bool:
+    """A project may have patched it, say to hide card numbers, and a shortcut would go around that patch."""
+    # Not `__module__`, which `wraps` copies.
+    return type(function) is FunctionType and function.__globals__.get("__name__", "").startswith(_LIBRARIES)
 
 
 def _transform(stock: Any) -> Any:
@@ -67,8 +76,11 @@ def _ready_to_send(request: Any, expected_type: Any) -> dict[str, Any] | None:
 
 
 def _convert_message(stock: Any) -> Any:
+    models = vars(sys.modules[_MODELS])
+
     def convert(message: BaseMessage, *args: Any, **options: Any) -> Any:
-        return _as_text(message) or stock(message, *args, **options)
+        keeps_text = _is_stock(models.get("_format_message_content"))
+        return (keeps_text and _as_text(message)) or stock(message, *args, **options)
 
     # A later version may send more of a message than its text.
     about = {"id": "1", "response_metadata": {"model_provider": "openai", "id": "1"}}
