@@ -1,4 +1,4 @@
-"""One snapshot of each project for all its tests, since init takes seconds and a restore takes none."""
+"""One snapshot for all the tests, since init takes seconds and a restore takes none."""
 
 import json
 import uuid
@@ -90,32 +90,14 @@ class Api(ExitStack):
 
 
 @pytest.fixture(scope="module")
-def snapshots(postgres, template_database, moto_endpoint):
-    with ExitStack() as stack:
-        apis = {}
-
-        def api(graph):
-            if graph not in apis:
-                settings = {"config": PROJECT} if graph == "own" else {"compact_state": True}
-                apis[graph] = stack.enter_context(Api(postgres, template_database, moto_endpoint, **settings))
-                apis[graph].snapshot.start()
-            apis[graph].rotate()
-            return apis[graph]
-
+def snapshotted(postgres, template_database, moto_endpoint):
+    with Api(postgres, template_database, moto_endpoint, config=PROJECT, compact_state=True) as api:
+        api.snapshot.start()
         yield api
 
 
 @pytest.fixture
-def own(snapshots):
-    """It serves `project/`."""
-    return snapshots("own")
-
-
-@pytest.fixture
-def shipped(snapshots):
-    return snapshots("shipped")
-
-
-@pytest.fixture(params=["shipped", "own"])
-def api(request, snapshots):
-    return snapshots(request.param)
+def api(snapshotted):
+    """It serves `project/`, whose default graph is the shipped agent."""
+    snapshotted.rotate()
+    return snapshotted

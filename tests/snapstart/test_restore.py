@@ -32,18 +32,20 @@ def test_sandboxes_take_turns_on_a_thread_each_with_its_own_connection_and_crede
     assert [each.credential_reads for each in sandboxes] == [1, 1, 1]
 
 
-def test_one_approval_decided_in_two_sandboxes_is_paid_once(shipped):
-    first, second = shipped.restore(), shipped.restore()
-    [approval] = shipped.ask(first, "Transfer 300 to Sam")["approvals"]
+def test_one_approval_decided_in_two_sandboxes_is_paid_once(api):
+    first, second = api.restore(), api.restore()
+    [approval] = api.ask(first, "Transfer 300 to Sam")["approvals"]
     decision = "POST", f"/approvals/{approval['id']}", {"decision": "approve"}
-    for invocation in [shipped.send(each, *decision) for each in (first, second)]:
+    for invocation in [api.send(each, *decision) for each in (first, second)]:
         invocation.wait_until_ended()
-    assert shipped.payments.paid == [("Sam", "300")]
+    assert api.payments.paid == [("Sam", "300")]
 
 
 def test_first_requests_import_next_to_nothing(api):
     sandbox = api.restore()
     turn = api.ask(sandbox, "Hello")
+    api.ask(sandbox, "Hello", graph="plain")
+    assert api.look(sandbox, "responses") == "You said: Hi"
     api.call(sandbox, "POST", "/threads/search", {})
     api.call(sandbox, "GET", f"/threads/{turn['thread_id']}/state")
     api.call(sandbox, "GET", "/memories")
@@ -53,25 +55,25 @@ def test_first_requests_import_next_to_nothing(api):
     assert '"level":"ERROR"' not in api.snapshot.logs
 
 
-def test_the_extension_holds_only_its_own_sandboxs_invocation(own):
-    slow, other, held = own.restore(), own.restore(), hold()
-    own.look(slow, "impatient")
-    own.model.script(held)
-    invocation = own.send(slow, "POST", "/chat/ask", {"question": "Slow"})
+def test_the_extension_holds_only_its_own_sandboxs_invocation(api):
+    slow, other, held = api.restore(), api.restore(), hold()
+    api.look(slow, "impatient")
+    api.model.script(held)
+    invocation = api.send(slow, "POST", "/chat/ask", {"question": "Slow", "graph": "plain"})
     held.wait_until_reached()
     assert invocation.result()["statusCode"] == 202
-    own.ask(other, "Quick")
+    api.ask(other, "Quick")
     other.invocations[-1].wait_until_ended()
     assert not invocation.ended.is_set()
     held.release()
     invocation.wait_until_ended()
-    turn = own.call(other, "GET", invocation.result()["headers"]["location"] + "?wait=25")
+    turn = api.call(other, "GET", invocation.result()["headers"]["location"] + "?wait=25")
     assert turn["answer"] == "You said: Slow"
 
 
 @with_and_without_hooks
-def test_no_generator_gives_two_sandboxes_the_same_numbers(own, hooks):
-    first, second = (own.look(own.restore(hooks=hooks), "draw") for _ in range(2))
+def test_no_generator_gives_two_sandboxes_the_same_numbers(api, hooks):
+    first, second = (api.look(api.restore(hooks=hooks), "draw") for _ in range(2))
     shared = {name for name in first if first[name] == second[name]}
     assert shared == (set() if hooks else set(first))
 
@@ -79,19 +81,19 @@ def test_no_generator_gives_two_sandboxes_the_same_numbers(own, hooks):
 @pytest.mark.parametrize(
     ("stock_versions", "hooks", "is_kept"), [(True, False, False), (True, True, True), (False, False, True)]
 )
-def test_two_sandboxes_fork_a_thread_and_each_branch_keeps_its_messages(own, stock_versions, hooks, is_kept):
+def test_two_sandboxes_fork_a_thread_and_each_branch_keeps_its_messages(api, stock_versions, hooks, is_kept):
     """LangGraph's own saver draws a value's version from `random`. Either the hooks or our saver is enough."""
-    reader = own.restore()
-    thread = f"/threads/{own.ask(reader, 'Start')['thread_id']}"
-    start, heads = own.call(reader, "GET", f"{thread}/state")["checkpoint"], {}
+    reader = api.restore()
+    thread = f"/threads/{api.ask(reader, 'Start', graph='plain')['thread_id']}"
+    start, heads = api.call(reader, "GET", f"{thread}/state")["checkpoint"], {}
     for text in ("Left", "Right"):
-        sandbox = own.restore(hooks=hooks)
+        sandbox = api.restore(hooks=hooks)
         if stock_versions:
-            own.look(sandbox, "stock versions")
-        run = {"assistant_id": "agent", "checkpoint": start, "input": {"messages": [["user", text]]}}
-        own.call(sandbox, "POST", f"{thread}/runs/wait", run)
-        heads[text] = own.call(reader, "GET", f"{thread}/state")["checkpoint"]["checkpoint_id"]
-    states = [own.call(reader, "GET", f"{thread}/state/{head}") for head in heads.values()]
+            api.look(sandbox, "stock versions")
+        run = {"assistant_id": "plain", "checkpoint": start, "input": {"messages": [["user", text]]}}
+        api.call(sandbox, "POST", f"{thread}/runs/wait", run)
+        heads[text] = api.call(reader, "GET", f"{thread}/state")["checkpoint"]["checkpoint_id"]
+    states = [api.call(reader, "GET", f"{thread}/state/{head}") for head in heads.values()]
     asked = [state["values"]["messages"][-2]["content"] for state in states]
     assert asked == (["Left", "Right"] if is_kept else ["Left", "Left"])
 
@@ -100,35 +102,42 @@ def test_two_sandboxes_fork_a_thread_and_each_branch_keeps_its_messages(own, sto
 def test_a_model_that_was_made_before_the_snapshot_sends_the_rotated_key(api, hooks):
     api.rotate(openai_api_key="sk-second")
     sandbox = api.restore(hooks=hooks)
-    api.ask(sandbox, "Hello")
-    assert api.model.requests[-1].headers["Authorization"] == f"Bearer sk-{'second' if hooks else 'first'}"
+    for graph in "agent", "plain":
+        api.ask(sandbox, "Hello", graph=graph)
+        assert (
+            api.model.requests[-1].headers["Authorization"] == f"Bearer sk-{'second' if hooks else 'first'}"
+        )
     assert ("Secrets have changed" in sandbox.logs) == hooks
     assert "sk-" not in sandbox.logs
 
 
-def test_a_projects_hooks_run_once_and_see_the_secrets_of_their_time(own):
-    own.rotate(environment_secret=json.dumps({"SHOP_KEY": "second", "ADDED": "new"}))
-    sandbox = own.restore()
-    assert own.look(sandbox, "variables") == {"SHOP_KEY": "second", "DROPPED": None, "ADDED": "new"}
-    *calls, drawn = own.look(sandbox, "hooks")
+def test_a_projects_hooks_run_once_and_see_the_secrets_of_their_time(api):
+    api.rotate(environment_secret=json.dumps({"SHOP_KEY": "second", "ADDED": "new"}))
+    sandbox = api.restore()
+    assert api.look(sandbox, "variables") == {"SHOP_KEY": "second", "DROPPED": None, "ADDED": "new"}
+    *calls, drawn = api.look(sandbox, "hooks")
     assert calls == [["before", "first"], ["after", "second", "graphs"]]
-    assert drawn != own.look(own.restore(), "hooks")[-1], "Two sandboxes made the same uuid7"
+    assert drawn != api.look(api.restore(), "hooks")[-1], "Two sandboxes made the same uuid7"
 
 
-def test_a_restore_that_cannot_use_its_secret_fails_and_says_why(own):
-    own.rotate(environment_secret="SHOP_KEY=1")
+def test_a_projects_default_session_of_boto3_is_kept(api):
+    assert api.look(api.restore(), "region") == "eu-north-1"
+
+
+def test_a_restore_that_cannot_use_its_secret_fails_and_says_why(api):
+    api.rotate(environment_secret="SHOP_KEY=1")
     with pytest.raises(FunctionError, match="must hold a JSON object"):
-        own.restore().start()
+        api.restore().start()
 
 
-def test_the_providers_keys_and_the_databases_address_are_those_of_the_restore(own, database_url):
-    own.provider._key = rsa.generate_private_key(65537, 2048)
-    own.rotate(database_url=database_url)
-    own.ask(own.restore(), "Hello")
+def test_the_providers_keys_and_the_databases_address_are_those_of_the_restore(api, database_url):
+    api.provider._key = rsa.generate_private_key(65537, 2048)
+    api.rotate(database_url=database_url)
+    api.ask(api.restore(), "Hello")
     with connect(database_url) as db:
         assert db.execute("SELECT count(*) FROM threadkeep.runs").fetchone() == {"count": 1}
 
 
-def test_a_connection_from_before_the_snapshot_is_used_by_no_sandbox(own):
-    eventually(lambda: not own.peer._sockets)
-    assert [own.look(own.restore(), "peer") for _ in range(2)] == [2, 3]
+def test_a_connection_from_before_the_snapshot_is_used_by_no_sandbox(api):
+    eventually(lambda: not api.peer._sockets)
+    assert [api.look(api.restore(), "peer") for _ in range(2)] == [2, 3]

@@ -6,6 +6,8 @@ from typing import Any
 
 _lock = threading.Lock()
 _clients: dict[str, Any] = {}
+# None stands for boto3's default session.
+_session: Any = None
 
 
 def client(service: str) -> Any:
@@ -23,12 +25,16 @@ def client(service: str) -> Any:
             if service == "s3":
                 # By default a URL gets the old signature, which leaves out the length, and a host that may redirect.
                 config = config.merge(Config(signature_version="s3v4", s3={"addressing_style": "virtual"}))
-            _clients[service] = boto3.client(service, config=config)
+            _clients[service] = (_session or boto3).client(service, config=config)
         return _clients[service]
 
 
 def forget_clients() -> None:
-    """With their connections and credentials. The descriptions of the services are slow to load, and are kept."""
+    """With their connections and credentials. The descriptions of the services are slow to load, and are kept.
+
+    Later clients come from a session of our own, since a graph may have set up the default one for itself.
+    """
+    global _session
     import boto3
     import botocore.session
 
@@ -37,7 +43,7 @@ def forget_clients() -> None:
             _clients.popitem()[1].close()
         session = botocore.session.get_session()
         session.register_component("data_loader", _loader())
-        boto3.setup_default_session(botocore_session=session)
+        _session = boto3.Session(botocore_session=session)
 
 
 @cache

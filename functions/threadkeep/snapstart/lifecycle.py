@@ -20,6 +20,8 @@ from threadkeep.snapstart.randomness import Generators
 def register(served: Callable[[], tuple[Engine, App]]) -> None:
     """Call it before anything else registers a hook: ours then run last before the snapshot, and first after it."""
     generators, keys = Generators(), Keys()
+    # So that reading the secrets leaves no credentials in boto3's default session.
+    forget_clients()
 
     @before_snapshot
     def prepare() -> None:

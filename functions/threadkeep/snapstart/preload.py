@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from threadkeep.aws.clients import client, forget_clients
+from threadkeep.aws.clients import client
 from threadkeep.aws.telemetry import log_failure
 from threadkeep.engine.engine import Engine
 from threadkeep.http.app import App
@@ -23,8 +23,7 @@ def load_everything(engine: Engine, app: App) -> None:
             imported = import_module(module)
             for name in names:
                 getattr(imported, name, None)
-    # The clients are dropped again. What they load goes into the session that this sets up.
-    forget_clients()
+    # The clients are dropped again, but the descriptions that they load are kept.
     for service in ("secretsmanager", "sqs", *(["s3"] if engine.settings.files_bucket else [])):
         client(service)
     try:

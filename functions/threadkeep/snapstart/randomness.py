@@ -48,7 +48,8 @@ class Generators:
 
 
 def _reseed_numpy(generator: Any) -> None:
-    generator.state = type(generator)().state
+    """Its `state` alone leaves out the seed that `spawn` makes further generators from."""
+    generator.__setstate__(type(generator)().__getstate__())
 
 
 def _reseed_uuids() -> None:

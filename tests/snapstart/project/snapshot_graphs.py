@@ -7,6 +7,7 @@ import random
 import socket
 import threading
 
+import boto3
 import httpx
 import numpy
 from langchain.agents import create_agent
@@ -21,9 +22,11 @@ from threadkeep.settings import get_settings
 from threadkeep.storage.saver import ThreadSaver
 
 socket.setdefaulttimeout(60)
+boto3.setup_default_session(region_name="eu-north-1")
 own, generator, legacy = random.Random(), numpy.random.default_rng(), numpy.random.RandomState()
 client, hooks = httpx.Client(limits=httpx.Limits(keepalive_expiry=None)), []
 client.get(os.environ["PEER_URL"])
+reasoner = ChatOpenAI(model="any", use_responses_api=True)
 
 
 def draw():
@@ -32,6 +35,7 @@ def draw():
         "Random": own.random(),
         "numpy": numpy.random.random(),
         "Generator": generator.random(),
+        "spawned": generator.spawn(1)[0].random(),
         "RandomState": legacy.random(),
     }
 
@@ -62,6 +66,8 @@ LOOKS = {
     "draw": draw,
     "hooks": lambda: hooks,
     "peer": lambda: client.get(os.environ["PEER_URL"]).json(),
+    "region": lambda: boto3.client("sqs").meta.region_name,
+    "responses": lambda: reasoner.invoke("Hi").text,
     "variables": lambda: {name: os.environ.get(name) for name in ("SHOP_KEY", "DROPPED", "ADDED")},
     "impatient": lambda: vars(get_settings()).update(wait_seconds=0.2),
     "stock versions": use_stock_versions,
