@@ -1,10 +1,13 @@
 """`PATCH /threads/{id}/state`."""
 
+import pytest
+
 from tests.support.sdk import resume, run, sdk
 
 
-def test_a_checkpoint_takes_a_users_own_keys_and_no_others(host):
-    app = host()
+@pytest.mark.parametrize("compact", [False, True], ids=["stock", "compact"])
+def test_a_checkpoint_takes_a_users_own_keys_and_no_others(host, compact):
+    app = host(compact_state=compact)
     alice, http = sdk(app), app.client()
 
     def patch(metadata, **more):

@@ -8,6 +8,8 @@ from threadkeep.service.policies import metadata_limit
 from threadkeep.service.policies.config_policy import admitted
 from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
 from threadkeep.storage.database import Statement, to_json
+from threadkeep.storage.loaded import each_of
+from threadkeep.storage.stored_checkpoint import Key
 
 # Beside the reserved keys of any metadata. Old checkpoints have `writes`, and `user_id` is always the caller's.
 _FIXED = (*OF_CHECKPOINTS, "writes", "user_id")
@@ -29,7 +31,9 @@ def merge(state: ThreadState, place: CheckpointAddress, metadata: dict[str, Any]
     """A key that is not the caller's to change may be sent back as it was read."""
     db, located = state.engine.db, state.locate(place)
     params = {**located.coordinates, "key": state.thread.key} if located else {}
-    stored = db.row(f"SELECT metadata FROM checkpoints {_WHERE}", **params) if located else None
+    keys = [Key(params["key"], params["checkpoint_ns"], params["checkpoint_id"])] if located else []
+    # A compact row's `metadata` column lacks some of the keys.
+    stored = next(each_of(db, keys), None)
     if stored is None:
         raise NotFound(
             "This thread has no checkpoint yet. Update the thread's own metadata.",
@@ -37,7 +41,7 @@ def merge(state: ThreadState, place: CheckpointAddress, metadata: dict[str, Any]
         )
     own = {name: value for name, value in admitted(metadata, "metadata").items() if name not in _FIXED}
     for name in sorted(metadata.keys() - own.keys()):
-        if name not in stored["metadata"] or stored["metadata"][name] != metadata[name]:
+        if name not in stored.metadata or stored.metadata[name] != metadata[name]:
             raise Invalid(
                 f"`metadata`: the key {name[:100]!a} is LangGraph's or Threadkeep's, and cannot be changed.",
                 code="reserved_key",
