@@ -1,6 +1,7 @@
 """COMPACT_STATE and `threadkeep convert`, as a team with its own graph meets them."""
 
 import random
+import threading
 from typing import Annotated
 
 import pytest
@@ -15,6 +16,7 @@ from tests.support.sdk import sdk
 from tests.support.waiting import in_background
 from threadkeep.cli.main import app as cli
 from threadkeep.memory.messages import backfill
+from threadkeep.storage.saver import ThreadSaver
 
 _BYTES = """
 SELECT (SELECT sum(pg_column_size(checkpoint) + coalesce(length(packed), 0)) FROM checkpoints)
@@ -138,3 +140,37 @@ def test_the_job_indexes_a_thread_that_has_both_formats(serve, graphs):
     said = app.db.rows("SELECT role, content FROM threadkeep.messages ORDER BY position")
     assert [each["role"] for each in said] == ["user", "assistant"] * 5
     assert [each["content"] for each in said[::2]] == [f"Question {number}" for number in range(5)]
+
+
+def test_calls_of_one_subgraph_that_share_its_namespace_keep_their_writes(serve, monkeypatch):
+    """One call's checkpoint gets its id, and is stored only after the other call has taken a step."""
+    waits, overtaken, put = threading.Event(), threading.Event(), ThreadSaver.put
+
+    def put_late(saver, config, checkpoint, metadata, versions):
+        inside, text = config["configurable"]["checkpoint_ns"], str(checkpoint["channel_values"])
+        if inside and "slow" in text and not waits.is_set():
+            waits.set()
+            assert overtaken.wait(20)
+        saved = put(saver, config, checkpoint, metadata, versions)
+        if inside and "quick" in text and metadata["step"] == 1:
+            overtaken.set()
+        return saved
+
+    def step(state):
+        began.set()
+        assert waits.wait(20)
+        return says("done")
+
+    def call(name):
+        assert name == "quick" or began.wait(20)
+        inner.invoke({"messages": [name]})
+
+    began, inner = threading.Event(), chain(step, checkpointer=True)
+    builder = StateGraph(MessagesState).add_node(call)
+    builder.add_conditional_edges(START, lambda state: [Send("call", "quick"), Send("call", "slow")])
+    monkeypatch.setattr(ThreadSaver, "put", put_late)
+    app = serve({"g": builder.compile()}, compact_state=True)
+    assert app.client().ask("go")["status"] == "success"
+    saver = ThreadSaver(app.db, app.db.row("SELECT thread_id FROM checkpoints")["thread_id"])
+    steps = [*saver.list({"configurable": {"thread_id": "t", "checkpoint_ns": "call"}}, filter={"step": 0})]
+    assert {bool(saver.get_tuple(each.config).pending_writes) for each in steps} == {True}

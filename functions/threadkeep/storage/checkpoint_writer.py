@@ -52,6 +52,21 @@ class CheckpointWriter:
         self._superseded, self._most_superseded = deque[Key](), superseded
         # The largest id in each namespace, where that is known for sure.
         self.newest: dict[str, str] = {}
+        # For each subgraph, the root's checkpoint at its last call; and those that were called twice from one.
+        self._called_from: dict[str, str] = {}
+        self._shared: set[str] = set()
+
+    def called(self, ns: str, root_id: str) -> None:
+        """Two calls of a subgraph with `checkpointer=True` may run at once, and then their rows interleave."""
+        if self._called_from.get(ns) == root_id:
+            self._shared.add(ns)
+        self._called_from[ns] = root_id
+
+    def forget_subgraphs_of(self, writes: Sequence[Write]) -> None:
+        """A task with a result has ended, and so have the subgraphs that have its id in their namespace."""
+        for task_id in {each.task_id for each in writes if each.idx >= 0}:
+            for ns in [ns for ns in [*self._known] if task_id in ns]:
+                self._known.pop(ns, None)
 
     def loaded(self, stored: StoredCheckpoint, newest_id: str) -> None:
         ns = stored.key.ns
@@ -91,7 +106,8 @@ class CheckpointWriter:
         from threadkeep.storage.compact import rows
 
         holds = None
-        if parent and parent.pack and self.newest.get(key.ns) == new.parent_id:
+        is_next_row = self.newest.get(key.ns) == new.parent_id and key.ns not in self._shared
+        if parent and parent.pack and is_next_row:
             firsts = self._firsts[key._replace(checkpoint_id=new.parent_id or "")]
             holds = [each for each in ready if each.idx >= 0 and firsts.get((each.task_id, each.idx)) is each]
         columns, pack = rows.to_row(new, parent.pack if parent else None, self._enclosing(new), holds)
@@ -105,10 +121,12 @@ class CheckpointWriter:
         if key.ns in self.newest:
             self.newest[key.ns] = max(self.newest[key.ns], key.checkpoint_id)
         if parent_id:
-            self._superseded.append(Key(key.thread_key, key.ns, parent_id))
+            self._superseded.append(parent := key._replace(checkpoint_id=parent_id))
+            self._firsts.pop(parent, None)
         if len(self._superseded) > self._most_superseded:
             oldest = self._superseded.popleft()
-            self._known[oldest.ns].pop(oldest.checkpoint_id, None)
+            self._known.get(oldest.ns, {}).pop(oldest.checkpoint_id, None)
+            # Its writes may have come after its child.
             self._firsts.pop(oldest, None)
 
     def is_early(self, write: Write) -> bool:

@@ -143,6 +143,8 @@ class ThreadSaver(BaseCheckpointSaver[str]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         wanted = config["configurable"]
         ns, checkpoint_id = wanted.get("checkpoint_ns", ""), wanted.get("checkpoint_id")
+        if ns and (root_id := (wanted.get("checkpoint_map") or {}).get("")):
+            self._writer.called(ns, root_id)
         found, newest = self._find(ns, checkpoint_id)
         # Whoever gets a checkpoint may change it, so these serve once.
         self._head_rows.clear()
@@ -252,6 +254,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
         with self._refusing():
             self._limit.check_writes(rows)
         self._writer.wrote(rows)
+        self._writer.forget_subgraphs_of(rows)
         self.buffer.add(rows, writes)
         if self._observer and not place["checkpoint_ns"]:
             self._observer.wrote(place["checkpoint_id"], (task_path, task_id), writes)

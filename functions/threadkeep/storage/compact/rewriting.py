@@ -34,6 +34,7 @@ def statements(db: Database, thread_key: str, keys: Sequence[Key], *, compact: b
         yield from prepared.statements
         yield from inserting([writer.as_row(each) for each in earlier if id(each) not in held])
         writer.stored(prepared)
+        writer.forget_subgraphs_of(earlier)
         writer.wrote(old.writes)
     for writes in waiting.values():
         yield from inserting([*map(writer.as_row, writes)])
