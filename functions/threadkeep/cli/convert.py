@@ -38,11 +38,11 @@ def convert(
             return
         for key in keys:
             results[result := thread_convert.convert(db, reader, key, compact=compact)] += 1
-            if result != "converted":
+            if result in _WHY_NOT:
                 print(f"The thread with the key {key} {_WHY_NOT[result]}.", flush=True)
-            elif results[result] % 1000 == 0:
+            elif result == "converted" and results[result] % 1000 == 0:
                 print(f"{results[result]:,} so far.", flush=True)
-    left = results.total() - results["converted"]
+    left = sum(results[each] for each in _WHY_NOT)
     print(f"Threads converted to the {to} format: {results['converted']:,}. Left as they were: {left:,}.")
     if left:
         raise typer.Exit(1)

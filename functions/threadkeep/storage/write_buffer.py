@@ -22,6 +22,8 @@ from threadkeep.storage.stored_checkpoint import Write
 
 # The task and channel of the write that `engine/cut_off.py` makes. No graph is shown it.
 CUT_OFF = "__cut_off__"
+# Outside a batch, a statement may have 65,535 parameters.
+_MOST_ROWS = 5000
 
 _INSERT = """
 INSERT INTO checkpoint_writes
@@ -44,12 +46,14 @@ UPDATE threadkeep.runs SET added_writes = coalesce(added_writes, '[]') || to_jso
 
 def insert_rows(sql: str, rows: Sequence[Sequence[Any]]) -> list[Statement]:
     """`sql` with `{rows}` filled in; no statement at all for no rows."""
-    if not rows:
-        return []
+    return [_insert(sql, rows[start : start + _MOST_ROWS]) for start in range(0, len(rows), _MOST_ROWS)]
+
+
+def _insert(sql: str, rows: Sequence[Sequence[Any]]) -> Statement:
     named = [{f"v{n}_{column}": value for column, value in enumerate(row)} for n, row in enumerate(rows)]
     values = ",".join("(" + ",".join(f"%({name})s" for name in row) + ")" for row in named)
     params = {name: value for row in named for name, value in row.items()}
-    return [Statement(sql.format(rows=values), params, "save_rows" if len(rows) <= 8 else "")]
+    return Statement(sql.format(rows=values), params, "save_rows" if len(rows) <= 8 else "")
 
 
 def inserting(writes: Sequence[Write]) -> list[Statement]:

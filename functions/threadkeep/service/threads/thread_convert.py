@@ -9,7 +9,7 @@ from threadkeep.storage import checkpoint_search
 from threadkeep.storage.compact import rewriting
 from threadkeep.storage.database import Connection, Database, Refused, Statement
 
-Result = Literal["converted", "busy", "damaged"]
+Result = Literal["converted", "gone", "busy", "damaged"]
 
 _PAGE = 1000
 _OTHER_FORMAT = "SELECT FROM checkpoints WHERE thread_id = t.thread_key AND (packed IS NULL) = %(compact)s"
@@ -17,6 +17,12 @@ _NEXT = f"""
 SELECT thread_key, EXISTS ({_OTHER_FORMAT} OFFSET 0) AS due FROM threadkeep.threads t
 WHERE thread_key > %(after)s ORDER BY thread_key LIMIT {_PAGE}
 """
+# A client that has hung, or lost its network, would otherwise keep the thread locked.
+_GIVE_UP = "SET LOCAL idle_in_transaction_session_timeout = '2min'"
+# A checkpoint's metadata is updated without the thread's lock.
+_LOCK_ROWS = (
+    "SELECT count(*) FROM (SELECT FROM checkpoints WHERE thread_id = %(key)s FOR NO KEY UPDATE) locked"
+)
 # A run that has begun may yet be rolled back, and its rows must then hold nothing of another run's.
 _IDLE = """
 SELECT threadkeep.require(NOT EXISTS (
@@ -46,22 +52,25 @@ def convert(db: Database, reader: Database, thread_key: str, *, compact: bool) -
     `reader` is a second connection, which sees the thread as it was until that commits.
     """
 
-    def rewrite(connection: Connection) -> None:
-        def send(statement: Statement) -> None:
-            connection.execute(statement.sql.encode(), statement.params)
+    def rewrite(connection: Connection) -> Result:
+        def send(statement: Statement) -> int:
+            return connection.execute(statement.sql.encode(), statement.params).rowcount
 
         with connection.transaction():
-            send(threads.lock(thread_key))
-            send(Statement(_IDLE, {"key": thread_key}))
-            send(Statement(_END_LEASE, {"key": thread_key}))
+            send(Statement(_GIVE_UP))
+            # With no row there is no lock, and a new thread may take the key at any moment.
+            if not send(threads.lock(thread_key)):
+                return "gone"
+            for sql in (_IDLE, _END_LEASE, _LOCK_ROWS):
+                send(Statement(sql, {"key": thread_key}))
             keys = checkpoint_search.keys(reader, thread_key)
             for statement in rewriting.statements(reader, thread_key, keys, compact=compact):
                 send(statement)
+        return "converted"
 
     try:
-        db.using(rewrite)
+        return db.using(rewrite)
     except Refused:
         return "busy"
     except Conflict:
         return "damaged"
-    return "converted"
