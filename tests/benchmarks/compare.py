@@ -18,14 +18,16 @@ from tests.benchmarks.long_threads import long, longer, longest
 from tests.benchmarks.many_threads import scale
 from tests.benchmarks.restore import restore
 from tests.benchmarks.rig import proxy_sleep
-from tests.benchmarks.short_threads import cold, warm
+from tests.benchmarks.short_threads import cold, distance, warm
 from tests.benchmarks.throughput import throughput
 from tests.support.environment import confine_to_loopback
 from tests.support.model import ScriptedModel
 from tests.support.sandbox import SOURCE_ROOT
 from threadkeep.local.postgres import running_postgres
 
-USUAL = {part.__name__: part for part in (warm, database, cold, restore, long, longer, throughput, scale)}
+USUAL = {
+    part.__name__: part for part in (warm, distance, database, cold, restore, long, longer, throughput, scale)
+}
 PARTS = USUAL | {part.__name__: part for part in (longest, large, load)}
 
 

@@ -112,9 +112,11 @@ class Rig(Contender):
             self.remember("alice")
 
     def sandbox(self, name="api"):
+        """Threadkeep's function of that name; or the baseline, which has one more called `in_memory`."""
         if self.ours:
             return self.enter_context(Sandbox(f"threadkeep.handlers.{name}.handler", env=self.env))
-        return self.enter_context(Sandbox("baseline.handler", env=self.env, task_root=Path(__file__).parent))
+        module = "baseline" if name == "api" else name
+        return self.enter_context(Sandbox(f"{module}.handler", env=self.env, task_root=Path(__file__).parent))
 
     def pool(self, size):
         self.api.kill()

@@ -4,6 +4,7 @@ from statistics import mean, median
 
 from tests.benchmarks.bench import ON_LAMBDA, each
 from tests.benchmarks.rig import cpu_ms, interleaved, timed
+from tests.benchmarks.tables import figure, ratio
 from tests.support.gateway import http_event
 
 
@@ -25,6 +26,40 @@ def warm(bench):
         bench.report("The process's CPU in a warm turn", cpu, "ms")
         times = on_two_sandboxes(bench, rigs, bench.count(100), lambda number: f"shared-{number // 10}")
         bench.report("Warm turn on alternating sandboxes, median", each(times, median), "ms")
+
+
+def distance(bench):
+    """What bounds a warm turn: the graph and its model's client alone, and the way to the database."""
+    headings = {
+        "baseline": "Baseline",
+        "bare": "With no database",
+        "plain": "Plain graph",
+        "shipped": "Shipped agent",
+    }
+    with bench.rigs(*ON_LAMBDA) as rigs:
+        if "baseline" not in rigs:
+            return
+        takes = each(rigs, lambda rig: (rig, rig.api))
+        takes["bare"] = rigs["baseline"], rigs["baseline"].sandbox("in_memory")
+        names, sleep, rows = [name for name in headings if name in takes], rigs["baseline"].wire.latency, []
+
+        def medians(label, turns):
+            def turn(take, number):
+                return take[0].turn(f"{label}-{number // 10}", sandbox=take[1]) * 1000
+
+            return each(interleaved(takes, bench.count(turns), turn), median)
+
+        medians("warm-up", 20)
+        for ms in (1, 3, 10):
+            for rig in rigs.values():
+                rig.wire.latency = sleep + (ms - 1) / 1000
+            times = medians(ms, 100)
+            cells = [
+                figure(times["baseline"], "ms"),
+                *(ratio(times[name], times["baseline"]) for name in names[1:]),
+            ]
+            rows.append([f"Warm turn, with {ms} ms to the database", *cells])
+        bench.tables.add_table("What bounds a warm turn", [headings[name] for name in names], rows)
 
 
 def on_two_sandboxes(bench, rigs, turns, thread_of):
