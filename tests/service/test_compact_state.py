@@ -119,6 +119,24 @@ def test_pruning_leaves_nothing_of_a_removed_message(serve):
     assert [each["content"] for each in app.client().history()] == ["gone"]
 
 
+def test_pruning_keeps_metadata_that_is_added_meanwhile_and_survives_a_lost_reply(serve, wire):
+    app = serve({"g": chain(answer)}, compact_state=True)
+    app.client().ask("One")
+    pruner = sdk(serve({"g": chain(answer)}, compact_state=True, database_url=wire.url)).threads
+    held = wire.hold_message(b"DELETE FROM checkpoints")
+    pruning = in_background(pruner.prune, ["t"], strategy="keep_latest")
+    held.wait_until_reached()
+    assert app.client().patch("/threads/t/state", json={"metadata": {"stars": 5}}).status_code == 204
+    held.release()
+    assert pruning.result()["pruned_count"] == 0
+
+    lost = wire.lose_reply(b"DELETE FROM checkpoints")
+    assert pruner.prune(["t"], strategy="keep_latest")["pruned_count"] == 1
+    lost.wait_until_reached()
+    [state] = sdk(app).threads.get_history("t")
+    assert (state["metadata"]["stars"], len(state["values"]["messages"])) == (5, 2)
+
+
 def test_a_thread_that_lacks_a_base_says_so_and_is_not_written_over(serve):
     app = serve({"g": chain(answer)}, compact_state=True)
     alice = app.client()

@@ -3,7 +3,7 @@
 from threadkeep.storage.database import Database, Statement
 from threadkeep.storage.loaded import each_of
 from threadkeep.storage.serialization.serializer import Serializer
-from threadkeep.storage.stored_checkpoint import Blob, Key
+from threadkeep.storage.stored_checkpoint import PACKED_LABELS, Blob, Key
 
 _EARLIER = "earlier_messages"
 _POINTERS = f"""
@@ -14,6 +14,15 @@ _PACKED = "FROM checkpoints WHERE thread_id = %(thread_key)s AND packed IS NOT N
 _PACKED_KEYS = f"SELECT checkpoint_ns AS ns, checkpoint_id {_PACKED} ORDER BY checkpoint_id"
 # A conversion does not count as a change to the thread.
 _STILL_STOCK = f"SELECT threadkeep.require(NOT EXISTS (SELECT {_PACKED}), 'in_use')"
+# Nor does an update of a checkpoint's metadata, which storing it afresh would undo. The digest is the same in both
+# formats, so the batch may be sent twice.
+_METADATA = """
+SELECT md5(string_agg((metadata - %(labels)s::text[])::text, '' ORDER BY checkpoint_id)) AS digest FROM (
+    SELECT checkpoint_id, metadata FROM checkpoints
+    WHERE thread_id = %(thread_key)s AND checkpoint_id = ANY(%(ids)s::text[]) FOR NO KEY UPDATE
+) kept
+"""
+_SAME_METADATA = f"SELECT threadkeep.require(({_METADATA}) IS NOT DISTINCT FROM %(digest)s, 'in_use')"
 
 # Kept are the newest checkpoint of the graph, of each subgraph with a state of its own (no task id in its name),
 # and of each call that is still under way or names no parent; and those that `earlier_messages` points to.
@@ -110,5 +119,7 @@ def keeping_latest(db: Database, thread_key: str, *, compact: bool) -> list[Stat
     from threadkeep.storage.compact import rewriting
 
     kept = [Key(thread_key, **row) for row in db.rows(_KEPT_KEYS, **params)]
+    params |= {"ids": [key.checkpoint_id for key in kept], "labels": [*PACKED_LABELS]}
+    params |= db.rows(_METADATA, **params)[0]
     afresh = rewriting.statements(db, thread_key, kept, compact=compact)
-    return [Statement(_CHECKPOINTS, params), Statement(_PARENTS, params), *afresh]
+    return [*(Statement(sql, params) for sql in (_SAME_METADATA, _CHECKPOINTS, _PARENTS)), *afresh]
