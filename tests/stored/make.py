@@ -38,7 +38,7 @@ from threadkeep.storage.schema import migrate
 # Enough for a delta snapshot, and for messages to have left the window.
 QUESTIONS = [f"{number} " + "很长的问题" * 8 for number in range(30)]
 DESK, DESK_KEY = Path(__file__).parents[1] / "http/project/desk", "key-of-ann-at-billing"
-LONG = " ".join(str(number**3) for number in range(200))
+LONG = " ".join(f"word{chr(97 + number % 26)}" for number in range(400))
 CENTURY = 100 * 365 * 86400
 SIGNERS = paying(
     threadkeep.Approver(

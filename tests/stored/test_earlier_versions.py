@@ -9,7 +9,7 @@ from langgraph_sdk import get_sync_client
 
 from tests.http.protocol.graphs import counter
 from tests.stored import other_graphs
-from tests.stored.make import CENTURY, DESK, DESK_KEY, QUESTIONS, SIGNERS, client_graphs
+from tests.stored.make import CENTURY, DESK, DESK_KEY, LONG, QUESTIONS, RELAY, SIGNERS, client_graphs
 from tests.support.clock import skip
 from tests.support.conversations import listed
 from tests.support.files import PNG, holds
@@ -32,6 +32,7 @@ NAMES = [
     "0.2.0-clients",
     "0.2.0-signers",
     "0.2.0-memories",
+    "0.2.0-compact",
 ]
 
 
@@ -187,3 +188,18 @@ def test_stored_messages_have_the_terms_that_they_would_get_now(dump, empty_data
         fresh = stored.rows("SELECT * FROM threadkeep.terms(%(words)s) term", words=words(each["content"]))
         assert sorted(each["terms"].split()) == sorted(row["term"] for row in fresh)
         assert each["length"] == len(fresh)
+
+
+@dumps_from("0.2.0-compact")
+def test_a_compact_thread_has_its_history_and_goes_on_from_its_pause(dump, empty_database_url, serve):
+    restore(dump, empty_database_url)
+    app = serve(RELAY, database_url=empty_database_url)
+    assert app.db.rows("SELECT 1 FROM checkpoint_writes WHERE type = 'packed'")
+    gus = sdk(app, "gus")
+    lengths = [
+        len(each["values"].get("messages", [])) for each in gus.threads.get_history("compact", limit=99)
+    ]
+    assert lengths[:0:-1] == [2 * (number // 3) + number % 3 for number in range(19)]
+    said = [each["content"] for each in resume(gus, "relay", "Yes", "compact")["messages"]]
+    assert said[:12:2] == [f"{number} {LONG}" for number in range(6)]
+    assert sorted(said[12:]) == ["Wait", "Wait", "Yes"]
