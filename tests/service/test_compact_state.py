@@ -146,6 +146,7 @@ def test_a_thread_that_lacks_a_base_says_so_and_is_not_written_over(serve):
     reply = alice.get("/threads/t/state")
     assert (reply.status_code, reply.json()["code"]) == (409, "checkpoint_damaged")
     assert len(app.db.rows("SELECT 1 FROM checkpoints")) == 2
+    assert sdk(app).threads.prune(["t"], strategy="keep_latest") == {"pruned_count": 0, "skipped": ["t"]}
     assert alice.delete("/threads/t").status_code == 204
 
 

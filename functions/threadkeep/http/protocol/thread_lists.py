@@ -61,7 +61,10 @@ class Pruning(Body):
 class PruningResult(TypedDict):
     pruned_count: int
     skipped: NotRequired[
-        Annotated[list[str], Field(description="Threads that were in use, or that there was no time for.")]
+        Annotated[
+            list[str],
+            Field(description="Threads that were in use or damaged, or that there was no time for."),
+        ]
     ]
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from threadkeep.errors import Conflict
 from threadkeep.identity import Caller
 from threadkeep.jobs.backend import Backend
 from threadkeep.runs import threads, transaction
@@ -35,7 +36,7 @@ WHERE owner = %(owner)s AND {_LABELLED} AND thread_key > %(after)s ORDER BY thre
 
 class Pruned(NamedTuple):
     done: int
-    # The ids of those that were in use, or that there was no time for.
+    # The ids of those that were in use or damaged, or that there was no time for.
     skipped: list[str]
 
 
@@ -56,10 +57,10 @@ def _delete(backend: Backend, row: Row) -> bool:
 def _keep_latest(backend: Backend, row: Row) -> bool:
     key = row["thread_key"]
     checks = Statement(_AT_REST, row), Statement(_UNCHANGED, row)
-    changes = pruning.keeping_latest(backend.db, key, compact=backend.settings.compact_state)
     try:
+        changes = pruning.keeping_latest(backend.db, key, compact=backend.settings.compact_state)
         transaction.commit(backend, key, *checks, *changes, wake_after=None)
-    except Refused:
+    except (Refused, Conflict):
         return False
     return True
 
