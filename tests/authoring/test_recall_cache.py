@@ -5,9 +5,10 @@ from langchain.agents.middleware import before_model
 from langchain_core.messages import HumanMessage
 
 from tests.support.graphs import agent
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, in_background
 from threadkeep import MemoryMiddleware
 from threadkeep.authoring import recall_cache
+from threadkeep.storage.database import Statement, connect
 
 
 @pytest.fixture
@@ -87,3 +88,28 @@ def test_a_graph_that_does_not_recall_pays_nothing_for_one_that_does(serve, mode
     assert not any(b"/* recall */" in sent for sent in wire.sent)
     alice.ask("three", graph="g")
     assert [b"/* claim */" in sent for sent in wire.sent if b"/* recall */" in sent] == [True]
+
+
+@pytest.fixture
+def habitual(serve, model, log):
+    """A client whose next recall would go with the claim."""
+    client = serve({"g": agent(model, [], MemoryMiddleware())}).client()
+    client.peanuts = client.post("/memories", json={"content": "Allergic to peanuts"}).json()["id"]
+    client.ask("hello")
+    return client
+
+
+def test_a_recall_that_fails_does_not_fail_the_claim(habitual, monkeypatch):
+    queries = recall_cache.queries
+    monkeypatch.setattr(recall_cache, "queries", lambda *args: [*queries(*args), Statement("SELECT 1 / 0")])
+    assert [each["id"] for each in habitual.ask("Any peanuts?")["memories_used"]] == [habitual.peanuts]
+    assert len(habitual.get("/threads/t/runs").json()) == 2
+
+
+def test_a_recall_that_waits_for_a_lock_does_not_hold_up_the_claim(habitual, database_url, monkeypatch):
+    monkeypatch.setattr(recall_cache, "FRESH_SECONDS", 0.05)
+    with connect(database_url) as other, connect(database_url) as watcher, other.transaction():
+        other.execute("LOCK threadkeep.store_index")
+        asking = in_background(habitual.ask, "Any peanuts?")
+        eventually(lambda: watcher.execute("SELECT FROM threadkeep.runs").rowcount == 2, timeout=10)
+    assert [each["id"] for each in asking.result(30)["memories_used"]] == [habitual.peanuts]

@@ -50,12 +50,16 @@ def queries_for_claim(
     question = _question_in(given)
     if question is None or settings.embedding_model or not all(each in _habits for each in graph_ids):
         return []
-    return queries(settings, owner, question, thread_key)
+    # The claim holds the thread's lock meanwhile, and a later result would not be used.
+    limit = Statement(f"SET LOCAL statement_timeout = {round(FRESH_SECONDS * 1000)}")
+    return [each._replace(optional=True) for each in (limit, *queries(settings, owner, question, thread_key))]
 
 
 def keep(fence: Fence, given: Any, rows: Sequence[list[Row]], sent_at: float) -> None:
     """Takes the rows of `queries_for_claim`, if the claim was for the run that they were meant for."""
-    _starts[fence] = _Start(_question_in(given), sent_at, rows)
+    # None at all means that the claim had to go without them.
+    if any(rows):
+        _starts[fence] = _Start(_question_in(given), sent_at, rows[1:])
 
 
 def begin(run: RunContext, given: Any) -> None:

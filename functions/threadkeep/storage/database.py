@@ -125,11 +125,12 @@ class Database:
         def send(connection: Connection) -> list[list[Row]]:
             try:
                 return self._send(connection, statements)
-            except STALE:
-                if not self._plans.enabled:
+            except psycopg.Error as error:
+                needed = [each for each in statements if not each.optional]
+                if len(needed) == len(statements) or error.sqlstate == _REFUSED or connection.closed:
                     raise
-                self._plans.enabled = False
-                return self._send(connection, statements)
+                rows = iter(self._send(connection, needed))
+                return [[] if each.optional else next(rows) for each in statements]
 
         return self.using(send, patience=patience)
 
@@ -191,6 +192,15 @@ class Database:
                 self._connection.close()
 
     def _send(self, connection: Connection, statements: Sequence[Statement]) -> list[list[Row]]:
+        try:
+            return self._execute(connection, statements)
+        except STALE:
+            if not self._plans.enabled:
+                raise
+            self._plans.enabled = False
+            return self._execute(connection, statements)
+
+    def _execute(self, connection: Connection, statements: Sequence[Statement]) -> list[list[Row]]:
         with connection.cursor() as cursor:
             script, wanted = self._plans.script(statements)
             if self._keep_audit:

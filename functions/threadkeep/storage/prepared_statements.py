@@ -27,11 +27,14 @@ class Statement(NamedTuple):
 
     A statement with a `label` has its plan kept. Its SQL must come from a small set, and must let Postgres
     infer the type of each placeholder.
+
+    If a batch fails, it is sent again without its `optional` statements, which then have no rows.
     """
 
     sql: str
     params: Mapping[str, Any] = {}
     label: str = ""
+    optional: bool = False
 
 
 class PreparedStatements:
@@ -50,7 +53,7 @@ class PreparedStatements:
         """The batch as one text, and for each of its results whether that belongs to one of `statements`."""
         literal = self._literal
         parts, preparations = [], []
-        for sql, params, label in statements:
+        for sql, params, label, _ in statements:
             template, names, preparation = _compiled(sql, label, self.enabled)
             values = {name: b"NULL" if params[name] is None else literal(params[name]) for name in {*names}}
             parts.append(template % tuple(map(values.__getitem__, names)))
