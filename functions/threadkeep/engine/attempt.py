@@ -199,13 +199,13 @@ class Attempt:
     async def _drive(self, graph: Graph, given: Any, config: RunnableConfig) -> Outcome:
         run = self._run
         values, paused = None, False
-        request, guard = self._claim.request, _Callbacks(run)
+        request, callbacks = self._claim.request, _Callbacks(run)
         async for mode, chunk in streaming.stream(
             run,
             self._saver.buffer,
             graph,
             given,
-            {**config, "callbacks": [self._meter, guard]},
+            {**config, "callbacks": [self._meter, callbacks]},
             context=context_for(run.caller, request, graph.context_schema),
             interrupt_before=request.get("interrupt_before"),
             interrupt_after=request.get("interrupt_after"),
@@ -216,7 +216,7 @@ class Attempt:
                 values = chunk
             elif "__interrupt__" in chunk:
                 paused = True
-        guard.graph_returned = True
+        callbacks.graph_returned = True
         messages = messages_in(values)
         answered = messages and isinstance(messages[-1], AIMessage)
         answer = (replies.visible_text(messages[-1]) or None) if answered else None

@@ -168,9 +168,10 @@ class Supervisor:
         self._cancel = self._heartbeat.cancel
         if time.monotonic() - self._started >= MOMENT_SECONDS:
             self._arm()
-        # The next tick tries again.
+        buffer = self._saver.buffer
+        # The next tick tries again. Waiting behind a slow checkpoint would keep this thread from noticing a cancel.
         with contextlib.suppress(Unavailable):
-            if self._saver.buffer.older_than(FLUSH_SECONDS):
+            if buffer.older_than(FLUSH_SECONDS) and not buffer.is_sending:
                 self._saver.commit(patience=0)
 
     def _begin_graph(self) -> None:

@@ -73,9 +73,8 @@ def can_wait(checkpoint: Checkpoint, metadata: CheckpointMetadata, triggers: Set
         return True
     values = checkpoint["channel_values"]
     # After a step that has updated no channel, LangGraph looks at every one that has a value.
-    channels = checkpoint.get("updated_channels") or [
-        name for name in values if name != TASKS or values[name]
-    ]
+    filled = (name for name in values if name != TASKS or values[name])
+    channels = checkpoint.get("updated_channels") or filled
     return metadata.get("source") == "loop" and bool(triggers) and triggers.isdisjoint(channels)
 
 
@@ -171,6 +170,10 @@ class WriteBuffer:
     def drop_all(self) -> None:
         with self._sending, self._lists:
             self._held, self._ready, self._checkpoints = [], [], []
+
+    @property
+    def is_sending(self) -> bool:
+        return self._sending.locked()
 
     def older_than(self, seconds: float) -> bool:
         if self.attachment and self.attachment.older_than(seconds):
