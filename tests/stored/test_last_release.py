@@ -382,8 +382,9 @@ def test_the_release_fails_a_resume_whose_update_it_would_drop(versions):
 
 def test_the_release_harms_no_compact_thread_and_resumes_it_once_converted(stacks, versions, serve, payments):
     released = versions["released"]
-    outside = {"openai_base_url": stacks.current.model.url, "config": SETTINGS["config"]}
-    app = serve(database_url=stacks.database_url, compact_state=True, **outside)
+    app = serve(
+        database_url=stacks.database_url, compact_state=True, openai_base_url=stacks.current.model.url
+    )
     user = app.client(released.user_id)
     user.ask("我叫李四")
     assert released.user.ask("Lost?")["status"] == "error"
