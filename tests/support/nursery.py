@@ -83,7 +83,7 @@ def _warm_up():
     import boto3
 
     from threadkeep.agent.graph import build
-    from threadkeep.http import app, approvals, chat
+    from threadkeep.http import app, chat
     from threadkeep.settings import Settings
 
     # None of these connects to anything. All load more code and data on first use.
@@ -91,7 +91,7 @@ def _warm_up():
     boto3.client("sesv2")
     build(Settings())
     routes = app.App()
-    routes.include_private(chat.router, approvals.router)
+    routes.include_private(chat.router)
     routes.openapi()
     gc.freeze()
 
