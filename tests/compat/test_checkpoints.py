@@ -21,7 +21,7 @@ from typing_extensions import TypedDict
 from tests.support.graphs import chain, says
 from threadkeep.compat import checkpoints
 from threadkeep.storage import head
-from threadkeep.storage.loaded import LoadedCheckpoints
+from threadkeep.storage.checkpoints.loaded import LoadedCheckpoints
 from threadkeep.storage.serialization.serializer import Serializer
 
 THREAD = {"configurable": {"thread_id": "t"}}

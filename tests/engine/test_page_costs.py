@@ -135,7 +135,7 @@ def test_large_states_are_loaded_a_few_at_a_time(host, wire, monkeypatch, compac
         loaded = sum(map(len, wire.received))
         with monkeypatch.context() as patch:
             patch.setattr(page_bytes, "MAX_BYTES", 20_000)
-            patch.setattr("threadkeep.storage.loaded._MOST_UNPACKED_BYTES", 20_000)
+            patch.setattr("threadkeep.storage.checkpoints.loaded._MOST_UNPACKED_BYTES", 20_000)
             (in_parts, _), same = cost(wire, request)
         assert same == whole
         assert in_parts > at_once

@@ -11,10 +11,10 @@ from tests.support.sdk import run, sdk
 from tests.support.waiting import eventually, in_background
 from threadkeep.identity import Caller
 from threadkeep.service.threads import thread_convert
+from threadkeep.storage.checkpoints.loaded import each_of
+from threadkeep.storage.checkpoints.stored import Key
 from threadkeep.storage.database import Database
-from threadkeep.storage.loaded import each_of
 from threadkeep.storage.scoping import thread_key
-from threadkeep.storage.stored_checkpoint import Key
 
 KEY = thread_key(Caller("alice"), "t")
 _WAITING = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
@@ -94,7 +94,7 @@ def test_subgraphs_that_have_ended_take_no_memory(serve, monkeypatch):
     builder = StateGraph(Document).add_sequence([begin, ("inner", chain(count, state=Document))])
     builder.add_conditional_edges("inner", lambda state: "inner" if state["calls"] < calls else END)
     app = serve({"g": builder.add_edge(START, "begin").compile()})
-    monkeypatch.setattr("threadkeep.storage.loaded._PAGE", 2)
+    monkeypatch.setattr("threadkeep.storage.checkpoints.loaded._PAGE", 2)
     tracemalloc.start()
     try:
         run(sdk(app), "g", {"calls": 0})

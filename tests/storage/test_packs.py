@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from threadkeep.storage.checkpoints.stored import Blob
 from threadkeep.storage.compact import bases, compression, packs
 from threadkeep.storage.compact.packs import Labelled
-from threadkeep.storage.stored_checkpoint import Blob
 
 
 def stored_in_turn(values):

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from threadkeep.authoring.context import RunContext
 from threadkeep.storage import head
+from threadkeep.storage.checkpoints.loaded import LoadedCheckpoints
 from threadkeep.storage.database import Statement
-from threadkeep.storage.loaded import LoadedCheckpoints
 
 # With the usual backoff, these attempts span about four minutes.
 MAX_FAILURES = 9

@@ -1,10 +1,10 @@
-"""Loads checkpoints with all that is needed to rebuild them, in one statement. `storage/loaded.py` reads its rows."""
+"""Loads checkpoints with all that rebuilds them, in one statement. `checkpoints/loaded.py` reads its rows."""
 
 from collections.abc import Sequence
 from functools import cache
 
+from threadkeep.storage.checkpoints.stored import Key
 from threadkeep.storage.database import Statement
-from threadkeep.storage.stored_checkpoint import Key
 
 _THREAD = "thread_id = %(thread_key)s AND checkpoint_ns = %(ns)s"
 _NEWEST = f"{_THREAD} ORDER BY checkpoint_id DESC LIMIT 1"

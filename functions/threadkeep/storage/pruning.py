@@ -1,9 +1,9 @@
 """Deletes the checkpoints of a thread that its latest state does not rest on."""
 
+from threadkeep.storage.checkpoints.loaded import each_of
+from threadkeep.storage.checkpoints.stored import PACKED_LABELS, Blob, Key
 from threadkeep.storage.database import Database, Statement
-from threadkeep.storage.loaded import each_of
 from threadkeep.storage.serialization.serializer import Serializer
-from threadkeep.storage.stored_checkpoint import PACKED_LABELS, Blob, Key
 
 _EARLIER = "earlier_messages"
 _POINTERS = f"""

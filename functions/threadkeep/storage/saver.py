@@ -6,7 +6,7 @@ It reads both formats: the stock one, which `PostgresSaver` can read too under t
 import contextlib
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -23,15 +23,17 @@ from langgraph.checkpoint.serde.types import TASKS
 
 from threadkeep.compat import checkpoints
 from threadkeep.errors import Conflict, TooLarge, Unavailable
-from threadkeep.storage import checkpoint_search, head
-from threadkeep.storage.checkpoint_writer import CheckpointWriter
+from threadkeep.storage import head
+from threadkeep.storage.checkpoints import listing
+from threadkeep.storage.checkpoints.loaded import LoadedCheckpoints, each_of
+from threadkeep.storage.checkpoints.observer import Observer
+from threadkeep.storage.checkpoints.stored import Blob, Key, StoredCheckpoint, Write
+from threadkeep.storage.checkpoints.writer import CheckpointWriter
 from threadkeep.storage.database import PATIENCE_SECONDS, Database, Row, Statement
 from threadkeep.storage.fence import Fence
-from threadkeep.storage.loaded import LoadedCheckpoints, each_of
 from threadkeep.storage.serialization.channel_values import fits_inline, mended
 from threadkeep.storage.serialization.serializer import Serializer
 from threadkeep.storage.state_limit import StateLimit
-from threadkeep.storage.stored_checkpoint import Blob, Key, StoredCheckpoint, Write
 from threadkeep.storage.unused_values import UnusedValues
 from threadkeep.storage.write_buffer import CUT_OFF, WriteBuffer, can_wait, is_root
 from threadkeep.thread_pool import to_storage_thread
@@ -40,17 +42,6 @@ from threadkeep.thread_pool import to_storage_thread
 _FOR_WRITERS, _FOR_READERS = Serializer(exact=True), Serializer()
 
 checkpoints.use_system_random_for_ids()
-
-
-class Observer(Protocol):
-    """Is shown what the root graph loads and stores, as objects. It must be quick, and must not raise."""
-
-    def loaded(self, saved: CheckpointTuple, newest_id: str) -> None: ...
-    def rebuilt(self, checkpoint_id: str, histories: Mapping[str, DeltaChannelHistory]) -> None: ...
-    def wrote(self, checkpoint_id: str, task: tuple[str, str], writes: Sequence[tuple[str, Any]]) -> None: ...
-    def saved(
-        self, parent_id: str | None, checkpoint: Checkpoint, source: str, changed: ChannelVersions
-    ) -> None: ...
 
 
 class ThreadSaver(BaseCheckpointSaver[str]):
@@ -176,7 +167,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
             return loaded
         place = config["configurable"]
         ns, checkpoint_id = place.get("checkpoint_ns", ""), place.get("checkpoint_id")
-        keys = checkpoint_search.keys(self.db, self.thread_key, ns, checkpoint_id, limit=1)
+        keys = listing.keys(self.db, self.thread_key, ns, checkpoint_id, limit=1)
         loading = head.load_listed(keys, history_of=channels)
         found = LoadedCheckpoints(self.db.batch(loading, patience=self._patience)[0])
         if not found.asked:
@@ -193,7 +184,7 @@ class ThreadSaver(BaseCheckpointSaver[str]):
     ) -> Iterator[CheckpointTuple]:
         place = config["configurable"] if config else {"thread_id": self.thread_key}
         self._send_what_is_ready()
-        keys = checkpoint_search.keys(
+        keys = listing.keys(
             self.db,
             self.thread_key,
             place.get("checkpoint_ns"),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from langgraph.checkpoint.serde.types import TASKS
 
 from threadkeep.errors import TooLarge
-from threadkeep.storage.stored_checkpoint import Blob, Write
+from threadkeep.storage.checkpoints.stored import Blob, Write
 
 MAX_BYTES = 50 * 1024 * 1024
 # A fan-out often sends each of its tasks the whole state.

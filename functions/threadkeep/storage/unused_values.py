@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, TASKS
 
-from threadkeep.storage.stored_checkpoint import StoredCheckpoint
+from threadkeep.storage.checkpoints.stored import StoredCheckpoint
 
 
 @dataclass(frozen=True)

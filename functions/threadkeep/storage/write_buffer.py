@@ -17,8 +17,8 @@ from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, TASKS
 from langgraph.types import Interrupt
 
 from threadkeep.compat.checkpoints import ERROR_SOURCE_NODE, NULL_TASK_ID
+from threadkeep.storage.checkpoints.stored import Write
 from threadkeep.storage.database import Statement, to_json
-from threadkeep.storage.stored_checkpoint import Write
 
 # The task and channel of the write that `engine/cut_off.py` makes. No graph is shown it.
 CUT_OFF = "__cut_off__"

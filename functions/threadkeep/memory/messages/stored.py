@@ -13,12 +13,12 @@ from threadkeep.memory.messages.changes import Branch, Conversation, Step
 from threadkeep.memory.messages.dates import date_by_runs, times_of
 from threadkeep.memory.messages.recorder import Loaded, cut_off_as_write
 from threadkeep.memory.messages.state import CHANNELS, MESSAGES, SAVED, messages_in
+from threadkeep.storage.checkpoints.loaded import LoadedCheckpoints, each_of
+from threadkeep.storage.checkpoints.stored import Key, StoredCheckpoint
 from threadkeep.storage.database import Database, Row
 from threadkeep.storage.head import load_listed
-from threadkeep.storage.loaded import LoadedCheckpoints, each_of
 from threadkeep.storage.saver import ThreadSaver
 from threadkeep.storage.serialization.serializer import Serializer
-from threadkeep.storage.stored_checkpoint import Key, StoredCheckpoint
 from threadkeep.storage.write_buffer import CUT_OFF
 
 PAGE, PAGE_BYTES = 300, 8_000_000

@@ -7,9 +7,9 @@ from threadkeep.errors import Invalid, NotFound
 from threadkeep.service.policies import metadata_limit
 from threadkeep.service.policies.config_policy import admitted
 from threadkeep.service.threads.state_read import CheckpointAddress, ThreadState
+from threadkeep.storage.checkpoints.loaded import each_of
+from threadkeep.storage.checkpoints.stored import Key
 from threadkeep.storage.database import Statement, to_json
-from threadkeep.storage.loaded import each_of
-from threadkeep.storage.stored_checkpoint import Key
 
 # Beside the reserved keys of any metadata. Old checkpoints have `writes`, and `user_id` is always the caller's.
 _FIXED = (*OF_CHECKPOINTS, "writes", "user_id")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
+from threadkeep.storage.checkpoints.loaded import LoadedCheckpoints
+from threadkeep.storage.checkpoints.stored import Key
 from threadkeep.storage.database import Database
-from threadkeep.storage.loaded import LoadedCheckpoints
 from threadkeep.storage.saver import ThreadSaver
-from threadkeep.storage.stored_checkpoint import Key
 
 
 class PrefetchedSaver(ThreadSaver):

@@ -12,8 +12,8 @@ from threadkeep.runs.threads import Thread
 from threadkeep.service.threads.prefetched_saver import PrefetchedSaver
 from threadkeep.service.threads.state_read import ThreadState, last_runs
 from threadkeep.storage import head, page_bytes
+from threadkeep.storage.checkpoints.loaded import LoadedCheckpoints
 from threadkeep.storage.database import Row, Statement
-from threadkeep.storage.loaded import LoadedCheckpoints
 from threadkeep.storage.saver import ThreadSaver
 
 _WAITING = f"""

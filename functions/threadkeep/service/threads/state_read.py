@@ -23,9 +23,10 @@ from threadkeep.runs.events import MAX_BYTES
 from threadkeep.runs.requests import RunRequest
 from threadkeep.runs.threads import Thread
 from threadkeep.service.threads.prefetched_saver import PrefetchedSaver
-from threadkeep.storage import checkpoint_search, head, page_bytes
+from threadkeep.storage import head, page_bytes
+from threadkeep.storage.checkpoints import listing
+from threadkeep.storage.checkpoints.loaded import LoadedCheckpoints
 from threadkeep.storage.database import Row, Statement
-from threadkeep.storage.loaded import LoadedCheckpoints
 from threadkeep.storage.saver import ThreadSaver
 from threadkeep.thread_pool import to_storage_thread
 
@@ -180,7 +181,7 @@ class ThreadState:
         for named in (place, CheckpointAddress(before, place.ns)):
             if named.checkpoint_id:
                 self.locate(named)
-        keys = checkpoint_search.keys(
+        keys = listing.keys(
             self.engine.db,
             self.thread.key,
             place.ns,

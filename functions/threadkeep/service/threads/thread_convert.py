@@ -5,7 +5,7 @@ from typing import Literal
 
 from threadkeep.errors import Conflict
 from threadkeep.runs import threads
-from threadkeep.storage import checkpoint_search
+from threadkeep.storage.checkpoints import listing
 from threadkeep.storage.compact import rewriting
 from threadkeep.storage.database import Connection, Database, Refused, Statement
 
@@ -63,7 +63,7 @@ def convert(db: Database, reader: Database, thread_key: str, *, compact: bool) -
                 return "gone"
             for sql in (_IDLE, _END_LEASE, _LOCK_ROWS):
                 send(Statement(sql, {"key": thread_key}))
-            keys = checkpoint_search.keys(reader, thread_key)
+            keys = listing.keys(reader, thread_key)
             for statement in rewriting.statements(reader, thread_key, keys, compact=compact):
                 send(statement)
         return "converted"

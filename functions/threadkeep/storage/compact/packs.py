@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import ormsgpack
 
+from threadkeep.storage.checkpoints.stored import Blob
 from threadkeep.storage.compact import compression, matching
 from threadkeep.storage.compact.rope import Piece, Rope
-from threadkeep.storage.stored_checkpoint import Blob
 
 FORMAT = 1
 _RECENT_BYTES = 6144

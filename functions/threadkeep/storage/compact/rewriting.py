@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from threadkeep.storage.checkpoint_writer import CheckpointWriter
+from threadkeep.storage.checkpoints.loaded import each_of
+from threadkeep.storage.checkpoints.stored import Key, Write
+from threadkeep.storage.checkpoints.writer import CheckpointWriter
 from threadkeep.storage.database import Database, Statement
-from threadkeep.storage.loaded import each_of
-from threadkeep.storage.stored_checkpoint import Key, Write
 from threadkeep.storage.write_buffer import inserting
 
 # A fork from further back than this is stored whole.

@@ -16,10 +16,10 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from threadkeep.storage.checkpoints.stored import PACKED_LABELS, Blob, Key, StoredCheckpoint, Write
 from threadkeep.storage.compact import bases, packs
 from threadkeep.storage.compact.packs import Labelled, Pack
 from threadkeep.storage.database import to_json
-from threadkeep.storage.stored_checkpoint import PACKED_LABELS, Blob, Key, StoredCheckpoint, Write
 
 # The `type` of a row of `checkpoint_writes` that is a pack, made from that of its checkpoint.
 PACKED = "packed"

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from threadkeep.storage import head
+from threadkeep.storage.checkpoints.loaded import LoadedCheckpoints
+from threadkeep.storage.checkpoints.stored import PACKED_LABELS, Key
 from threadkeep.storage.database import Database, to_json
-from threadkeep.storage.loaded import LoadedCheckpoints
-from threadkeep.storage.stored_checkpoint import PACKED_LABELS, Key
 
 _PAGE = 200
 _FOUND = """

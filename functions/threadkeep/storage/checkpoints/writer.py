@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from threadkeep.storage.checkpoints.stored import Blob, Key, StoredCheckpoint, Write
 from threadkeep.storage.database import Statement, to_json
-from threadkeep.storage.stored_checkpoint import Blob, Key, StoredCheckpoint, Write
 from threadkeep.storage.write_buffer import insert_rows
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from threadkeep.errors import Conflict
 from threadkeep.storage import head
+from threadkeep.storage.checkpoints.stored import Blob, Key, StoredCheckpoint, Write, in_order
 from threadkeep.storage.database import Database, Row
-from threadkeep.storage.stored_checkpoint import Blob, Key, StoredCheckpoint, Write, in_order
 
 if TYPE_CHECKING:
     from threadkeep.storage.compact.packs import Pack
